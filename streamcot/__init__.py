@@ -1,0 +1,1 @@
+"""Learn from live multi-view streams with few labels."""

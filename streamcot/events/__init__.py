@@ -1,0 +1,1 @@
+"""Messages in, arrays out: batches, the field mapping and the decoders."""

@@ -1,0 +1,161 @@
+"""The arrays that carry records and labels from the decoder to the learner.
+
+None of them is changed after it is made, so they can be shared between windows and threads.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from msgspec import Struct, field
+
+Array = np.ndarray
+Label = str | int | float | bool
+
+PLACE = np.dtype([("lane", "i4"), ("offset", "i8")])
+"""Where a message is. A lane is one ordered part of a source: a topic's partition, or a file."""
+
+SERVED = np.dtype([("label", "i2"), ("twin", "i2"), ("confidence", "f4")])
+"""What was answered for a record, as class numbers; -1 where nothing was."""
+
+
+def view_key(name: str, shape: int | str) -> str:
+    """Name a view in one shape: a width, "object" or "text". Each shape is learned as a view of its own."""
+    return f"{shape}:{name}"
+
+
+def view_name(key: str) -> str:
+    """The name that users know a view by."""
+    return key.partition(":")[2]
+
+
+class Dense(Struct, frozen=True, tag=True):
+    """An array view of n records, m of which have it."""
+
+    present: Array  # (n,) bool
+    values: Array  # (m, width) float32 or float64; NaN is a missing value
+
+    def take(self, rows: Array | slice) -> "Dense":
+        return Dense(self.present[rows], self.values[_among_present(self.present, rows)])
+
+    @property
+    def nbytes(self) -> int:
+        return self.values.nbytes
+
+
+class Sparse(Struct, frozen=True, tag=True):
+    """An object or text view of n records, m of which have it, as compressed rows of hashed columns.
+
+    An odd column counts a term or marks a category. An even one holds the number under an object's key,
+    where zeros are stored too. A row holds each column at most once, in any order.
+    """
+
+    present: Array  # (n,) bool
+    starts: Array  # (m + 1,) int64, from 0
+    columns: Array  # (entries,) uint32
+    values: Array  # (entries,) float64, finite
+
+    def take(self, rows: Array | slice) -> "Sparse":
+        kept = _among_present(self.present, rows)
+        first, lengths = self.starts[:-1][kept], np.diff(self.starts)[kept]
+        starts = _starts(lengths)
+        entries = np.repeat(first - starts[:-1], lengths) + np.arange(starts[-1])
+        return Sparse(self.present[rows], starts, self.columns[entries], self.values[entries])
+
+    @property
+    def nbytes(self) -> int:
+        return self.columns.nbytes + self.values.nbytes
+
+
+Rows = Dense | Sparse
+
+
+class Records(Struct, frozen=True):
+    """n records. A view that none of them has is not listed."""
+
+    keys: Array = field(default_factory=lambda: np.empty(0, np.uint64))  # (n,) hashes of the ids
+    times: Array = field(default_factory=lambda: np.empty(0))  # (n,) event times in Unix seconds, or NaN
+    views: dict[str, Rows] = {}  # by `view_key`
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def take(self, rows: Array | slice) -> "Records":
+        views = {key: view.take(rows) for key, view in self.views.items()}
+        return Records(self.keys[rows], self.times[rows], {key: v for key, v in views.items() if v.present.any()})
+
+    @property
+    def nbytes(self) -> int:
+        return sum(view.nbytes for view in self.views.values())
+
+
+def concatenate(parts: Sequence[Records]) -> Records:
+    parts = [part for part in parts if len(part)] or [Records()]
+    if len(parts) == 1:
+        return parts[0]
+    views: dict[str, Rows] = {}
+    for key in sorted({key for part in parts for key in part.views}):
+        present = np.concatenate([p.views[key].present if key in p.views else np.zeros(len(p), bool) for p in parts])
+        pieces: list[Any] = [part.views[key] for part in parts if key in part.views]
+        values = np.concatenate([piece.values for piece in pieces])
+        if isinstance(pieces[0], Dense):
+            views[key] = Dense(present, values)
+        else:
+            starts = _starts(np.concatenate([np.diff(piece.starts) for piece in pieces]))
+            views[key] = Sparse(present, starts, np.concatenate([piece.columns for piece in pieces]), values)
+    return Records(np.concatenate([p.keys for p in parts]), np.concatenate([p.times for p in parts]), views)
+
+
+class LabelEvent(Struct, frozen=True):
+    """A label as it came, before it is joined to its record."""
+
+    key: int  # the hash of its record's id
+    label: Label
+    after: int  # how many of the batch's records came before it; a record's own label comes after that record
+    place: tuple[int, int]  # lane, offset
+    time: float | None = None
+    audit: bool = False
+    record: Records | None = None  # the views that it brought along, on the labels topic
+
+
+class Reject(Struct, frozen=True):
+    """A message that could not be used, or not whole."""
+
+    place: tuple[int, int]  # lane, offset
+    kind: str  # one of a few fixed words, fit for a metric's label
+    reason: str
+
+
+class Batch(Struct, frozen=True):
+    """A run of decoded messages."""
+
+    ids: list[Any]  # (n,) as they are written back in predictions
+    places: Array  # (n,) PLACE
+    records: Records
+    labels: list[LabelEvent] = []  # in the order they came
+    rejects: list[Reject] = []
+
+
+class Example(Struct, frozen=True):
+    """A label joined to its record: row `row` of `records`."""
+
+    records: Records
+    row: int
+    label: Label
+    after: int  # how many of the batch's records are answered before it is learned
+    position: int | None  # how many records of the stream came before its record; None if that was never answered
+    served: tuple[int, int, float] | None = None  # as in SERVED; the engine fills it in for the batch's own records
+    audit: bool = False
+    corrects: bool = False  # it replaces an earlier label of the same record
+    weight: float = 1.0  # how many labels it stands for, where only a sample is learned from
+
+
+def _starts(lengths: Array) -> Array:
+    starts = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=starts[1:])
+    return starts
+
+
+def _among_present(present: Array, rows: Array | slice) -> Array | slice:
+    """Turn record numbers into numbers among the records that have the view."""
+    return rows if present.all() else (np.cumsum(present) - 1)[rows][present[rows]]

@@ -1,0 +1,1 @@
+"""Bringing together, by id, what arrives apart."""

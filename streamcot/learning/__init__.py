@@ -1,0 +1,1 @@
+"""The windows, the panel of learners and their referee."""

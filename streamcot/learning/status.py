@@ -1,0 +1,32 @@
+"""What the learner shows of itself. A figure is None, or not listed, until there is evidence for it."""
+
+from msgspec import Struct
+
+from streamcot.events.batch import Label
+
+
+class Risk(Struct, frozen=True):
+    """The served model's Brier risk, from labels alone and rewritten with unlabelled records."""
+
+    supervised: float
+    supervised_variance: float
+    rewritten: float
+    rewritten_variance: float
+    coefficients: list[float]  # b, for each class
+
+
+class LearningStatus(Struct, frozen=True):
+    model: int = 0  # the version being served
+    classes: list[Label] = []
+    priors: list[float] = []  # for each class
+    labels_learned: int = 0
+    labels_held: int = 0  # in the label window
+    pool_held: int = 0  # unlabelled records in the pool
+    rounds: int = 0
+    failures: dict[str, int] = {}  # by learner: how often it had to sit out
+    weights: dict[str, float] = {}  # the referee's, by learner
+    pseudo_labels: dict[str, int] = {}  # by view name: how many it has been taught
+    pseudo_label_precision: dict[str, float] = {}  # by view name, measured on labels not yet learned
+    risk: Risk | None = None
+    gamma: float | None = None
+    independence: float | None = None

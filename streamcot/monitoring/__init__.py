@@ -1,0 +1,1 @@
+"""Windowed statistics, alarms and healing."""

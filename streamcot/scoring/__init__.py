@@ -1,0 +1,1 @@
+"""The immutable model, and the pure function that serves it."""

@@ -1,0 +1,1 @@
+"""Settings, one section in a file."""

@@ -1,0 +1,1 @@
+"""What operators see: metrics, health checks, logs and the report."""

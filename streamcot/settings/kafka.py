@@ -1,0 +1,109 @@
+"""Which topics to use, and how to reach Kafka."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Secret, SecretStr, field_validator, model_validator
+from pydantic_settings import NoDecode
+
+from streamcot.settings.section import Section
+
+
+def _topic_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", name):
+        raise ValueError("a topic's name is 1 to 249 letters, digits, dots, dashes and underscores")
+    return name
+
+
+def _address(text: str) -> str:
+    match = re.fullmatch(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(?::(\d{1,5}))?", text.strip())
+    if not match or int(match[2] or 0) > 65535:
+        raise ValueError("write each broker as host:port, with no scheme; TLS and SASL go under `kafka`")
+    return f"{match[1]}:{match[2] or 9092}"
+
+
+def _split(value: object) -> object:
+    return [part for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+
+
+Topic = Annotated[str, AfterValidator(_topic_name)]
+Addresses = Annotated[list[Annotated[str, AfterValidator(_address)]], NoDecode, BeforeValidator(_split)]
+PassThrough = dict[str, Secret[str | bool | int | float]]  # Any of them may be a password.
+
+
+class Tls(Section):
+    ca: Path | None = None
+    """PEM file of the authorities to trust, in place of the system's."""
+    certificate: Path | None = None
+    """PEM file of this client's certificate, for brokers that ask for one."""
+    key: Path | None = None
+    """PEM file of that certificate's private key."""
+    key_password: SecretStr | None = None
+    """The password of that key."""
+
+
+class Sasl(Section):
+    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"]
+    """How to log in."""
+    username: str
+    """The user, or for OAUTHBEARER the client id."""
+    password: SecretStr
+    """The password, or for OAUTHBEARER the client secret."""
+    token_url: str | None = None
+    """For OAUTHBEARER: the endpoint that grants tokens for client credentials."""
+    scope: str | None = None
+    """For OAUTHBEARER: the scope to ask for."""
+    extensions: dict[str, str] = {}
+    """For OAUTHBEARER: SASL extensions to send with the token."""
+
+    @model_validator(mode="after")
+    def _tokens_have_a_source(self) -> Self:
+        if self.mechanism == "OAUTHBEARER" and not (self.token_url or "").startswith(("https://", "http://")):
+            raise ValueError("OAUTHBEARER needs `token_url`, an https:// address")
+        return self
+
+
+class ClientSettings(Section):
+    client: Literal["kafka-python", "confluent"] = "kafka-python"
+    """The client library. `confluent` is faster and needs the extra of that name."""
+    start: Literal["earliest", "latest"] = "earliest"
+    """Where a new group starts reading."""
+    tls: Tls | None = None
+    """`true` encrypts, trusting the system's authorities; so does any of its keys."""
+    sasl: Sasl | None = None
+    """The login, where the brokers ask for one."""
+    options: PassThrough = {}
+    """Any other setting of the client library, under its own name, for consumers and producers alike."""
+    consumer: PassThrough = {}
+    """The same, for consumers only."""
+    producer: PassThrough = {}
+    """The same, for producers only."""
+
+    @field_validator("tls", mode="before")
+    @classmethod
+    def _switch(cls, value: object) -> object:
+        return {"true": Tls(), "false": None}.get(str(value).lower(), value)
+
+
+class KafkaSettings(Section):
+    """The keys that `run` and `check` need, at the top level of the settings."""
+
+    brokers: Addresses = []
+    """The Kafka brokers to connect to first, as host:port, in a list or separated by commas."""
+    topic: Topic | None = None
+    """The topic of records, which may carry labels too."""
+    labels_topic: Topic | None = None
+    """A topic of labels."""
+    predictions_topic: Topic | None = None
+    """Where predictions go; by default `<topic>.predictions`."""
+    dead_letter_topic: Topic | None = None
+    """Where messages that cannot be used go, with the reason; by default `<topic>.dead-letters`."""
+    alarms_topic: Topic | None = None
+    """A topic for alarms, besides the log and the metrics."""
+    group: str | None = None
+    """The consumer group; by default `streamcot.<topic>`."""
+    delivery: Literal["at_least_once", "exactly_once"] = "at_least_once"
+    """`exactly_once` writes in transactions, so that a crash repeats no prediction."""
+    kafka: ClientSettings = ClientSettings()
+    """The connection: client library, TLS, SASL and starting offset."""

@@ -1,0 +1,10 @@
+"""How long labels and records wait for each other."""
+
+from pydantic import Field
+
+from streamcot.settings.section import Section
+
+
+class LabelSettings(Section):
+    horizon: int = Field(50_000_000, ge=1)
+    """How many records late a label may come and still be joined. The index takes 36 bytes of disk for each."""

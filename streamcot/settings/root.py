@@ -1,0 +1,36 @@
+"""All the settings."""
+
+from pathlib import Path
+
+from pydantic import Field
+
+from streamcot.settings.fields import Fields
+from streamcot.settings.kafka import KafkaSettings
+from streamcot.settings.labels import LabelSettings
+from streamcot.settings.learning import LearningSettings, OutputSettings
+from streamcot.settings.monitoring import MonitoringSettings
+from streamcot.settings.section import Section
+
+
+class DaemonSettings(Section):
+    state: Path | None = None
+    """The directory for snapshots and the label index. For `run` it is by default `streamcot-state/<topic>`."""
+    snapshot_seconds: float = Field(30, gt=0)
+    """The time between snapshots, which bounds what is read again after a crash."""
+    host: str = "127.0.0.1"
+    """The address that metrics, health checks and the page are served on."""
+    port: int = Field(9464, ge=0, le=65535)
+    """Their port; 0 takes any free one."""
+    threads: int = Field(1, ge=1)
+    """Threads for linear algebra. The matrices are small, so more seldom help."""
+
+
+class Settings(DaemonSettings, Fields, KafkaSettings):
+    labels: LabelSettings = LabelSettings()
+    """Joining labels to their records."""
+    learning: LearningSettings = LearningSettings()
+    """The learners and co-training."""
+    monitoring: MonitoringSettings = MonitoringSettings()
+    """Alarms and self-repair."""
+    output: OutputSettings = OutputSettings()
+    """What each prediction holds."""

@@ -1,0 +1,33 @@
+"""What the loop shows of itself at one moment. Other threads read it, so it holds copies, never live counters."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from streamcot.engine import Status
+
+Cause = Literal["starting", "broker", "partitions", "disk"]
+"""What keeps the daemon from serving."""
+
+Unjoined = Literal["no_record", "overflow", "gone", "class_limit"]
+"""Why a label was not learned: its record never came or is past the horizon, too many labels were waiting,
+its record can no longer be read from the source, or it names one class too many."""
+
+
+class Reading(Struct, frozen=True, kw_only=True):
+    """Counts may start at zero with the process, or go on from a snapshot. Times are Unix seconds."""
+
+    status: Status
+    predictions: int = 0  # handed to the sink
+    labels: int = 0  # read, whatever became of them
+    labels_waiting: int = 0  # for their records, now
+    labels_repeated: int = 0
+    unjoined: dict[Unjoined, int] = {}
+    rejects: dict[str, int] = {}  # by `Reject.kind`
+    missed: int = 0  # messages that aged out of their topic unread
+    lag: dict[str, int] = {}  # by topic: messages not yet read
+    waiting: Cause | None = None
+    snapshot_time: float | None = None  # when the last one was safely on disk
+    snapshot_seconds: float | None = None  # how long it took to write
+    snapshot_failures: int = 0
+    snapshot_fallbacks: int = 0  # damaged snapshots passed over at the start

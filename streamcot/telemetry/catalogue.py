@@ -1,0 +1,147 @@
+"""Every metric, declared once. The collector and the reference page in the docs both come from here."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+from streamcot.learning.status import LearningStatus
+from streamcot.monitoring.alarms import Kind
+from streamcot.monitoring.status import MonitorStatus
+from streamcot.telemetry.reading import Cause, Reading, Unjoined
+from streamcot.telemetry.recorder import Frame
+
+
+@dataclass(frozen=True)
+class Metric:
+    """`read` gives a number, or numbers by the values of `labels`. None leaves a series out."""
+
+    name: str  # after `streamcot_`
+    help: str
+    read: Callable[["Figures"], Any]
+    labels: tuple[str, ...] = ()
+
+    @property
+    def type(self) -> Literal["counter", "histogram", "gauge"]:
+        if self.name.endswith("_total"):
+            return "counter"
+        return "histogram" if self.name.endswith("_latency_seconds") else "gauge"
+
+
+class Figures:
+    """Short names for the parts of a frame."""
+
+    def __init__(self, frame: Frame) -> None:
+        self.frame = frame
+        self.loop: Reading = frame.reading
+        self.learning: LearningStatus = frame.reading.status.learning
+        self.monitor: MonitorStatus = frame.reading.status.monitoring
+
+    def by_view(self, figure: str) -> dict[str, Any]:
+        return {name: getattr(view, figure) for name, view in self.monitor.views.items()}
+
+    def by_class(self, figures: list[float]) -> dict[Any, float]:
+        return dict(zip(self.learning.classes, figures, strict=False))
+
+    def risks(self, suffix: str = "") -> dict[str, float]:
+        risk = self.learning.risk
+        return {name: getattr(risk, name + suffix) for name in ("supervised", "rewritten")} if risk else {}
+
+    def alarms(self) -> dict[tuple[str, str], bool]:
+        quiet = [(kind, "") for kind in get_args(Kind)]
+        quiet += [(kind, view) for view in self.monitor.views for kind in ("input", "missing", "agreement")]
+        return dict.fromkeys(quiet, False) | {(alarm.kind, alarm.view or ""): True for alarm in self.monitor.alarms}
+
+
+def _from_zero(words: Any, counts: Mapping[Any, int]) -> dict[str, int]:
+    """List every counter from the start, or `increase` would miss its first step."""
+    return dict.fromkeys(get_args(words), 0) | dict(counts)
+
+
+VIEW, CLASS = ("view",), ("class",)
+
+# fmt: off
+SECTIONS = {
+    "Is it working?": [
+        Metric("records_total", "Records read.", lambda f: f.loop.status.records),
+        Metric("predictions_total", "Predictions sent.", lambda f: f.loop.predictions),
+        Metric("consumer_lag_messages", "Messages not yet read.", lambda f: f.loop.lag, ("topic",)),
+        Metric("batch_latency_seconds", "Time from reading a batch to sending its predictions.",
+               lambda f: (f.frame.batches, f.frame.batch_seconds)),
+        Metric("waiting", "1 while the daemon cannot serve, by cause.",
+               lambda f: {cause: cause == f.loop.waiting for cause in get_args(Cause)}, ("cause",)),
+        Metric("heartbeat_timestamp_seconds", "When the loop last turned, busy or idle.", lambda f: f.frame.time),
+        Metric("dead_letters_total", "Messages that could not be used, or not whole.",
+               lambda f: sum(f.loop.rejects.values())),
+        Metric("rejects_total", "The same, by what was wrong.", lambda f: f.loop.rejects, ("kind",)),
+        Metric("missed_messages_total", "Messages that aged out of their topic unread.", lambda f: f.loop.missed),
+        Metric("snapshot_timestamp_seconds", "When the last snapshot was safely on disk.",
+               lambda f: f.loop.snapshot_time),
+        Metric("snapshot_duration_seconds", "How long it took to write.", lambda f: f.loop.snapshot_seconds),
+        Metric("snapshot_failures_total", "Snapshots that could not be written.", lambda f: f.loop.snapshot_failures),
+        Metric("snapshot_fallbacks", "Damaged snapshots passed over at the start.",
+               lambda f: f.loop.snapshot_fallbacks),
+    ],
+    "Are labels coming?": [
+        Metric("labels_total", "Labels read.", lambda f: f.loop.labels),
+        Metric("labels_learned_total", "Labels learned from.", lambda f: f.learning.labels_learned),
+        Metric("labels_repeated_total", "Labels that said again what was known.", lambda f: f.loop.labels_repeated),
+        Metric("labels_unjoined_total", "Labels that could not be joined to a record and learned, by reason.",
+               lambda f: _from_zero(Unjoined, f.loop.unjoined), ("reason",)),
+        Metric("labels_waiting", "Labels that wait for their records.", lambda f: f.loop.labels_waiting),
+        Metric("classes", "Classes seen in labels.", lambda f: len(f.learning.classes)),
+        Metric("class_prior_ratio", "The estimated share of each class.",
+               lambda f: f.by_class(f.learning.priors), CLASS),
+        Metric("only_class", "1 for the class that every label has had, while there is no other.",
+               lambda f: f.by_class([1]) if len(f.learning.classes) == 1 else {}, CLASS),
+    ],
+    "Is it right?": [
+        Metric("accuracy_ratio", "Accuracy of what was served, on recent labels.", lambda f: f.monitor.accuracy),
+        Metric("twin_accuracy_ratio", "Accuracy of the labels-only twin, on the same labels.",
+               lambda f: f.monitor.twin_accuracy),
+        Metric("estimated_accuracy_ratio", "Estimated accuracy of the last 1,000 predictions, labelled or not.",
+               lambda f: f.monitor.estimated_accuracy),
+        Metric("estimated_accuracy_bound_ratio", "The ends of that estimate's interval.",
+               lambda f: dict(zip(("lower", "upper"), f.monitor.estimated_interval or (), strict=False)), ("bound",)),
+        Metric("balanced_accuracy_ratio", "Mean recall over the classes.", lambda f: f.monitor.balanced_accuracy),
+        Metric("precision_ratio", "Share of a class's predictions that were right.",
+               lambda f: f.monitor.precision, CLASS),
+        Metric("recall_ratio", "Share of a class's records that were found.", lambda f: f.monitor.recall, CLASS),
+    ],
+    "What changed?": [
+        Metric("alarm", "1 while an alarm stands. The view is empty where none can be blamed.",
+               Figures.alarms, ("kind", "view")),
+        Metric("alarms_raised_total", "Alarms raised.", lambda f: _from_zero(Kind, f.frame.raised), ("kind",)),
+        Metric("view_drift", "How far a view's inputs have moved, where 1 raises the alarm.",
+               lambda f: f.by_view("drift"), VIEW),
+        Metric("view_disagreement_ratio", "Share of recent records on which a view differs from its peers.",
+               lambda f: f.by_view("disagreement"), VIEW),
+        Metric("view_present_ratio", "Share of recent records that have the view.",
+               lambda f: f.by_view("present"), VIEW),
+        Metric("view_benched", "1 while a view is left out of predictions.", lambda f: f.by_view("benched"), VIEW),
+    ],
+    "Is co-training helping?": [
+        Metric("pseudo_labels_total", "Pseudo-labels that a view was taught by its peers.",
+               lambda f: dict.fromkeys(f.monitor.views, 0) | f.learning.pseudo_labels, VIEW),
+        Metric("pseudo_label_precision_ratio", "Share of them that were right, measured on labels not yet learned.",
+               lambda f: f.learning.pseudo_label_precision, VIEW),
+        Metric("referee_weight_ratio", "Each learner's share of the served model.",
+               lambda f: f.learning.weights, ("learner",)),
+        Metric("risk", "The served model's Brier risk: from labels alone, and rewritten with unlabelled records.",
+               Figures.risks, ("estimator",)),
+        Metric("risk_variance", "The variance of each of those estimates.",
+               lambda f: f.risks("_variance"), ("estimator",)),
+        Metric("risk_coefficient", "The rewritten risk's coefficient b for each class.",
+               lambda f: f.learning.risk and f.by_class(f.learning.risk.coefficients), CLASS),
+        Metric("gamma", "The co-training benefit term: unlabelled share × agreement × independence. An index only.",
+               lambda f: f.learning.gamma),
+        Metric("independence_ratio", "One minus the dependence of the views' errors, given the class.",
+               lambda f: f.learning.independence),
+        Metric("model_version", "The version being served, as in each prediction.", lambda f: f.learning.model),
+        Metric("rounds_total", "Full learning rounds.", lambda f: f.learning.rounds),
+        Metric("learner_failures_total", "Times that a learner failed and sat out.",
+               lambda f: f.learning.failures, ("learner",)),
+        Metric("window_records", "Records held to learn from.",
+               lambda f: {"labelled": f.learning.labels_held, "unlabelled": f.learning.pool_held}, ("window",)),
+    ],
+}
+# fmt: on

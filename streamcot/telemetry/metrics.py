@@ -1,0 +1,56 @@
+"""The Prometheus collector."""
+
+from collections.abc import Iterator
+from itertools import accumulate, islice
+
+import msgspec
+from prometheus_client import CollectorRegistry, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.core import Metric as Family
+from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
+
+from streamcot.telemetry.catalogue import SECTIONS, Figures, Metric
+from streamcot.telemetry.recorder import LATENCY_BOUNDS, Recorder
+
+# Classes and view names come from the data, so a mistake upstream must not flood Prometheus.
+MAX_SERIES = 500
+MAX_LABEL_LENGTH = 200
+
+
+class Frames(Collector):
+    def __init__(self, recorder: Recorder) -> None:
+        self.recorder = recorder
+
+    def collect(self) -> Iterator[Family]:
+        if frame := self.recorder.frame:
+            figures = Figures(frame)
+            yield from (_family(metric, figures) for metrics in SECTIONS.values() for metric in metrics)
+
+
+def registry(recorder: Recorder) -> CollectorRegistry:
+    private = CollectorRegistry()
+    private.register(Frames(recorder))
+    ProcessCollector(registry=private)
+    return private
+
+
+def _family(metric: Metric, figures: Figures) -> Family:
+    name, found = f"streamcot_{metric.name}", metric.read(figures)
+    if metric.type == "histogram":
+        counts, total = found
+        buckets = list(zip(map(floatToGoString, LATENCY_BOUNDS), accumulate(counts), strict=True))
+        return HistogramMetricFamily(name, metric.help, buckets, total)
+    kind = CounterMetricFamily if metric.type == "counter" else GaugeMetricFamily
+    family = kind(name, metric.help, labels=metric.labels)
+    values = (found or {}) if metric.labels else {(): found}
+    series = {_labels(key): value for key, value in islice(values.items(), MAX_SERIES) if value is not None}
+    for labels, value in series.items():
+        family.add_metric(labels, float(value))
+    return family
+
+
+def _labels(key: object) -> tuple[str, ...]:
+    parts = key if isinstance(key, tuple) else (key,)
+    texts = (part if isinstance(part, str) else msgspec.json.encode(part).decode() for part in parts)
+    return tuple(text[:MAX_LABEL_LENGTH] for text in texts)

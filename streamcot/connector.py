@@ -9,7 +9,7 @@ can raises `UserError`.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from msgspec import Struct
 
@@ -22,6 +22,10 @@ if TYPE_CHECKING:
 
 class Unavailable(Exception):
     """An outage, a rebalance or a full disk. The loop shows the message, waits, and makes the same call again."""
+
+    def __init__(self, message: str, cause: Literal["broker", "partitions", "disk"] = "broker") -> None:
+        super().__init__(message)
+        self.cause = cause
 
 
 class Aborted(Exception):
@@ -45,6 +49,9 @@ class Start(Struct, frozen=True):
 
 
 class Source(Protocol):
+    missed: int
+    """How many messages aged out of the source before they were read."""
+
     def start(self, marks: Sequence[Mark]) -> Start:
         """Go to the lower of each lane's two marks, given the snapshot's.
 

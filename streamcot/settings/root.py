@@ -21,8 +21,6 @@ class DaemonSettings(Section):
     """The address that metrics, health checks and the page are served on."""
     port: int = Field(9464, ge=0, le=65535)
     """Their port; 0 takes any free one."""
-    threads: int = Field(1, ge=1)
-    """Threads for linear algebra. The matrices are small, so more seldom help."""
 
 
 class Settings(DaemonSettings, Fields, KafkaSettings):

@@ -1,0 +1,3 @@
+from streamcot.cli import main
+
+main()

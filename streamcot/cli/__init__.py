@@ -1,0 +1,152 @@
+"""The command line. Each command imports what it needs when it runs, so that `--help` is quick."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from streamcot.errors import UserError
+
+app = typer.Typer(
+    help="Learn from live multi-view streams with few labels.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,  # Those print local variables, passwords among them.
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+Config = Annotated[Path | None, Argument(metavar="[CONFIG]", help="A YAML file of settings.")]
+Brokers = Annotated[str | None, Option(metavar="H:P", help="Kafka brokers, separated by commas.")]
+Topic = Annotated[str | None, Option(metavar="T", help="The topic of records.")]
+LabelsTopic = Annotated[str | None, Option(metavar="T", help="A topic of labels.")]
+PredictionsTopic = Annotated[str | None, Option(metavar="T", help="By default <topic>.predictions.")]
+Group = Annotated[str | None, Option(metavar="G", help="The consumer group; by default streamcot.<topic>.")]
+Port = Annotated[int | None, Option(metavar="N", help="For /metrics, health checks and the page; by default 9464.")]
+Report = Annotated[Path | None, Option(metavar="OUT.html", help="Write a page of accuracy, drift and alarms.")]
+StateDirectory = Annotated[
+    Path, Option("--state", metavar="DIR", envvar="STREAMCOT_STATE", help="The state directory.")
+]
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print("streamcot", version("streamcot"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def run(
+    config: Config = None,
+    brokers: Brokers = None,
+    topic: Topic = None,
+    labels_topic: LabelsTopic = None,
+    predictions_topic: PredictionsTopic = None,
+    group: Group = None,
+    state: Annotated[Path | None, Option(metavar="DIR", help="By default streamcot-state/<topic>.")] = None,
+    port: Port = None,
+) -> None:
+    """Serve predictions from Kafka, learning as labels come.
+
+    Flags override STREAMCOT_* variables, which override CONFIG. SIGTERM saves and exits.
+    """
+    from streamcot.cli.serving import serve
+    from streamcot.settings.loading import load
+
+    topics = {"topic": topic, "labels_topic": labels_topic, "predictions_topic": predictions_topic}
+    serve(load(config, os.environ, brokers=brokers, group=group, state=state, port=port, **topics))
+
+
+@app.command()
+def replay(
+    file: Annotated[
+        str, Argument(metavar="FILE", help="JSON Lines, CSV or Parquet, gzipped or not; - is standard input.")
+    ],
+    config: Annotated[Path | None, Option(metavar="C", help="A YAML file of settings.")] = None,
+    predictions: Annotated[str | None, Option(metavar="OUT", help="Write them here; - is standard output.")] = None,
+    alarms: Annotated[str | None, Option(metavar="OUT", help="Write them here; - is standard output.")] = None,
+    explain: Annotated[bool, Option("--explain", help="Add each view's label, the twin's and the accuracy.")] = False,
+    report: Report = None,
+    state: Annotated[Path | None, Option(metavar="DIR", help="Start from the state here, and save to it.")] = None,
+    label_share: Annotated[
+        float, Option(min=0, max=1, metavar="SHARE", help="Learn from this share of the labels, and score on the rest.")
+    ] = 1.0,
+    label_delay: Annotated[int, Option(min=0, metavar="N", help="Hold each label back for N records.")] = 0,
+    seed: Annotated[int, Option(min=0, max=2**32, metavar="N", help="Draws the labels for --label-share.")] = 0,
+) -> None:
+    """Run the same engine over a file, never looking ahead.
+
+    Exits with 1 if some lines could not be used, and with 2 if it could not run.
+    """
+    from streamcot.cli.replaying import play
+    from streamcot.joins.trial import Trial
+    from streamcot.settings.loading import load
+
+    settings = load(config, state=state, output__explain=explain or None)
+    trial = Trial(label_share, label_delay, seed) if label_share < 1 or label_delay else None
+    raise typer.Exit(play(file, settings, predictions, alarms, report, trial))
+
+
+@app.command()
+def check(
+    config: Config = None,
+    brokers: Brokers = None,
+    topic: Topic = None,
+    labels_topic: LabelsTopic = None,
+    predictions_topic: PredictionsTopic = None,
+    group: Group = None,
+) -> None:
+    """Validate the settings and sample the topics, writing nothing."""
+    from streamcot.settings.loading import load
+    from streamcot_connectors import kafka
+
+    topics = {"topic": topic, "labels_topic": labels_topic, "predictions_topic": predictions_topic}
+    raise typer.Exit(0 if kafka.check(load(config, os.environ, brokers=brokers, group=group, **topics)) else 1)
+
+
+@app.command()
+def snapshots(state: StateDirectory) -> None:
+    """List the snapshots in a state directory."""
+    from streamcot.cli.history import show
+
+    show(state)
+
+
+@app.command()
+def rollback(
+    number: Annotated[int, Argument(metavar="NUMBER", help="A snapshot, as `snapshots` lists it.")],
+    state: StateDirectory,
+) -> None:
+    """Go back to a snapshot's model, skipping the labels since.
+
+    Stop the daemon first. It then goes on from where it stopped, and answers nothing twice.
+    """
+    from streamcot.cli.history import go_back
+
+    go_back(state, number)
+
+
+def main() -> None:
+    # The matrices are small, so more threads only spin. The libraries read these as they load.
+    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
+        os.environ.setdefault(variable, "1")
+    try:
+        app(prog_name="streamcot")
+    except (UserError, OSError) as error:
+        named = isinstance(error, OSError) and error.filename
+        print("streamcot:", f"{error.filename}: {error.strerror}" if named else error, file=sys.stderr)  # type: ignore[union-attr]
+        sys.exit(2)

@@ -1,0 +1,58 @@
+"""`streamcot snapshots` and `streamcot rollback`."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from streamcot.errors import UserError
+from streamcot.joins.labels import gone_back
+from streamcot.pipeline import State
+from streamcot.state import snapshot, store
+
+
+def show(directory: Path) -> None:
+    snapshots = _listed(directory)
+    print(
+        f"{'number':>6}  {'taken (UTC)':19}  {'MB':>6}  {'records':>13}  {'labels':>11}  {'classes':>7}  {'model':>7}"
+    )
+    for stored in snapshots:
+        try:
+            engine = snapshot.read(stored.path, State).engine
+            size, learning = stored.path.stat().st_size, engine.learner.status()
+        except FileNotFoundError:  # A running daemon has just thinned it out.
+            continue
+        except snapshot.Damaged:
+            figures = "torn or corrupt"
+        else:
+            figures = (
+                f"{size / 1e6:6.1f}  {engine.records:13,}  {learning.labels_learned:11,}  "
+                f"{len(learning.classes):7}  {learning.model:7}"
+            )
+        print(f"{stored.number:6}  {stored.time:%Y-%m-%d %H:%M:%S}  {figures}")
+
+
+def go_back(directory: Path, number: int) -> None:
+    """Add a snapshot with an older one's model and the newest one's place in the stream."""
+    if number not in (paths := {stored.number: stored.path for stored in _listed(directory)}):
+        raise UserError(f"there is no snapshot {number} in {directory}; there are {', '.join(map(str, paths))}")
+    with store.locked(directory):
+        try:
+            older = snapshot.read(paths[number], State)
+        except snapshot.Damaged as error:
+            raise UserError(f"{error}; choose another") from None
+        newest = store.load(directory, State)[0] or older
+        join = gone_back(newest.join, older.join)
+        state = replace(newest, engine=older.engine, shapes=older.shapes, settings=older.settings, join=join)
+        saved = store.save(directory, snapshot.pack(state))
+    print(
+        f"Snapshot {saved} now has the model of snapshot {number}. The labels that came with the "
+        f"{newest.join.position - older.join.position:,} records since are skipped; send again any that were right."
+    )
+
+
+def _listed(directory: Path) -> list[store.Stored]:
+    if not directory.is_dir() or not (snapshots := store.listed(directory)):
+        raise UserError(
+            f"there are no snapshots in {directory}; `run` keeps them in streamcot-state/<topic> by default"
+        )
+    return snapshots

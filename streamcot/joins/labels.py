@@ -1,0 +1,230 @@
+"""Labels meet their records, whichever comes first.
+
+A label belongs to the latest record before it that has its id, or else to the next. The outcome depends only on
+the order of events: not on how they were cut into batches, nor on which records are still in memory.
+"""
+
+import zlib
+from collections import Counter, OrderedDict
+from collections.abc import Iterator, Sequence
+from heapq import merge
+
+import numpy as np
+from msgspec import Struct, field
+
+from streamcot.events.batch import Array, Batch, Example, Label, LabelEvent, Records
+from streamcot.events.identity import canonical
+from streamcot.joins import stripped
+from streamcot.joins.recent import Recent
+from streamcot.settings.labels import LabelSettings
+from streamcot.state.index import ENTRY, Index
+
+MOST_WAITING = 50_000
+"""Labels that wait for their records. Past this the oldest goes; at half of it a labels topic is paused."""
+
+NOWHERE = (-1, 0)  # the place of views that came with their label
+_UNANSWERED = (-1, -1, 0.0)
+
+
+class Entry(Struct, array_like=True):
+    """One row of the index; see ENTRY."""
+
+    position: int
+    place: tuple[int, int]
+    served: tuple[int, int, float]
+    stripped: int
+    label: int
+
+
+class Early(Struct, frozen=True, array_like=True):
+    """A label that waits for its record."""
+
+    label: Label
+    audit: bool
+    since: int  # the position at which it came
+
+
+class Late(Struct, frozen=True):
+    """A label whose record has to be read again."""
+
+    key: int
+    entry: Entry
+    label: Label
+    audit: bool
+    corrects: bool
+
+
+Joined = tuple[int, Example | Late]
+"""A label that has a record, after so many of the batch's records."""
+
+
+class JoinState(Struct):
+    position: int = 0  # records seen
+    early: dict[int, Early] = {}  # by key, oldest first
+    late: list[Late] = []  # those whose records are being read again, in order
+    skipped: list[tuple[int, int]] = []  # positions, from and to, that the engine lost by going back to a snapshot
+    era: int = 0  # how often it has gone back; a label sent again after that is no repeat
+
+
+class Counts(Struct):
+    read: int = 0
+    repeated: int = 0
+    unjoined: Counter = field(default_factory=Counter)  # by reason
+
+
+class LabelJoin:
+    """For each batch, call `match`, have the records answered, and then call `remember`."""
+
+    def __init__(self, settings: LabelSettings, state: JoinState, index: Index, counts: Counts) -> None:
+        self.settings, self.state, self.index, self.counts = settings, state, index, counts
+        self._early = OrderedDict(state.early)  # A plain dict takes ever longer to find its oldest key.
+        self._recent = Recent()
+        self._labelled: dict[int, Entry] = {}  # by key: what labels changed about records of earlier batches
+        self._marked: dict[int, int] = {}  # by row: the hashes of the labels of this batch's records
+
+    def frozen(self) -> JoinState:
+        state = self.state
+        return JoinState(state.position, dict(self._early), list(state.late), state.skipped, state.era)
+
+    @property
+    def waiting(self) -> int:
+        return len(self._early)
+
+    @property
+    def crowded(self) -> bool:
+        return len(self._early) > MOST_WAITING // 2
+
+    def match(self, records: Records, labels: Sequence[LabelEvent]) -> list[Joined]:
+        """The labels that now have a record, in order."""
+        self.counts.read += len(labels)
+        self._labelled, self._marked = {}, {}
+        events = list(self._events(records, labels))
+        known = self._look_up(events)
+        rows: dict[int, int] = {}  # by key: its latest record so far in this batch
+        joined: list[Joined] = []
+        for after, key, event in events:
+            found: Example | Late | None = None
+            if event is None:
+                self._expire(self.state.position + after)
+                rows[key] = after - 1
+                if early := self._early.pop(key, None):
+                    found = self._join_in_batch(records, rows[key], early, after)
+            elif key in rows and after - rows[key] - 1 <= self.settings.horizon:
+                found = self._join_in_batch(records, rows[key], event, after)
+            else:
+                found = self._join_to_earlier(known, event)
+            if found:
+                joined.append((after, found))
+        self._expire(self.state.position + len(records))
+        return joined
+
+    def remember(self, decoded: Records, records: Records, places: Array, served: Array) -> None:
+        """Index a batch. `decoded` is what a second read will give, and `records` what was left of it to answer."""
+        if self._labelled:  # These go first, so that a newer record with the same id is found instead.
+            changed = [(e.position, e.place, e.served, e.stripped, e.label) for e in self._labelled.values()]
+            self.index.append(np.fromiter(self._labelled, np.uint64), np.array(changed, ENTRY))
+        if not len(records):
+            return
+        entries = np.zeros(len(records), ENTRY)
+        entries["position"] = np.arange(self.state.position, self.state.position + len(records))
+        entries["place"], entries["served"], entries["stripped"] = places, served, stripped.masks(decoded, records)
+        entries["label"][list(self._marked)] = list(self._marked.values())
+        self.index.append(records.keys, entries)
+        self._recent.add(self.state.position, records)
+        self.state.position += len(records)
+
+    def tidy(self) -> None:
+        self.index.tidy(self.state.position - self.settings.horizon, self.settings.horizon)
+
+    def rejoin(self, joined: Sequence[Joined], reread: Batch) -> list[Example]:
+        """Complete late labels with their records. The id is checked too: another message may be at that place."""
+        found = zip(reread.places.tolist(), reread.records.keys.tolist(), strict=True)
+        rows = {place_and_key: row for row, place_and_key in enumerate(found)}
+        examples = []
+        for after, late in joined:
+            if isinstance(late, Example):
+                examples.append(late)
+            elif (row := rows.get((late.entry.place, late.key))) is not None:
+                examples.append(self._example(*stripped.strip(reread.records, row, late.entry.stripped), late, after))
+            else:
+                self.counts.unjoined["gone"] += 1
+        return examples
+
+    def _events(self, records: Records, labels: Sequence[LabelEvent]) -> Iterator[tuple[int, int, LabelEvent | None]]:
+        """(after, key, label) for the labels, and with None for the records that any label may concern, in order."""
+        if not labels and not self._early:
+            return iter(())
+        named, early = {label.key for label in labels}, self._early
+        arrivals = [(n, key, None) for n, key in enumerate(records.keys.tolist(), 1) if key in named or key in early]
+        return merge(arrivals, [(label.after, label.key, label) for label in labels], key=lambda event: event[0])
+
+    def _look_up(self, events: Sequence[tuple[int, int, LabelEvent | None]]) -> dict[int, Entry]:
+        firsts = {key: label for _, key, label in reversed(events)}
+        found = self.index.find(key for key, label in firsts.items() if label is not None)
+        return {key: Entry(*entry) for key, entry in found.items()}
+
+    def _join_in_batch(self, records: Records, row: int, label: LabelEvent | Early, after: int) -> Example | None:
+        before, self._marked[row] = self._marked.get(row, 0), self._hash(label.label)
+        if before == self._marked[row]:
+            self.counts.repeated += 1
+            return None
+        position = self._engine_position(self.state.position + row)
+        return Example(records, row, label.label, after, position, None, label.audit, bool(before))
+
+    def _join_to_earlier(self, known: dict[int, Entry], label: LabelEvent) -> Example | Late | None:
+        now = self.state.position + label.after
+        entry = known.get(label.key)
+        if entry is None or now - entry.position - 1 > self.settings.horizon:
+            if label.record is None:
+                self._wait(label, now)
+                return None
+            entry = known[label.key] = Entry(now - 1, NOWHERE, _UNANSWERED, 0, 0)
+        before, entry.label = entry.label, self._hash(label.label)
+        if before == entry.label:
+            self.counts.repeated += 1
+            return None
+        self._labelled[label.key] = entry
+        late = Late(label.key, entry, label.label, label.audit, bool(before))
+        if label.record is not None:
+            return self._example(label.record, 0, late, label.after)
+        held = self._recent.get(entry.position) if entry.place != NOWHERE else None
+        return self._example(*held, late, label.after) if held else late
+
+    def _example(self, records: Records, row: int, late: Late, after: int) -> Example:
+        position = None if late.entry.place == NOWHERE else self._engine_position(late.entry.position)
+        served = None if position is None else late.entry.served
+        return Example(records, row, late.label, after, position, served, late.audit, late.corrects)
+
+    def _wait(self, label: LabelEvent, now: int) -> None:
+        self._expire(now)
+        earlier = self._early.pop(label.key, None)
+        if earlier is not None:
+            self.counts.repeated += 1
+        self._early[label.key] = Early(label.label, label.audit, now)
+        if len(self._early) > MOST_WAITING:
+            self._early.popitem(last=False)
+            self.counts.unjoined["overflow"] += 1
+
+    def _expire(self, now: int) -> None:
+        while self._early and now - next(iter(self._early.values())).since > self.settings.wait:
+            self._early.popitem(last=False)
+            self.counts.unjoined["no_record"] += 1
+
+    def _hash(self, label: Label) -> int:
+        """Never 0, which means no label."""
+        return zlib.crc32(canonical(label).encode(errors="surrogatepass"), self.state.era) or 1
+
+    def _engine_position(self, position: int) -> int | None:
+        lost = 0
+        for start, end in self.state.skipped:
+            if start <= position < end:
+                return None
+            lost += end - start if end <= position else 0
+        return position - lost
+
+
+def gone_back(newest: JoinState, older: JoinState) -> JoinState:
+    """The join for an engine that goes back to `older` while the stream goes on from `newest`."""
+    early = {key: label for key, label in older.early.items() if key in newest.early}
+    skipped = [*older.skipped, (older.position, newest.position)]
+    return JoinState(newest.position, early, older.late, skipped, newest.era + 1)

@@ -132,10 +132,12 @@ class Daemon:
         """Handle what the source has. False at its end."""
         pipeline = self._pipeline
         timeout = min(IDLE_SECONDS / (10 if pipeline.rereader.busy else 1), self.sink.commit_interval)
+        batch: Batch | None = NOTHING
         if pipeline.rereader.swamped:
             time.sleep(timeout)
-            batch = NOTHING
-        elif (batch := self._patiently(self.source.poll, timeout, not pipeline.join.crowded)) is None:
+        else:
+            batch = self._patiently(self.source.poll, timeout, not pipeline.join.crowded)
+        if batch is None:
             return False
         idle = not (batch.ids or batch.labels or batch.rejects)
         if not idle or pipeline.rereader.busy:

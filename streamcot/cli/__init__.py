@@ -111,8 +111,9 @@ def check(
     group: Group = None,
 ) -> None:
     """Validate the settings and sample the topics, writing nothing."""
-    from streamcot.settings.loading import load
     from streamcot_connectors import kafka
+
+    from streamcot.settings.loading import load
 
     topics = {"topic": topic, "labels_topic": labels_topic, "predictions_topic": predictions_topic}
     raise typer.Exit(0 if kafka.check(load(config, os.environ, brokers=brokers, group=group, **topics)) else 1)

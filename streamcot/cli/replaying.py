@@ -5,6 +5,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from streamcot_connectors.files import FileSink, FileSource
+
 from streamcot.cli.signals import stopping
 from streamcot.daemon import Daemon
 from streamcot.errors import UserError
@@ -13,7 +15,6 @@ from streamcot.settings.root import Settings
 from streamcot.telemetry.logs import start_logging
 from streamcot.telemetry.reading import Reading
 from streamcot.telemetry.recorder import Recorder
-from streamcot_connectors.files import FileSink, FileSource
 
 REPORT_BATCH = 100
 """The page gains a point only between batches, so a short file needs small ones."""
@@ -33,7 +34,7 @@ def play(
     start_logging(structured=False, level="warning")
     if trial and settings.state:
         raise UserError("--label-share and --label-delay make an experiment from scratch; leave out --state")
-    _check_outputs(file, {"--predictions": predictions, "--alarms": alarms, "--report": report and str(report)})
+    _check_outputs(file, {"--predictions": predictions, "--alarms": alarms, "--report": report})
     began = time.monotonic()
     source = FileSource(file, settings, REPORT_BATCH if report else None)
     recorder = Recorder(history=report is not None)
@@ -57,7 +58,7 @@ def play(
     return 128 + signals[0] if signals else int(bool(reading.rejects or reading.unjoined.get("class_limit")))
 
 
-def _check_outputs(file: str, outputs: dict[str, str | None]) -> None:
+def _check_outputs(file: str, outputs: dict[str, str | Path | None]) -> None:
     """Before any is opened, and before an hour's work that could not be written."""
     taken = {Path(file).resolve(): "the input"} if file != "-" else {}
     for flag, name in outputs.items():

@@ -6,6 +6,8 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
+from streamcot_connectors import kafka
+
 from streamcot.cli.signals import stopping
 from streamcot.daemon import Daemon
 from streamcot.errors import UserError
@@ -13,7 +15,6 @@ from streamcot.settings.root import Settings
 from streamcot.telemetry.logs import start_logging
 from streamcot.telemetry.recorder import Recorder
 from streamcot.telemetry.server import serving
-from streamcot_connectors import kafka
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +27,8 @@ def serve(settings: Settings) -> None:
     directory = settings.state or Path("streamcot-state", settings.topic or "")
     settings = settings.model_copy(update={"state": directory})
     recorder = Recorder()
-    daemon = Daemon(settings, *kafka.connect(settings, directory), recorder, live=True)
+    source, sink = kafka.connect(settings, directory)
+    daemon = Daemon(settings, source, sink, recorder, live=True)
     sys.setswitchinterval(SWITCH_SECONDS)
     gc.freeze()  # A full collection would otherwise walk every imported object, and stall the answers.
     with stopping(daemon.stop), ExitStack() as stack:

@@ -1,6 +1,12 @@
 """When two ids, or two labels, are the same."""
 
-from streamcot.events.batch import Label
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from streamcot.events.batch import Array, Label
 
 
 def canonical(value: Label) -> str:
@@ -10,3 +16,15 @@ def canonical(value: Label) -> str:
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     return str(value)
+
+
+def hash_ids(ids: Sequence[Any]) -> Array:
+    """The keys that records and labels are joined by. Snapshots hold them, so they must never change."""
+    spell = str if set(map(type, ids)) <= {str, int} else _spelling
+    return np.fromiter(map(xxh3_64_intdigest, map(str.encode, map(spell, ids))), np.uint64, len(ids))
+
+
+def _spelling(value: Any) -> str:
+    if isinstance(value, dict):  # As database connectors write keys; the order of its fields means nothing.
+        value = [value[name] for name in sorted(value)]
+    return "\x1f".join(map(_spelling, value)) if isinstance(value, list | tuple) else canonical(value)

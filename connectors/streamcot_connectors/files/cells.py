@@ -1,0 +1,137 @@
+"""What the strings in a CSV file's cells stand for."""
+
+import math
+import re
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from streamcot.events.messages import Failures
+from streamcot.events.values import Unusable, number, parse, shown
+from streamcot.settings.fields import Fields
+from streamcot_connectors.files.layout import Holds, holds_text
+
+_NUMBERS = msgspec.json.Decoder(list[int | float])
+_NUMBER_CHARACTERS = b"0123456789+-.eE, "
+_DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
+# A number as it is shown to people: with separators, a currency, a per cent sign, brackets or another minus.
+_DISPLAYED = re.compile(r"[-+−(']?\s*[$€£¥]?\s*-?\d[\d.,'’\s]*[$€£¥%]?[-)]?")
+_MISSING = frozenset({"NA", "None", "?", "-", "–", "—", "\\N", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!"})
+
+
+class Cells:
+    """What each column holds is settled by the first rows of the file."""
+
+    def __init__(self, header: list[str], sample: list[list[str]], delimiter: str, categories: Collection[str]) -> None:
+        given = {name: [cell for row in sample if (cell := row[n].strip())] for n, name in enumerate(header)}
+        self.holds: dict[str, Holds] = {
+            name: "words" if {name, name.rpartition(".")[2]} & set(categories) else _holds(cells)
+            for name, cells in given.items()
+        }
+        numbers = [cell for name, cells in given.items() if self.holds[name] == "numbers" for cell in cells]
+        commas = [cell for cell in numbers if _DECIMAL_COMMA.fullmatch(cell)]
+        # 1,234 alone could be either. Some number must show that its comma does not mark thousands.
+        self._decimal_comma = delimiter != "," and any(not re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", c) for c in commas)
+
+    def values(self, name: str, cells: list[str], failures: Failures) -> list[Any]:
+        """A column of a view."""
+        if self.holds[name] == "nested":
+            return [Raw(cell) if cell.strip() else None for cell in cells]
+        if self.holds[name] != "numbers":
+            return [cell.strip() or None for cell in cells]
+        with suppress(msgspec.DecodeError):
+            if (text := self._json(cells)) and len(numbers := _NUMBERS.decode(text)) == len(cells):
+                return numbers
+        return [self._value(name, cell, row, failures) for row, cell in enumerate(cells)]
+
+    def arrays(self, names: list[str], rows: list[Sequence[str]], failures: Failures) -> list[Any]:
+        """Numbered columns, as one array for each row."""
+        found: list[Any] = []
+        for row, cells in enumerate(rows):
+            if text := self._json(cells):
+                found.append(Raw(text))
+            else:
+                values = [self._value(name, cell, row, failures) for name, cell in zip(names, cells, strict=True)]
+                found.append(values if values.count(None) < len(values) else None)
+        return found
+
+    def role(self, name: str, cells: list[str], fields: Fields) -> list[Any]:
+        """A column of ids, labels or times. Ids stay as they are written, and so do labels such as 007 and 1.10."""
+        values = [cell.strip() or None for cell in cells]
+        if name == fields.label:
+            labels = {cell: _label(cell) for cell in set(values) if cell}
+            return [cell and labels[cell] for cell in values]
+        if name == fields.time and self._decimal_comma:
+            return [cell and cell.replace(",", ".") for cell in values]
+        return values
+
+    def _json(self, cells: Sequence[str]) -> bytes | None:
+        """The cells as a JSON array, if they all look like plain numbers."""
+        text = ";".join(cells).encode()
+        if self._decimal_comma and b"." not in text:
+            text = text.replace(b",", b".")
+        elif b"," in text or self._decimal_comma:
+            return None
+        text = text.replace(b";", b",")
+        if (
+            text.translate(None, _NUMBER_CHARACTERS)
+            or text.count(b",") >= len(cells)
+            or _ODD.search(b"," + text + b",")
+        ):
+            return None
+        return b"[" + text + b"]"
+
+    def _value(self, name: str, cell: str, row: int, failures: Failures) -> Any:
+        cell = cell.strip()
+        if cell in _MISSING:
+            return None
+        if not (self._decimal_comma and "." in cell):
+            plain = cell.replace(",", ".") if self._decimal_comma else cell
+            if (found := number(plain.replace("−", "-"))) is not None or (found := _padded(plain)) is not None:
+                return found if math.isfinite(found) else None
+        if _DISPLAYED.fullmatch(cell):
+            example = "1234,5 like the others" if self._decimal_comma else "1234.5"
+            reason = f"column {shown(name)} has {shown(cell)}; write numbers plainly, as {example}"
+            failures.setdefault(row, ("syntax", f"{reason}, or list the column in `categories`"))
+        return cell
+
+
+_ODD = re.compile(rb", *,")
+
+
+def _padded(cell: str) -> float | None:
+    return float(cell) if cell.isascii() and cell.isdigit() else None
+
+
+def _holds(cells: list[str]) -> Holds:
+    if cells and all(cell[0] + cell[-1] in ("[]", "{}") for cell in cells) and _is_json(cells[0]):
+        return "nested"
+    if any(re.fullmatch(r"0\d+", cell) for cell in cells):
+        return "words"
+    others = [
+        cell for cell in cells if number(cell) is None and cell not in _MISSING and not _DISPLAYED.fullmatch(cell)
+    ]
+    if len(others) <= len(cells) / 2:
+        return "numbers"
+    return "text" if holds_text(cells) else "words"
+
+
+def _is_json(cell: str) -> bool:
+    with suppress(Unusable):
+        return parse(cell) is not None
+    return False
+
+
+def _label(cell: str) -> Any:
+    if cell.lower() in ("true", "false"):
+        return cell.lower() == "true"
+    if cell in ("NULL", "null", "NaN", "nan", "\\N", "#N/A"):
+        return None
+    with suppress(ValueError):
+        value = float(cell) if "." in cell else int(cell)
+        if str(value) == cell and abs(value) < 2**63:
+            return value
+    return cell

@@ -1,0 +1,79 @@
+"""The bytes of a file, a gzip file or a pipe, to be read from any offset."""
+
+import gzip
+import io
+import os
+import select
+import sys
+import tempfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+from streamcot.errors import UserError
+
+_GZIP = b"\x1f\x8b"
+_BLOCK = 2**20
+
+
+class Content:
+    """What cannot be read twice is copied to a temporary file as it comes, since late labels need their records."""
+
+    def __init__(self, path: str) -> None:
+        self.name = "stdin" if path == "-" else path
+        try:
+            self._given: Any = open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-")  # noqa: PTH123, SIM115
+        except OSError as error:
+            raise UserError(f"cannot read {path}: {error.strerror}") from None
+        packed = self._given.peek(2).startswith(_GZIP)
+        self._stream = gzip.GzipFile(fileobj=self._given) if packed else self._given
+        self._spooled = packed or path == "-" or not Path(path).is_file()
+        self._is_live = not packed and not self._given.seekable()
+        self.file: Any = tempfile.TemporaryFile(buffering=0) if self._spooled else self._given  # noqa: SIM115
+        self._size = 0
+        self._damage: str | None = None
+        self.complete = not self._spooled  # whether all there is to come can be read now
+        self._spool(_BLOCK if self._is_live else 0)
+
+    def read(self, offset: int, size: int, timeout: float | None = None) -> bytes:
+        """Fewer bytes than `size` come back at the end, or if a pipe has no more yet and `timeout` is given."""
+        while not self.complete and self._size < offset + size:
+            if self._is_live and timeout is not None:
+                if not select.select([self._given], [], [], timeout)[0]:
+                    break
+                timeout = 0
+            self._spool(_BLOCK)
+        return os.pread(self.file.fileno(), size, offset)
+
+    def whole(self) -> Any:
+        """All of it, as a file."""
+        while not self.complete:
+            self._spool(_BLOCK)
+        return self.file
+
+    def ends_at(self, offset: int) -> bool:
+        if not self.complete or self.file.seek(0, io.SEEK_END) > offset:
+            return False
+        if self._damage:
+            raise UserError(f"{self.name} is cut short or damaged after {offset:,} bytes of content: {self._damage}")
+        return True
+
+    def close(self) -> None:
+        self.file.close()
+        self._given.close()
+
+    def _spool(self, size: int) -> None:
+        if not size:
+            return
+        try:
+            data = self._stream.read1(size)
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            data, self._damage = b"", str(error)
+        self.complete = not data
+        try:
+            while data:
+                written = os.pwrite(self.file.fileno(), data, self._size)
+                self._size, data = self._size + written, data[written:]
+        except OSError as error:
+            where = tempfile.gettempdir()
+            raise UserError(f"cannot copy {self.name} to {where}: {error.strerror}; set TMPDIR elsewhere") from None

@@ -1,0 +1,151 @@
+"""CSV files, as programs and spreadsheets write them."""
+
+import csv
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from operator import itemgetter
+from typing import Any
+
+from streamcot.errors import UserError
+from streamcot.events.batch import Batch
+from streamcot.events.decoder import Decoder
+from streamcot.events.messages import MAX_MESSAGE_BYTES, Failures, Table
+from streamcot.events.values import Unusable, number, shown
+from streamcot.settings.fields import Fields
+from streamcot_connectors.files.cells import Cells
+from streamcot_connectors.files.content import Content
+from streamcot_connectors.files.layout import Layout, as_objects
+from streamcot_connectors.files.lines import Lines, places
+
+SAMPLE_LINES = 200
+_DELIMITERS = ",;\t|"
+
+Row = list[str] | Unusable
+
+
+class Delimited(Lines):
+    def __init__(self, content: Content, fields: Fields) -> None:
+        super().__init__(content)
+        csv.field_size_limit(MAX_MESSAGE_BYTES)
+        content.read(self.offset, 2**16)  # A pipe must give the same sample as a file would.
+        self._line_bytes = 2**16
+        lines, offsets = self._lines(self.offset, SAMPLE_LINES)
+        splits = {mark: list(_split(lines, mark, self._is_end(offsets[-1]))) for mark in _DELIMITERS}
+        self._delimiter = max(splits, key=lambda mark: _usual_width(splits[mark])[::-1])
+        rows = [(end, row) for _, end, row in splits[self._delimiter]]
+        width = _usual_width(splits[self._delimiter])[0]
+        end, self._header = self._find_header(rows, width)
+        self._advance(offsets[: end + 1])
+        sample = [cells for after, row in rows if after > end and isinstance(cells := self._fitted(row), list)]
+        self._cells = Cells(self._header, sample, self._delimiter, fields.categories)
+        self._layout = Layout(content.name, self._cells.holds, fields)
+        self._decoder = Decoder(self._layout.fields)
+
+    def read(self, lane: int, count: int, timeout: float) -> Batch | None:
+        rows, offsets = self._rows(self.offset, count, timeout)
+        if not rows and self.content.ends_at(self.offset):
+            return None
+        fitted = {start: cells for start, _, row in rows if (cells := self._fitted(row)) is not None}
+        batch = self._decode(
+            list(fitted.values()), places(lane, offsets[list(fitted)]), [self.line + n for n in fitted]
+        )
+        self._advance(offsets[: rows[-1][1] + 1 if rows else 1])
+        return batch
+
+    def reread(self, lane: int, offsets: list[int]) -> Batch:
+        found = {offset: self._fitted(row) for offset in offsets for _, _, row in self._rows(offset, 1)[0][:1]}
+        rows = {offset: row for offset, row in found.items() if row is not None}
+        return self._decode(list(rows.values()), places(lane, list(rows)), [0] * len(rows))
+
+    def _rows(self, offset: int, count: int, timeout: float | None = None) -> tuple[list[tuple[int, int, Row]], Any]:
+        """Whole rows, which may each take several lines, and the offsets of those lines."""
+        lines, offsets = self._lines(offset, count, timeout)
+        ends = offsets.tolist()
+        while not (rows := list(_split(lines, self._delimiter, self._no_more(ends)))) and lines:
+            more, offsets = self._lines(ends[-1], len(lines))
+            lines, ends = lines + more, ends + offsets[1:].tolist()
+        return rows, places(0, ends)["offset"]
+
+    def _no_more(self, ends: list[int]) -> bool:
+        return self._is_end(ends[-1]) or ends[-1] - ends[0] > MAX_MESSAGE_BYTES
+
+    def _find_header(self, rows: list[tuple[int, Row]], width: int) -> tuple[int, list[str]]:
+        """The first row that is mostly filled. Titles and notes may come above it."""
+        name = self.content.name
+        for end, row in rows:
+            if isinstance(row, Unusable):
+                raise UserError(f"{name}:{end}: {row}")
+            header = [cell.strip() for cell in row]
+            named = [cell for cell in header if cell]
+            if len(named) < 2 or len(named) <= width / 2 or header[0].startswith("# "):
+                continue
+            if sum(number(cell) is not None for cell in named) > len(named) / 2:
+                raise UserError(f"{name}:{end}: this row holds numbers; add a first row that names the columns")
+            if twice := [cell for cell, count in Counter(named).items() if count > 1]:
+                raise UserError(f"{name}:{end}: two columns are named {shown(twice[0])}; rename one")
+            return end, header[: header.index(named[-1]) + 1]
+        raise UserError(f"{name} is not JSON Lines, Parquet, or CSV with a header that names two columns or more")
+
+    def _fitted(self, row: Row) -> Row | None:
+        """The row with one cell for each column, or None if it is blank or repeats the header."""
+        width = len(self._header)
+        if isinstance(row, Unusable) or (len(row) == width and row[0].strip() not in ("", self._header[0])):
+            return row
+        cells = [cell.strip().removeprefix("\ufeff") for cell in row]
+        if not any(cells) or cells[:width] == self._header:
+            return None
+        if len(row) < width or any(cells[width:]):
+            hint = f"; put quotes around a cell that holds {shown(self._delimiter)}" if len(row) > width else ""
+            return Unusable(f"the row has {len(row)} cells and the header has {width}{hint}")
+        return row[:width]
+
+    def _decode(self, rows: list[Row], at: Any, lines: list[int]) -> Batch:
+        failures: Failures = {n: ("syntax", str(row)) for n, row in enumerate(rows) if isinstance(row, Unusable)}
+        filled = [[""] * len(self._header) if isinstance(row, Unusable) else row for row in rows]
+        layout, cells = self._layout, self._cells
+
+        def column(name: str) -> list[str]:
+            return list(map(itemgetter(self._header.index(name)), filled))
+
+        table: Table = {name: cells.values(name, column(name), failures) for name in layout.plain}
+        table |= {name: cells.role(name, column(name), layout.fields) for name in layout.roles}
+        for field, members in layout.objects.items():
+            values = zip(*(cells.values(name, column(name), failures) for name in members.values()), strict=True)
+            table[field] = as_objects(list(members), values)
+        for field, names in layout.arrays.items():
+            picked = list(map(itemgetter(*map(self._header.index, names)), filled))
+            table[field] = cells.arrays(names, picked, failures)
+        if layout.numbered:
+            table["id"] = lines
+        return self._decoder.decode_table(table, at, failures)
+
+
+def _split(lines: Sequence[bytes], delimiter: str, at_end: bool) -> Iterator[tuple[int, int, Row]]:
+    """Each whole row with the lines that it starts at and ends before. A bad row costs only its first line."""
+    start = 0
+    while start < len(lines):
+        end = start + 1
+        row: Row
+        try:
+            text = lines[start].decode()
+            if '"' in text:
+                rest = (lines[n].decode() for n in range(start, len(lines)))
+                reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=True, strict=True)
+                row, end = next(reader), start + reader.line_num
+            else:
+                row = text.rstrip("\r\n").split(delimiter)
+        except UnicodeDecodeError:
+            row = Unusable('the text is not UTF-8; save the file as "CSV UTF-8"')
+        except csv.Error as error:
+            if "end of data" in str(error) and not at_end:
+                return
+            row = Unusable('a quote is not closed at the end of its cell; write a quote within a cell as ""')
+        yield start, end, row
+        start = end
+
+
+def _usual_width(rows: list[tuple[int, int, Row]]) -> tuple[int, bool, int]:
+    """The commonest number of cells above one, and how well it fits: whether an early row of names has it, and how many."""
+    split = [row for _, _, row in rows if isinstance(row, list) and len(row) > 1]
+    [(width, count)] = Counter(map(len, split)).most_common(1) or [(0, 0)]
+    return width, bool(split) and len(split[0]) == width, count

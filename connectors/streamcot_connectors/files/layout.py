@@ -1,0 +1,124 @@
+"""Which columns of a CSV or Parquet file are the id, the label and the views."""
+
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
+
+from streamcot.errors import UserError
+from streamcot.events.terms import is_prose
+from streamcot.events.values import shown
+from streamcot.settings.fields import MAX_VIEWS, Fields, View
+
+Holds = Literal["numbers", "words", "text", "nested"]  # "words" are categories; "text" is prose.
+
+OTHER_COLUMNS = "columns"  # The view that is made of those which belong to no other.
+_NUMBERED = re.compile(r"(.+?)[-_. \[]?(\d+)\]?")
+_INDEX = re.compile(r"|Unnamed: \d+|__index_level_\d+__")  # Row numbers that pandas and R write.
+log = logging.getLogger(__name__)
+
+
+class Layout:
+    """Makes fields of the columns, and maps them to views if the settings do not.
+
+    A field is a column, or an array of numbered columns (`image_0`, `image_1`), or an object of columns.
+    """
+
+    def __init__(self, file: str, columns: Mapping[str, Holds], fields: Fields) -> None:
+        self._file, self._holds = file, columns
+        self.numbered = fields.id == ["id"] and not self._find("id")  # Rows go by their number.
+        roles = {
+            "id": fields.id if self.numbered else [self._needed(path, "id") for path in fields.id],
+            **{
+                role: self._needed(path, role) if role in fields.model_fields_set else self._find(path) or path
+                for role in ("label", "time", "audit")
+                if (path := getattr(fields, role))
+            },
+        }
+        taken = {*roles["id"], roles["label"], roles.get("time"), roles["audit"]}
+        free = [name for name in columns if name not in taken and not _INDEX.fullmatch(name)]
+        self.arrays = self._arrays(free, fields)
+        self.objects: dict[str, dict[str, str]] = {}  # for each, the column of each of its keys
+        if fields.views:
+            views = {name: self._checked(name, view) for name, view in fields.views.items()}
+        else:
+            views = {} if columns.get("views") == "nested" else self._views(free)
+        self.fields = fields.model_copy(update={**roles, "views": views})
+        paths = [path for view in views.values() for path in view.fields] or ["views"]
+        self.arrays = {name: members for name, members in self.arrays.items() if name in paths}
+        self.roles = [name for name in columns if _is_among(name, [path for path in taken if path])]
+        self.plain = [name for name in columns if _is_among(name, paths)]
+        if not self._find(self.fields.label):
+            log.warning("%s has no column %s; name the one with the labels in the `label` setting", file, '"label"')
+
+    def _find(self, path: str) -> str | None:
+        """The path as the file spells it."""
+        if path in self._holds or self._holds.get(path.partition(".")[0]) == "nested":
+            return path
+        return next((name for name in self._holds if name.casefold() == path.casefold()), None)
+
+    def _needed(self, path: str, setting: str) -> str:
+        if found := self._find(path):
+            return found
+        names = ", ".join(map(shown, list(self._holds)[:30])) + (", …" if len(self._holds) > 30 else "")
+        raise UserError(f"{self._file} has no column {shown(path)}, which `{setting}` names; it has {names}")
+
+    def _checked(self, name: str, view: View) -> View:
+        paths = [path if path in self.arrays else self._needed(path, f"views.{name}") for path in view.fields]
+        return view.model_copy(update={"fields": paths})
+
+    def _arrays(self, free: list[str], fields: Fields) -> dict[str, list[str]]:
+        runs: dict[str, dict[int, str]] = defaultdict(dict)
+        for name in free:
+            if (
+                (match := _NUMBERED.fullmatch(name))
+                and self._holds[name] == "numbers"
+                and name not in fields.categories
+            ):
+                runs[match[1]].setdefault(int(match[2]), name)
+        return {
+            stem: [run[number] for number in sorted(run)]
+            for stem, run in runs.items()
+            if stem not in self._holds and len(run) > 1 and min(run) <= 1 and max(run) - min(run) == len(run) - 1
+        }
+
+    def _views(self, free: list[str]) -> dict[str, View]:
+        in_arrays = {name for members in self.arrays.values() for name in members}
+        views = {stem: View.model_construct(fields=[stem]) for stem in self.arrays}
+        groups: dict[str, dict[str, str]] = defaultdict(dict)
+        for name in free:
+            prefix, dot, key = name.removeprefix("views.").partition(".")
+            if self._holds[name] in ("text", "nested"):
+                views[name] = View.model_construct(fields=[name], kind="text" if self._holds[name] == "text" else None)
+            elif name not in in_arrays:
+                groups[prefix if dot else OTHER_COLUMNS][key if dot else prefix] = name
+        for prefix, members in list(groups.items()):
+            if prefix != OTHER_COLUMNS and (len(members) == 1 or prefix in self._holds or prefix in views):
+                groups[OTHER_COLUMNS].update({name: name for name in groups.pop(prefix).values()})
+        for prefix, members in groups.items():
+            field = prefix + "_" * (prefix in self._holds or prefix in views)
+            self.objects[field], views[field] = members, View.model_construct(fields=[field])
+        if not 0 < len(views) <= MAX_VIEWS:
+            raise UserError(
+                f"the columns of {self._file} make {len(views)} views, and 1 to {MAX_VIEWS} are needed; "
+                "name them in the `views` setting"
+            )
+        views = {name.removeprefix("views."): view for name, view in views.items()}
+        log.info("Views in %s: %s", self._file, ", ".join(map(shown, views)))
+        return views
+
+
+def holds_text(strings: list[str]) -> bool:
+    """Whether a sample of a column is prose, and not categories: several words, and seldom the same."""
+    prose = [text for text in strings if is_prose(text)]
+    return len(prose) > len(strings) / 2 and len(set(prose)) > len(prose) / 2
+
+
+def _is_among(column: str, paths: list[str]) -> bool:
+    return any(column in (path, path.partition(".")[0]) for path in paths)
+
+
+def as_objects(keys: list[str], rows: Iterable[tuple[Any, ...]]) -> list[dict[str, Any] | None]:
+    """A row whose cells are all empty lacks the view."""
+    return [dict(zip(keys, row, strict=True)) if row.count(None) < len(keys) else None for row in rows]

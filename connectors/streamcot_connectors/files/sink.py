@@ -1,0 +1,108 @@
+"""Predictions and alarms to files, and rejects to the terminal."""
+
+import logging
+import os
+import stat
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from streamcot.connector import Mark
+from streamcot.errors import UserError
+from streamcot.events.batch import Array, Reject
+from streamcot.events.output import as_lines
+from streamcot.scoring.answers import Answers
+from streamcot.settings.root import Settings
+from streamcot_connectors.files.source import FileSource
+
+if TYPE_CHECKING:
+    from streamcot.monitoring.alarms import Alarm
+
+REJECTS_SHOWN = 100
+log = logging.getLogger(__name__)
+
+
+class Output:
+    """A file that holds whole writes only, and can be cut back to what a snapshot had seen written."""
+
+    def __init__(self, path: str, written: Mapping[str, int]) -> None:
+        self.name = str(Path(path).resolve())
+        try:
+            flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND
+            self._descriptor = os.dup(sys.stdout.fileno()) if path == "-" else os.open(path, flags, 0o666)
+        except OSError as error:
+            raise UserError(f"cannot write {path}: {error.strerror}") from None
+        found = os.fstat(self._descriptor)
+        self.is_file = path != "-" and stat.S_ISREG(found.st_mode) and not path.startswith("/dev/")
+        self.length = written.get(self.name, 0)
+        if found.st_size < self.length:
+            log.warning("%s no longer holds the earlier output, so it starts anew from here", path)
+            self.length = 0
+        self._cut()
+
+    def write(self, data: bytes) -> None:
+        rest = memoryview(data)
+        try:
+            while rest:
+                rest = rest[os.write(self._descriptor, rest) :]
+        except OSError:
+            self._cut()
+            raise
+        self.length += len(data)
+
+    def sync(self) -> None:
+        if self.is_file:
+            os.fsync(self._descriptor)
+
+    def close(self) -> None:
+        os.close(self._descriptor)
+
+    def _cut(self) -> None:
+        if self.is_file:
+            os.ftruncate(self._descriptor, self.length)
+
+
+class FileSink:
+    commit_interval = float("inf")  # Writes are not buffered, so only a snapshot needs a commit.
+
+    def __init__(self, source: FileSource, settings: Settings, predictions: str | None, alarms: str | None) -> None:
+        self._source = source
+        self._settings = settings.output
+        self._paths = {name: path for name, path in {"predictions": predictions, "alarms": alarms}.items() if path}
+        self._outputs: dict[str, Output] = {}
+        self._rejects = 0
+        paths = [Path(path).resolve() for path in (source.path, *self._paths.values()) if path != "-"]
+        for path in paths:
+            if paths.count(path) > 1 and not path.is_char_device():
+                raise UserError(f"{path} is named twice; the events, the predictions and the alarms each need a file")
+
+    def start(self, written: Mapping[str, int]) -> None:
+        self._outputs = {name: Output(path, written) for name, path in self._paths.items()}
+
+    def predictions(self, ids: Sequence[Any], places: Array, answers: Answers) -> None:
+        if output := self._outputs.get("predictions"):
+            output.write(as_lines(ids, answers, self._settings))
+
+    def alarms(self, alarms: Sequence["Alarm"]) -> None:
+        if output := self._outputs.get("alarms"):
+            output.write(msgspec.json.Encoder().encode_lines(alarms))
+
+    def rejects(self, rejects: Sequence[Reject]) -> None:
+        for reject in rejects[: max(REJECTS_SHOWN + 1 - self._rejects, 0)]:
+            self._rejects += 1
+            if self._rejects <= REJECTS_SHOWN:
+                print(f"{self._source.describe(reject.place)}: {reject.reason}", file=sys.stderr)
+            else:
+                print("Further problems are counted but not shown.", file=sys.stderr)
+
+    def commit(self, marks: Sequence[Mark]) -> dict[str, int]:
+        for output in self._outputs.values():
+            output.sync()
+        return {output.name: output.length for output in self._outputs.values() if output.is_file}
+
+    def close(self) -> None:
+        while self._outputs:
+            self._outputs.popitem()[1].close()

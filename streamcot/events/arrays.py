@@ -1,0 +1,91 @@
+"""Array views. Where a whole column is alike, it is read from JSON text with no Python object for any number."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pybase64
+import simdjson
+from msgspec import Raw
+
+from streamcot.events.batch import Array
+from streamcot.events.values import Unusable, number, shown
+
+PACKED = "float32"  # {"float32": "<base64>"} is an array of little-endian float32.
+MAX_WIDTH = 65_536
+_ROW_END = b"-1.2345678901e-301"  # Put between rows, to find their ends once the parser has flattened them.
+
+
+def from_json(cells: Sequence[Raw]) -> Array | None:
+    """(n, width) from JSON arrays of plain numbers, or None if they are not all that, or not all as wide."""
+    text = (b"," + _ROW_END + b",").join([b"[[]", *cells, b"[]]"])
+    try:
+        parsed: Any = simdjson.Parser().parse(text)
+        flat = np.frombuffer(parsed.as_buffer(of_type="d"))[1:]
+    except (ValueError, TypeError, RuntimeError):
+        return None
+    if len(flat) % len(cells):
+        return None
+    rows = flat.reshape(len(cells), -1)
+    ends = rows == float(_ROW_END)
+    return rows[:, :-1] if ends[:, -1].all() and np.count_nonzero(ends) == len(cells) else None
+
+
+def from_packed_json(cells: Sequence[Raw]) -> Array | None:
+    """(n, width) from JSON that differs from the first cell, a packed array, only in its base64; else None."""
+    first = bytes(cells[0])
+    end = first.rfind(b'"')
+    start = first.rfind(b'"', 0, end) + 1
+    padding = end - len(first[:end].rstrip(b"="))
+    if set(map(len, cells)) != {len(first)} or (end - start) % 4 or b"\\" in first:
+        return None
+    text = np.frombuffer(b"".join(cells), np.uint8).reshape(len(cells), -1)
+    if (text[:, :start] != text[0, :start]).any() or (text[:, end - padding :] != text[0, end - padding :]).any():
+        return None
+    digits = text[:, start:end].copy()
+    digits[:, end - start - padding :] = ord("A")  # Zero bits for the padding let all rows be decoded in one call.
+    try:
+        data = np.frombuffer(pybase64.b64decode(digits.data, validate=True), np.uint8)
+        return data.reshape(len(cells), (end - start) // 4 * 3)[:, : (end - start) // 4 * 3 - padding].view("<f4")
+    except ValueError:
+        return None
+
+
+def unpack(text: Any) -> Array:
+    try:
+        return np.frombuffer(pybase64.b64decode("".join(text.split()), validate=True), "<f4")
+    except (ValueError, AttributeError):
+        raise Unusable(f"{shown(text)} is not float32 numbers in base64") from None
+
+
+def is_packed(value: Any) -> bool:
+    return isinstance(value, dict) and len(value) == 1 and isinstance(value.get(PACKED), str)
+
+
+def from_values(values: Any) -> Array:
+    """One row from a number, a packed array or a list. Lists within it are flattened, as an image's rows would be."""
+    if isinstance(values, np.ndarray) and values.dtype.kind in "fiub":
+        return values.ravel() if values.dtype == np.float32 else values.astype(np.float64, copy=False).ravel()
+    if isinstance(values, list) and set(map(type, values)) <= {float, int, type(None)}:
+        try:
+            return np.array(values, np.float64)
+        except OverflowError:
+            pass
+    numbers: list[float] = []
+    waiting = [values]
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, list | tuple | np.ndarray):
+            waiting.extend(reversed(value))
+        elif is_packed(value):
+            numbers.extend(unpack(value[PACKED]).tolist())
+        elif (found := number(value)) is not None:
+            numbers.append(found)
+        else:
+            raise Unusable(f"item {len(numbers) + 1} is {shown(value)}, not a number")
+    return np.array(numbers)
+
+
+def finite(rows: Array) -> Array:
+    """Make infinite values missing ones."""
+    return rows if np.isfinite(rows).all() else np.where(np.isfinite(rows), rows, np.nan)

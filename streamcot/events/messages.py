@@ -1,0 +1,81 @@
+"""JSON messages as a table: one list of cells for each top-level field that the mapping names."""
+
+from collections.abc import Callable, Collection, Sequence
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from streamcot.events.envelopes import MARKERS, Skipped, as_object, unwrap
+from streamcot.events.values import Unusable, parse
+
+MAX_MESSAGE_BYTES = 16 * 2**20
+
+Table = dict[str, list[Any]]  # A cell is None where its field is absent.
+Failures = dict[int, tuple[str, str]]  # For a row that is of no use: the kind of reject, and the reason.
+
+
+class MessageParser:
+    def __init__(self, types: dict[str, Any], read_framed: Callable[[bytes], Any] | None = None) -> None:
+        """`types` has each field's type: `Raw` leaves it as JSON text. `read_framed` reads a registry's format."""
+        self._wanted: Collection[str] = types.keys()
+        self._read_framed = read_framed
+        types = dict.fromkeys(MARKERS, Raw) | types
+        self._attributes = {name: f"field{number}" for number, name in enumerate(types)}
+        event = msgspec.defstruct(
+            "Event",
+            [(self._attributes[name], kind, None) for name, kind in types.items()],
+            rename={attribute: name for name, attribute in self._attributes.items()},
+            gc=False,
+        )
+        self._decode = msgspec.json.Decoder(event).decode
+        self._nothing = event()
+
+    def table(self, messages: Sequence[bytes | None]) -> tuple[Table, Failures]:
+        events = self._strictly(messages)
+        awkward = {row for row, event in enumerate(events) if event is self._nothing}
+        for marker in MARKERS:
+            if any(cells := self._column(events, marker)):
+                awkward.update(row for row, cell in enumerate(cells) if cell)
+        failures: Failures = {}
+        for row in awkward:
+            events[row] = self._nothing
+            try:
+                events[row] = self._decode(as_object(self.value(messages[row])))
+            except Skipped as skipped:
+                failures[row] = "tombstone", str(skipped)
+            except Unusable as problem:
+                failures[row] = "size" if len(messages[row] or b"") > MAX_MESSAGE_BYTES else "syntax", str(problem)
+            except msgspec.ValidationError:
+                failures[row] = "fields", '"views" must be an object, as in {"text": "red shoes", "image": [0.1, 0.7]}'
+            except RecursionError:
+                failures[row] = "syntax", "the JSON is nested too deeply"
+        return {name: self._column(events, name) for name in self._wanted}, failures
+
+    def value(self, message: bytes | None) -> Any:
+        """Read one message the slow way, which forgives more and explains better."""
+        if not message or message.isspace():
+            raise Skipped("an empty message")
+        if len(message) > MAX_MESSAGE_BYTES:
+            raise Unusable(f"the message is larger than {MAX_MESSAGE_BYTES >> 20} MiB")
+        if message[0] != 0:
+            return unwrap(parse(message), self._wanted)
+        if self._read_framed is None:
+            raise Unusable("it starts with a zero byte, as in a Schema Registry's wire format; set `schema_registry`")
+        return unwrap(self._read_framed(message), self._wanted)
+
+    def _strictly(self, messages: Sequence[Any]) -> list[Any]:
+        if not all(messages) or max(map(len, messages), default=0) > MAX_MESSAGE_BYTES:
+            messages = [message if message and len(message) <= MAX_MESSAGE_BYTES else b"" for message in messages]
+        events: list[Any] = []
+        remaining = iter(messages)
+        while len(events) < len(messages):
+            try:
+                events.extend(map(self._decode, remaining))  # On an error, it keeps those that came before.
+            except (ValueError, RecursionError):
+                events.append(self._nothing)
+        return events
+
+    def _column(self, events: list[Any], name: str) -> list[Any]:
+        return list(map(attrgetter(self._attributes[name]), events))

@@ -1,0 +1,87 @@
+"""Answers as JSON: one prediction for each record."""
+
+from collections.abc import Sequence
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+from msgspec import UNSET, Struct, json
+
+from streamcot.events.batch import Array
+from streamcot.events.identity import canonical
+from streamcot.scoring.answers import Answers
+from streamcot.settings.learning import OutputSettings
+
+DECIMALS = 6  # About all that float32 has.
+_ENCODER = json.Encoder()
+
+
+class Prediction(Struct, gc=False):
+    id: Any
+    label: Any
+    confidence: float
+    model: int
+    top: Any = UNSET
+    probabilities: Any = UNSET
+    views: Any = UNSET
+    supervised_label: Any = UNSET
+    estimated_accuracy: Any = UNSET
+
+
+def as_lines(ids: Sequence[Any], answers: Answers, settings: OutputSettings) -> bytes:
+    return _ENCODER.encode_lines(predictions(ids, answers, settings))
+
+
+def as_messages(ids: Sequence[Any], answers: Answers, settings: OutputSettings) -> list[bytes]:
+    return list(map(_ENCODER.encode, predictions(ids, answers, settings)))
+
+
+def predictions(ids: Sequence[Any], answers: Answers, settings: OutputSettings) -> list[Prediction]:
+    classes = np.array([*answers.classes, None], object)  # So class -1 is null.
+    served, chances = answers.served, answers.probabilities
+    columns: list[Any] = [
+        ids,
+        classes[served["label"]].tolist(),
+        _rounded(served["confidence"]),
+        answers.models.tolist(),
+    ]
+    if chances is not None or settings.explain:
+        columns.append(_top(chances, classes, settings.top) if chances is not None and settings.top else repeat(UNSET))
+        columns.append(_all(chances, answers) if chances is not None and settings.probabilities else repeat(UNSET))
+    if settings.explain:
+        estimates = answers.estimated_accuracy
+        columns.append(_view_labels(answers.view_labels or {}, classes, len(ids)))
+        columns.append(classes[served["twin"]].tolist())
+        columns.append(repeat(None) if estimates is None else _rounded(estimates))  # NaN is written as null.
+    return list(map(Prediction, *columns))
+
+
+def _rounded(values: Array) -> list[Any]:
+    return values.astype(np.float64).round(DECIMALS).tolist()
+
+
+def _top(chances: Array, classes: Array, count: int) -> list[list[dict[str, Any]]]:
+    """A class that was not yet known when a row was scored has exactly 0 there, and is left out."""
+    best = np.argsort(-chances, axis=1, kind="stable")[:, :count]
+    chances = np.take_along_axis(chances, best, axis=1)
+    return [
+        [{"label": label, "probability": chance} for label, chance in zip(labels[:known], row, strict=False)]
+        for labels, row, known in zip(classes[best].tolist(), _rounded(chances), (chances > 0).sum(1), strict=True)
+    ]
+
+
+def _all(chances: Array, answers: Answers) -> list[dict[str, float]]:
+    names = [canonical(label) for label in answers.classes]
+    return [
+        {name: chance for name, chance, is_known in zip(names, row, known, strict=True) if is_known}
+        for row, known in zip(_rounded(chances), (chances > 0).tolist(), strict=True)
+    ]
+
+
+def _view_labels(numbers: dict[str, Array], classes: Array, count: int) -> list[dict[str, Any]]:
+    rows: list[dict[str, Any]] = [{} for _ in range(count)]
+    for name in sorted(numbers):
+        for row, label in zip(rows, classes[numbers[name]].tolist(), strict=True):
+            if label is not None:
+                row[name] = label
+    return rows

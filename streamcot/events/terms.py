@@ -1,0 +1,48 @@
+"""The words of a text, in any script."""
+
+import re
+import unicodedata
+
+# Scripts written without spaces between words: Thai, Lao, Myanmar, Khmer, kana and Han.
+_UNSPACED = re.compile(
+    "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U0003ffff]+"
+)
+# Lower-cases ASCII and blanks its punctuation. The bytes of other characters pass.
+_ASCII_WORDS = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256)).lower()
+
+
+class _Spacing(dict[int, str]):
+    """For `str.translate`. Unlike `\\w`, it keeps the vowel marks of Indic scripts, and makes each emoji a word."""
+
+    def __missing__(self, code: int) -> str:
+        character = chr(code)
+        category = unicodedata.category(character)
+        if category == "Cf" or 0xFE00 <= code <= 0xFE0F:  # Invisible: soft hyphens, joiners, variation selectors.
+            spaced = ""
+        elif category[0] in "LMN":
+            spaced = character
+        elif category == "So":
+            spaced = f" {character} "
+        else:
+            return " " if code > 0xFFFF else self.setdefault(code, " ")
+        return self.setdefault(code, spaced)
+
+
+_SPACING = _Spacing()
+
+
+def terms(text: str) -> list[bytes]:
+    """Lower-case words in UTF-8. Where a script has no spaces, its characters and their pairs stand in for them."""
+    if not text.isascii():
+        text = _UNSPACED.sub(_characters_and_pairs, unicodedata.normalize("NFKC", text).casefold().translate(_SPACING))
+    return text.encode().translate(_ASCII_WORDS).split()
+
+
+def is_prose(text: str) -> bool:
+    """Whether a string is several words, and so no category."""
+    return " " in text.strip() or (not text.isascii() and _UNSPACED.search(text) is not None)
+
+
+def _characters_and_pairs(match: re.Match[str]) -> str:
+    run = match[0]
+    return " ".join(["", *run, *map(str.__add__, run, run[1:]), ""])

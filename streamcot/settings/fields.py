@@ -1,0 +1,52 @@
+"""The field mapping: where in a user's messages the id, the label, the time and the views are."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, StringConstraints, model_validator
+
+from streamcot.settings.section import Section
+
+MAX_VIEWS = 32
+MESSAGE_KEY = "$key"
+
+FieldPath = Annotated[str, StringConstraints(pattern=r'^[^"\\\x00-\x1f]+$')]
+FieldPaths = Annotated[
+    list[FieldPath], BeforeValidator(lambda value: [value] if isinstance(value, str) else value), Field(min_length=1)
+]
+
+
+class View(Section):
+    fields: FieldPaths
+    """The field that holds the view, or the fields that it is made of."""
+    kind: Literal["array", "object", "text", "base64"] | None = None
+    """How to read the fields, where their values do not say."""
+    encoder: str | None = None
+    """A sentence model that embeds this text: a name on Hugging Face, or a folder."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _only_fields(cls, value: Any) -> Any:
+        return {"fields": value} if isinstance(value, str | list) else value
+
+    @model_validator(mode="after")
+    def _encoder_needs_text(self) -> Self:
+        if self.encoder and self.kind not in (None, "text"):
+            raise ValueError("an encoder reads text, so leave `kind` out")
+        return self
+
+
+class Fields(Section):
+    id: FieldPaths = ["id"]  # noqa: RUF012
+    """The field that holds the id, or the fields that make it up. `$key` is the message's key."""
+    label: FieldPath = "label"
+    """The field that holds the label."""
+    time: FieldPath | None = "time"
+    """The field that holds the event time. Without one, the time on Kafka is the message's."""
+    audit: FieldPath = "audit"
+    """The field that is true on labels that were drawn at random."""
+    views: dict[str, View] = Field({}, max_length=MAX_VIEWS)
+    """Each view's name and its fields. If this is empty, the views are those under `views` in each message."""
+    categories: list[str] = []  # noqa: RUF012
+    """Keys in object views whose numbers are codes, such as a postcode, and not amounts."""
+    schema_registry: str | None = Field(None, repr=False)
+    """The URL of a Schema Registry, for Avro and JSON messages in its wire format."""

@@ -50,6 +50,19 @@ def _options(
 
 
 @app.command()
+def demo(
+    port: Port = None,
+    report: Report = None,
+    rate: Annotated[float, Option(min=0, metavar="N", help="Records a second; 0 is as fast as it goes.")] = 1000,
+) -> None:
+    """Watch the daemon learn, break and recover, with no broker."""
+    from streamcot.cli.demonstrating import show
+    from streamcot.settings.loading import load
+
+    show(load(port=port), rate, report)
+
+
+@app.command()
 def run(
     config: Config = None,
     brokers: Brokers = None,
@@ -139,6 +152,30 @@ def rollback(
     from streamcot.cli.history import go_back
 
     go_back(state, number)
+
+
+@app.command()
+def generate(
+    records: Annotated[int, Option(min=0, metavar="N", help="How many; 0 is no end.")] = 24_000,
+    rate: Annotated[float, Option(min=0, metavar="N", help="Records a second; 0 is as fast as it goes.")] = 0,
+    seed: Annotated[int, Option(min=0, metavar="N", help="Draws the records and labels.")] = 0,
+    brokers: Brokers = None,
+    topic: Annotated[str | None, Option(metavar="T", help="Send to this topic, and create it if need be.")] = None,
+) -> None:
+    """Write the demo's stream to standard output, or to Kafka."""
+    from streamcot.demo.stream import messages
+    from streamcot.settings.loading import load
+
+    batches = messages(records, rate, seed)
+    if topic:
+        from streamcot_connectors import kafka
+
+        kafka.produce(load(brokers=brokers, topic=topic), batches)
+    elif brokers:
+        raise UserError("--brokers needs --topic, the topic to send made-up records to")
+    else:
+        for batch in batches:
+            typer.echo(b"\n".join(value for _, value in batch))
 
 
 def main() -> None:

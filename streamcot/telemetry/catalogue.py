@@ -31,7 +31,7 @@ class Figures:
     """Short names for the parts of a frame."""
 
     def __init__(self, frame: Frame) -> None:
-        self.frame = frame
+        self.frame, self.done = frame, frame.done
         self.loop: Reading = frame.reading
         self.learning: LearningStatus = frame.reading.status.learning
         self.monitor: MonitorStatus = frame.reading.status.monitoring
@@ -62,7 +62,9 @@ VIEW, CLASS = ("view",), ("class",)
 # fmt: off
 SECTIONS = {
     "Is it working?": [
-        Metric("records_total", "Records read.", lambda f: f.loop.status.records),
+        Metric("records_total", "Records read.", lambda f: f.done["records", ""]),
+        Metric("position_records", "Records read over the life of the state, as in an alarm's `at`.",
+               lambda f: f.loop.status.records),
         Metric("predictions_total", "Predictions sent.", lambda f: f.loop.predictions),
         Metric("consumer_lag_messages", "Messages not yet read.", lambda f: f.loop.lag, ("topic",)),
         Metric("batch_latency_seconds", "Time from reading a batch to sending its predictions.",
@@ -83,7 +85,7 @@ SECTIONS = {
     ],
     "Are labels coming?": [
         Metric("labels_total", "Labels read.", lambda f: f.loop.labels),
-        Metric("labels_learned_total", "Labels learned from.", lambda f: f.learning.labels_learned),
+        Metric("labels_learned_total", "Labels learned from.", lambda f: f.done["labels", ""]),
         Metric("labels_repeated_total", "Labels that said again what was known.", lambda f: f.loop.labels_repeated),
         Metric("labels_unjoined_total", "Labels that could not be joined to a record and learned, by reason.",
                lambda f: _from_zero(Unjoined, f.loop.unjoined), ("reason",)),
@@ -121,7 +123,7 @@ SECTIONS = {
     ],
     "Is co-training helping?": [
         Metric("pseudo_labels_total", "Pseudo-labels that a view was taught by its peers.",
-               lambda f: dict.fromkeys(f.monitor.views, 0) | f.learning.pseudo_labels, VIEW),
+               lambda f: {view: f.done["pseudo_labels", view] for view in f.monitor.views}, VIEW),
         Metric("pseudo_label_precision_ratio", "Share of them that were right, measured on labels not yet learned.",
                lambda f: f.learning.pseudo_label_precision, VIEW),
         Metric("referee_weight_ratio", "Each learner's share of the served model.",
@@ -137,9 +139,10 @@ SECTIONS = {
         Metric("independence_ratio", "One minus the dependence of the views' errors, given the class.",
                lambda f: f.learning.independence),
         Metric("model_version", "The version being served, as in each prediction.", lambda f: f.learning.model),
-        Metric("rounds_total", "Full learning rounds.", lambda f: f.learning.rounds),
+        Metric("rounds_total", "Full learning rounds.", lambda f: f.done["rounds", ""]),
         Metric("learner_failures_total", "Times that a learner failed and sat out.",
-               lambda f: f.learning.failures, ("learner",)),
+               lambda f: {name: f.done["failures", name] for name in f.learning.weights | f.learning.failures},
+               ("learner",)),
         Metric("window_records", "Records held to learn from.",
                lambda f: {"labelled": f.learning.labels_held, "unlabelled": f.learning.pool_held}, ("window",)),
     ],

@@ -15,7 +15,7 @@ its record can no longer be read from the source, or it names one class too many
 
 
 class Reading(Struct, frozen=True, kw_only=True):
-    """Counts may start at zero with the process, or go on from a snapshot. Times are Unix seconds."""
+    """The loop's counts start at zero with the process. Times are Unix seconds."""
 
     status: Status
     predictions: int = 0  # handed to the sink

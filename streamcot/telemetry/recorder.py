@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
+from streamcot.engine import Status
 from streamcot.monitoring.alarms import Alarm
 from streamcot.telemetry.reading import Reading
 from streamcot.telemetry.timeline import Timeline
@@ -24,6 +25,7 @@ class Frame(Struct, frozen=True):
 
     reading: Reading
     time: float
+    done: Counter[tuple[str, str]]  # what the engine has done in this process, as in `_counts`
     raised: dict[str, int]  # alarms, by kind
     batches: list[int]  # for each of LATENCY_BOUNDS: how many took at most that long, and longer than the one before
     batch_seconds: float
@@ -55,7 +57,10 @@ class Recorder:
             self.publish(read())
 
     def publish(self, reading: Reading) -> None:
-        self.frame = Frame(reading, time.time(), dict(self._raised), list(self._batches), self._batch_seconds)
+        # The engine's counts go on from a snapshot, and go back with one. Prometheus would read either as a burst.
+        last = self.frame
+        done = last.done + (_counts(reading.status) - _counts(last.reading.status)) if last else Counter()
+        self.frame = Frame(reading, time.time(), done, dict(self._raised), list(self._batches), self._batch_seconds)
         self._stale_at = time.monotonic() + FRESH_SECONDS
         if self._history and self.timeline.due(reading.status.records):
             self.timeline.add(reading.status, self.frame.time)
@@ -74,3 +79,10 @@ class Recorder:
             alarm.message,
             extra={"alarm": alarm},
         )
+
+
+def _counts(status: Status) -> Counter[tuple[str, str]]:
+    learning = status.learning
+    counts = {("records", ""): status.records, ("labels", ""): learning.labels_learned, ("rounds", ""): learning.rounds}
+    counts |= {("pseudo_labels", view): count for view, count in learning.pseudo_labels.items()}
+    return Counter(counts | {("failures", learner): count for learner, count in learning.failures.items()})

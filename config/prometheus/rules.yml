@@ -1,0 +1,190 @@
+# Only harm is critical. `runbook` names each alert's entry in docs/runbook.md.
+# A job is one model; it may be served by any number of processes.
+groups:
+  - name: streamcot-harm
+    rules:
+      - alert: StreamcotDown
+        expr: max by (job) (up{job=~"streamcot.*"}) == 0 or absent(up{job=~"streamcot.*"})
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ or $labels.job "streamcot" }} is down'
+          description: No process answers scrapes, so probably no predictions are being made.
+          runbook: docs/runbook.md#streamcotdown
+
+      - alert: StreamcotStalled
+        expr: |
+          max by (job, instance, cause) (streamcot_waiting) == 1
+          or
+          max by (job, instance) (time() - streamcot_heartbeat_timestamp_seconds) > 120
+          or
+          (
+            sum by (job, instance) (streamcot_consumer_lag_messages) > 0
+            and
+            sum by (job, instance) (
+              rate(streamcot_records_total[2m]) + rate(streamcot_labels_total[2m]) + rate(streamcot_dead_letters_total[2m])
+            ) == 0
+          )
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $labels.job }} is up but not serving'
+          description: '{{ $labels.instance }} {{ with $labels.cause }}is waiting: {{ . }}{{ else }}makes no progress{{ end }}.'
+          runbook: docs/runbook.md#streamcotstalled
+
+      - alert: StreamcotLagGrowing
+        expr: |
+          sum by (job) (streamcot_consumer_lag_messages) > 1000
+          and
+          sum by (job) (streamcot_consumer_lag_messages) > 60 * sum by (job) (rate(streamcot_predictions_total[5m]))
+          and
+          sum by (job) (deriv(streamcot_consumer_lag_messages[10m])) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $labels.job }} is falling behind'
+          description: '{{ $value | humanize }} messages wait, which is over a minute''s work, and the number is growing.'
+          runbook: docs/runbook.md#streamcotlaggrowing
+
+      - alert: StreamcotAccuracyDown
+        expr: |
+          max by (job) (streamcot_alarm{kind="error"}) == 1
+          or
+          max by (job) (streamcot_estimated_accuracy_bound_ratio{bound="upper"})
+            < max by (job) (avg_over_time(streamcot_estimated_accuracy_ratio[1d])) - 0.1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $labels.job }} is making more errors'
+          description: Recent labels show more errors than usual, or the estimated accuracy is 10 points under its mean for the day.
+          runbook: docs/runbook.md#streamcotaccuracydown
+
+  - name: streamcot-data
+    rules:
+      - alert: StreamcotViewMoved
+        expr: max by (job, view) (streamcot_alarm{kind="input"}) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: The inputs of {{ or $labels.view "every view" }} have moved
+          description: They moved further than this stream usually wanders. The daemon's page names the columns or terms.
+          runbook: docs/runbook.md#streamcotviewmoved
+
+      - alert: StreamcotViewMissing
+        expr: max by (job, view) (streamcot_alarm{kind="missing"}) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: Records lack {{ or $labels.view "their views" }}
+          description: Far more records than usual come without it. They are served from the views that they have.
+          runbook: docs/runbook.md#streamcotviewmissing
+
+      - alert: StreamcotViewsDisagree
+        expr: max by (job, view) (streamcot_alarm{kind="agreement"}) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ with $labels.view }}{{ . }} disagrees with the other views{{ else }}The views disagree{{ end }}'
+          description: The views give the same label less often than they did.
+          runbook: docs/runbook.md#streamcotviewsdisagree
+
+      - alert: StreamcotViewBenched
+        expr: max by (job, view) (streamcot_view_benched) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.view }} is benched'
+          description: It is left out of predictions while the other views teach it again.
+          runbook: docs/runbook.md#streamcotviewbenched
+
+      - alert: StreamcotClassMixShifted
+        expr: max by (job) (streamcot_alarm{kind="prior"}) == 1
+        labels: {severity: info}
+        annotations:
+          summary: The mix of classes has shifted in {{ $labels.job }}
+          description: Some classes are much more or less common than they were. The daemon's page names them.
+          runbook: docs/runbook.md#streamcotclassmixshifted
+
+      - alert: StreamcotDeadLetters
+        expr: sum by (job) (increase(streamcot_dead_letters_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.job }} gets messages that it cannot use'
+          description: About {{ $value | printf "%.0f" }} in 15 minutes. Each is on the dead-letter topic with its reason.
+          runbook: docs/runbook.md#streamcotdeadletters
+
+      # Messages are mostly missed at the start, before the first scrape, where `increase` cannot see them.
+      - alert: StreamcotMessagesMissed
+        expr: |
+          sum by (job) (
+            streamcot_missed_messages_total
+            unless streamcot_missed_messages_total == streamcot_missed_messages_total offset 1h
+          ) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.job }} missed messages'
+          description: '{{ $value | humanize }} aged out of their topic before they were read.'
+          runbook: docs/runbook.md#streamcotmessagesmissed
+
+  - name: streamcot-labels
+    rules:
+      - alert: StreamcotLabelsStalled
+        expr: |
+          sum by (job) (increase(streamcot_labels_total[6h])) == 0
+          and
+          sum by (job) (increase(streamcot_predictions_total[6h]))
+            * sum by (job) (increase(streamcot_labels_total[7d]))
+            / sum by (job) (increase(streamcot_predictions_total[7d])) > 20
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.job }} gets no labels'
+          description: None came in 6 hours, where this many records usually bring more than 20.
+          runbook: docs/runbook.md#streamcotlabelsstalled
+
+      - alert: StreamcotLabelsUnjoined
+        expr: |
+          sum by (job) (increase(streamcot_labels_unjoined_total[1h])) / sum by (job) (increase(streamcot_labels_total[1h])) > 0.2
+          and
+          sum by (job) (increase(streamcot_labels_unjoined_total[1h])) >= 10
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Many labels of {{ $labels.job }} are not learned
+          description: '{{ $value | humanizePercentage }} of the last hour''s labels could not be joined to a record.'
+          runbook: docs/runbook.md#streamcotlabelsunjoined
+
+      - alert: StreamcotOneClass
+        expr: |
+          max by (job, class) (streamcot_only_class) == 1
+          and on (job)
+          max by (job) (streamcot_window_records{window="labelled"}) >= 20
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Every label of {{ $labels.job }} is {{ $labels.class }}
+          description: With one class there is nothing to learn, and every record is predicted to be {{ $labels.class }}.
+          runbook: docs/runbook.md#streamcotoneclass
+
+  - name: streamcot-state
+    rules:
+      - alert: StreamcotInstanceDown
+        expr: up{job=~"streamcot.*"} == 0 and on (job) max by (job) (up) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A process of {{ $labels.job }} is down
+          description: '{{ $labels.instance }} does not answer scrapes. The others do.'
+          runbook: docs/runbook.md#streamcotinstancedown
+
+      - alert: StreamcotSnapshotsFailing
+        expr: sum by (job, instance) (increase(streamcot_snapshot_failures_total[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.job }} cannot save its state'
+          description: '{{ $labels.instance }} failed to write a snapshot in the last 10 minutes.'
+          runbook: docs/runbook.md#streamcotsnapshotsfailing
+
+      - alert: StreamcotSnapshotDamaged
+        expr: max by (job, instance) (streamcot_snapshot_fallbacks and time() - process_start_time_seconds < 3600) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.job }} started from an older snapshot'
+          description: '{{ $labels.instance }} passed over a damaged snapshot when it started.'
+          runbook: docs/runbook.md#streamcotsnapshotdamaged

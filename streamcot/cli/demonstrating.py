@@ -1,0 +1,34 @@
+"""`streamcot demo`: the daemon on the built-in stream."""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+from rich.console import Console
+
+from streamcot.cli.signals import stopping
+from streamcot.daemon import Daemon
+from streamcot.demo.story import Story
+from streamcot.settings.root import Settings
+from streamcot.telemetry.recorder import Recorder
+from streamcot.telemetry.report import render
+from streamcot.telemetry.server import serving
+
+
+def show(settings: Settings, rate: float, report: Path | None) -> None:
+    """Only the address is taken from the settings: made-up records must never reach a real state directory."""
+    console, recorder = Console(highlight=False), Recorder()
+    story = Story(console, recorder, rate)
+    daemon = Daemon(Settings(), story.source, story.sink, recorder)
+    with ExitStack() as stack:
+        try:
+            port = stack.enter_context(serving(recorder, settings.host, settings.port))
+        except OSError as error:
+            console.print(f"Port {settings.port} cannot be used ({error.strerror}), so the demo takes another.")
+            port = stack.enter_context(serving(recorder, settings.host, 0))
+        with stopping(daemon.stop):
+            story.begin(f"http://{settings.host}:{port}")
+            with story.progress:
+                reading = daemon.run()
+    story.end(reading)
+    if report:
+        report.write_text(render(recorder, "streamcot demo"), encoding="utf-8")

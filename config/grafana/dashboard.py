@@ -61,7 +61,7 @@ ROWS = {
               {"median": latency(0.5), "99th percentile": latency(0.99)}),
     ],
     "Is it right?": [
-        graph("Estimated accuracy", "Of the last 1,000 predictions. It is there while labels are late or absent.", SHARE,
+        graph("Estimated accuracy", "Of the last 1,000 predictions, also while labels are late or absent.", SHARE,
               {"estimate": known("estimated_accuracy_ratio"),
                "{{bound}} bound": known("estimated_accuracy_bound_ratio", "bound")}, 12),
         graph("Accuracy on labels", "Balanced accuracy gives a rare class the weight of a common one.", SHARE,
@@ -76,7 +76,8 @@ ROWS = {
     ],
     "What changed?": [
         graph("Alarms", "1 while an alarm stands, or a view is benched.", "none",
-              {"{{kind}} {{view}}": known("alarm", "kind, view"), "benched {{view}}": known("view_benched", "view")}, 12),
+              {"{{kind}} {{view}}": known("alarm", "kind, view"),
+               "benched {{view}}": known("view_benched", "view")}, 12),
         graph("Input drift", "How far each view's inputs have moved, where 1 raises the alarm.", "none",
               {"{{view}}": known("view_drift", "view")}, 12),
         graph("Disagreement", "How often each view differs from its peers.", SHARE,

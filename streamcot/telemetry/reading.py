@@ -31,3 +31,7 @@ class Reading(Struct, frozen=True, kw_only=True):
     snapshot_seconds: float | None = None  # how long it took to write
     snapshot_failures: int = 0
     snapshot_fallbacks: int = 0  # damaged snapshots passed over at the start
+
+    @property
+    def dead_letters(self) -> int:
+        return sum(count for kind, count in self.rejects.items() if kind != "tombstone")

@@ -66,7 +66,7 @@ def _tiles(reading: Reading) -> str:
     learning, monitoring = reading.status.learning, reading.status.monitoring
     interval, benched = monitoring.estimated_interval, sum(view.benched for view in monitoring.views.values())
     tiles = [
-        ("Records", f"{reading.status.records:,}", f"{sum(reading.rejects.values()):,} bad messages"),
+        ("Records", f"{reading.status.records:,}", f"{reading.dead_letters:,} bad messages"),
         (
             "Labels learned",
             f"{learning.labels_learned:,}",

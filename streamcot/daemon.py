@@ -10,7 +10,7 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Callable
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -34,6 +34,7 @@ from streamcot.state.keeper import Keeper
 from streamcot.state.snapshot import pack
 from streamcot.telemetry.reading import Cause, Reading
 from streamcot.telemetry.recorder import Recorder
+from streamcot.threads import Inline
 
 log = logging.getLogger(__name__)
 
@@ -111,10 +112,10 @@ class Daemon:
         if saved:
             log.info("starting from the state in %s, after %d records", directory, state.engine.records)
             note_changes(saved.settings, self.settings)
-        index = Index(directory / "index", state.index, worker or _Inline())
+        index = Index(directory / "index", state.index, worker or Inline())
         reread = self.source.reread if reader else partial(self._patiently, self.source.reread)
         self._pipeline = Pipeline(self.settings, state, index, self._labels, reread, worker, reader, self._trial)
-        self._keeper = Keeper(directory, index, worker or _Inline())
+        self._keeper = Keeper(directory, index, worker or Inline())
         self.start = self._patiently(self.source.start, state.marks)
         self._patiently(self.sink.start, state.written if self.start.resumed else {})
         self._answered, self._learned = self.start.answered, self.start.learned
@@ -252,15 +253,3 @@ class Daemon:
             snapshot_failures=self._keeper.failures,
             snapshot_fallbacks=self._fallbacks,
         )
-
-
-class _Inline(Executor):
-    """Does each job at once, on the caller's thread."""
-
-    def submit(self, job: Callable[..., T], /, *arguments: Any, **keywords: Any) -> Future[T]:
-        future: Future[T] = Future()
-        try:
-            future.set_result(job(*arguments, **keywords))
-        except OSError as error:
-            future.set_exception(error)
-        return future

@@ -72,7 +72,7 @@ class Pipeline:
         examples = self.rereader.complete(self.join.match(batch.records, batch.labels))
         if self._trial:
             examples = self._trial.reveal(examples, first, len(batch.records))
-        outcome = self.engine.process(batch.records, examples, getattr(batch, "names", {}))
+        outcome = self.engine.process(batch.records, examples, self._shapes.names)
         self.join.remember(decoded.records, batch.records, batch.places, outcome.answers.served)
         if self._trial:
             self._trial.judge(outcome.answers, first)

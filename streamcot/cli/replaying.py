@@ -55,7 +55,8 @@ def play(
         lines.append(("report", str(report)))
     for name, text in lines:
         print(f"{name:9} {text}", file=sys.stderr if "-" in (predictions, alarms) else sys.stdout)
-    return 128 + signals[0] if signals else int(bool(reading.rejects or reading.unjoined.get("class_limit")))
+    faulty = reading.rejects.keys() - {"tombstone"} or "class_limit" in reading.unjoined
+    return 128 + signals[0] if signals else int(bool(faulty))
 
 
 def _check_outputs(file: str, outputs: dict[str, str | Path | None]) -> None:
@@ -94,7 +95,7 @@ def _summary(reading: Reading, recorder: Recorder, seconds: float) -> Iterator[t
     yield "alarms", f"{raised:,} raised" + (f"; standing: {standing}" if standing else "")
     if reading.rejects:
         kinds = ", ".join(f"{count:,} {kind}" for kind, count in sorted(reading.rejects.items()))
-        yield "bad lines", f"{sum(reading.rejects.values()):,} ({kinds})"
+        yield "problems", f"{sum(reading.rejects.values()):,} ({kinds})"
 
 
 def _scores(trial: Trial) -> Iterator[tuple[str, str]]:

@@ -156,25 +156,22 @@ def _explain(problem: Any, origins: dict[Key, str], path: Path | None) -> str:
     if problem["type"] != "extra_forbidden":
         message = problem["msg"].removeprefix("Value error, ")
         return ": ".join(filter(None, [origin, ".".join(key), message[:1].lower() + message[1:]]))
-    as_variable = origin.upper().startswith(PREFIX)
     meant = _closest(key)
-    hint = f"did you mean {variable(meant) if as_variable else '.'.join(meant)}?" if meant else "see docs/settings.md"
-    # `password:hunter2`, with no space, is all one key.
-    shown = re.sub(r"[:=\s].*", "...", ".".join(key), flags=re.DOTALL)
-    return f"{origin}: there is no setting {'of that name' if as_variable else shown}; {hint}"
+    if origin.upper().startswith(PREFIX):
+        unknown, hint = "there is no setting of that name", meant and PREFIX + "__".join(meant).upper()
+    elif key[0] == "kafka" and len(key) > 2:  # In `{password: a,b}` and `{password:ab}`, the key is the secret.
+        unknown, hint = f"{'.'.join(key[:2])} has a key that is no setting", meant and ".".join(meant)
+    else:
+        unknown, hint = f"there is no setting {'.'.join(key)}", meant and ".".join(meant)
+    return f"{origin}: {unknown}; " + (f"did you mean {hint}?" if hint else "docs/settings.md lists them all")
 
 
 def _closest(key: Key) -> Key | None:
     """The key with the likest name, in this section or another."""
 
     def likeness(other: Key) -> float:
-        whole, last = ("_".join(key), "_".join(other)), (key[-1], other[-1])
-        ratios = [difflib.SequenceMatcher(None, a.lower(), b).ratio() for a, b in (whole, last)]
-        return max(ratios) + 0.1 * min(ratios)
+        whole, last = (difflib.SequenceMatcher(None, "_".join(key[n:]).lower(), "_".join(other[n:])) for n in (0, -1))
+        return max(whole.ratio(), last.ratio()) + 0.1 * min(whole.ratio(), last.ratio())
 
     best = max(keys(), key=likeness)
     return best if likeness(best) > 0.75 else None
-
-
-def variable(key: Key) -> str:
-    return PREFIX + "__".join(key).upper()

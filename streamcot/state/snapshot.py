@@ -82,7 +82,9 @@ def read(path: Path, kind: type[Tree]) -> Tree:
             count, tree = json.loads(file.readline())
             arrays = [np.lib.format.read_array(file, allow_pickle=False) for _ in range(count)]
             return msgspec.convert(tree, kind, dec_hook=lambda _, number: arrays[number], str_keys=True)
-        except (ValueError, TypeError, LookupError, msgspec.ValidationError) as error:
+        except OSError:
+            raise
+        except Exception as error:  # The three parsers have many kinds between them.
             raise UserError(
                 f"{path} cannot be opened by this version of streamcot ({error}); "
                 "use the version that wrote it, or another state directory"

@@ -1,0 +1,152 @@
+import random
+import re
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from streamcot.cli import main
+from streamcot.state import store
+from tests import streams
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    """Run a command line in this process, and give its exit status and all that it printed."""
+
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["streamcot", *line.split()])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return ended.value.code, "".join(capsys.readouterr())
+
+    return run
+
+
+def labels_in(path):
+    return [line["label"] for line in streams.read(path)]
+
+
+def test_stopped_and_killed_at_random_points_it_writes_the_bytes_of_an_unbroken_run(tmp_path, cli):
+    streams.write(tmp_path / "events", streams.events(36_000, share=0.005, delay=6_000))
+    assert cli("replay events --explain --predictions whole --alarms whole-alarms")[0] == 0
+    (tmp_path / "often.yaml").write_text("snapshot_seconds: 0.001")
+    line = "replay events --explain --predictions out --alarms alarms --state state --config often.yaml"
+    out, draw, length = tmp_path / "out", random.Random(0), 0
+    for ending, status in [(signal.SIGKILL, -9), (signal.SIGTERM, 143), (signal.SIGKILL, -9), (signal.SIGINT, 130)]:
+        with subprocess.Popen([sys.executable, "-m", "streamcot", *line.split()], stdout=subprocess.DEVNULL) as process:
+            while process.poll() is None and (not out.exists() or out.stat().st_size <= length):
+                time.sleep(0.002)
+            time.sleep(draw.uniform(0, 0.02))
+            process.send_signal(ending)
+        assert process.returncode == status
+        length = out.stat().st_size
+    assert "resumed" in cli(line)[1]
+    assert out.read_bytes() == (tmp_path / "whole").read_bytes()
+    assert (tmp_path / "alarms").read_bytes() == (tmp_path / "whole-alarms").read_bytes()
+
+
+def test_a_file_that_has_grown_goes_on_where_it_ended(tmp_path, cli):
+    events = streams.events(300)
+    for count in (200, len(events), len(events)):
+        streams.write(tmp_path / "events", events[:count])
+        cli("replay events --predictions out --state state")
+    cli("replay events --predictions whole")
+    assert (tmp_path / "out").read_bytes() == (tmp_path / "whole").read_bytes()
+
+
+def test_another_file_goes_on_from_the_saved_model_and_may_label_the_first(tmp_path, cli):
+    events = streams.events(300)
+    for name, part in {"monday": events[:200], "tuesday": events[200:], "both": events}.items():
+        streams.write(tmp_path / name, part)
+    cli("replay monday --predictions out --state state")
+    monday = (tmp_path / "out").read_bytes()
+    cli("replay tuesday --predictions out --state state")
+    cli("replay both --predictions whole")
+    assert monday + (tmp_path / "out").read_bytes() == (tmp_path / "whole").read_bytes()
+
+
+def test_going_back_undoes_a_batch_of_wrong_labels(tmp_path, cli):
+    wrong = [event | {"label": "oops"} if "label" in event else event for event in streams.events(200, 1, 1, first=200)]
+    streams.write(tmp_path / "good", streams.events(200, share=0.5))
+    streams.write(tmp_path / "bad", wrong)
+    streams.write(tmp_path / "next", [*streams.events(50, 2, 0, first=400), {"id": "r210", "label": "ant"}])
+    cli("replay good --state state")
+    cli("replay bad --state state")
+    assert re.search(r"\n +1 .* 200 +\d+ +3 .*\n +2 .* 400 +\d+ +4 ", cli("snapshots --state state")[1])
+    assert cli("rollback 1 --state state")[0] == 0
+    assert "records   0 " in cli("replay bad --state state")[1]
+    assert "labels    1\n" in cli("replay next --predictions out --state state")[1]
+    assert set(labels_in(tmp_path / "out")) == set(streams.WORDS)
+
+
+def test_changed_settings_keep_the_model_and_say_so_and_no_secret_is_saved(tmp_path, cli):
+    streams.write(tmp_path / "first", streams.events(100, share=1))
+    streams.write(tmp_path / "second", streams.events(20, share=0, first=100))
+    (tmp_path / "new.yaml").write_text(
+        "learning: {tau_pseudo: 0.9}\nkafka: {sasl: {mechanism: PLAIN, username: me, password: hunter2}}"
+    )
+    cli("replay first --state state")
+    _, said = cli("replay second --predictions out --state state --config new.yaml")
+    assert "`learning` changed" in said and "hunter2" not in said
+    assert None not in labels_in(tmp_path / "out")
+    assert b"hunter2" not in store.listed(tmp_path / "state")[-1].path.read_bytes()
+
+
+def test_hidden_labels_score_the_model_and_delayed_ones_come_late(tmp_path, cli):
+    events = streams.events(600, share=1)
+    truth = {event["id"]: event["label"] for event in events if "label" in event}
+    streams.write(tmp_path / "events", [event | {"label": truth[event["id"]]} for event in events if "views" in event])
+    _, said = cli("replay events --label-share 0.1 --label-delay 100 --predictions out")
+    error, hidden = re.search(r"error +([\d.]+) on (\d+) hidden labels, [\d.]+ for the labels-only twin", said).groups()
+    lines = streams.read(tmp_path / "out")
+    assert {line["label"] for line in lines[:101]} == {None} and lines[200]["label"]
+    assert 510 < int(hidden) < 570
+    assert float(error) == pytest.approx(sum(line["label"] != truth[line["id"]] for line in lines) / 600, abs=0.03)
+
+
+def test_a_bad_line_is_reported_and_tells_in_the_exit_status(tmp_path, cli):
+    lines = streams.write(tmp_path / "events", streams.events(5, share=0)).read_text().splitlines(keepends=True)
+    (tmp_path / "events").write_text("".join([*lines[:2], "{oops\n", *lines[2:]]))
+    status, said = cli("replay events --predictions out")
+    assert status == 1 and "events:3: " in said
+    assert len(labels_in(tmp_path / "out")) == 5
+
+
+def test_the_report_is_written(tmp_path, cli):
+    streams.write(tmp_path / "events", streams.events(300))
+    assert cli("replay events --report page.html")[0] == 0
+    assert "events" in (tmp_path / "page.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("replay absent", "cannot read absent"),
+        ("replay events --config absent", "cannot read the settings in absent"),
+        ("replay events --report events", "would overwrite the input"),
+        ("replay events --report absent/page.html", "a directory that exists"),
+        ("replay events --state events", "cannot keep state in events"),
+        ("replay events --state state --label-share 0.1", "leave out --state"),
+        ("snapshots --state absent", "there are no snapshots in absent"),
+        ("run --port 0", "brokers"),
+        ("run --port 70000", "--port: port: input should be less than"),
+    ],
+)
+def test_a_mistake_gets_one_line(tmp_path, cli, line, message):
+    streams.write(tmp_path / "events", streams.events(5))
+    status, said = cli(line)
+    assert status == 2 and message in said and said.count("\n") == 1
+
+
+def test_help_imports_nothing_heavy(cli):
+    code = "import sys, streamcot.cli; print(sorted({'numpy', 'pydantic', 'rich'} & set(sys.modules)))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
+    assert re.fullmatch(r"streamcot \d+\.\d+\.\d+\n", cli("--version")[1])

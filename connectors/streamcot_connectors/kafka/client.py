@@ -1,0 +1,182 @@
+"""The little that streamcot needs of a Kafka client library.
+
+Every call may raise `ClientError`, for what may pass, or `UserError`, for what will not until someone acts.
+"""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Protocol
+
+from msgspec import Struct
+
+from streamcot.errors import UserError
+from streamcot.settings.kafka import ClientSettings, PassThrough
+
+Partition = tuple[str, int]
+Offsets = Mapping[Partition, int]
+Headers = list[tuple[str, bytes]]
+
+PATIENCE = 10.0
+"""Seconds for a connection or an answer."""
+
+SESSION_TIMEOUT = 10.0
+"""Seconds until the group forgets a dead member. A replacement without its state directory waits that long."""
+
+OURS = (
+    "acks",
+    "allow.auto.create.topics",
+    "auto.offset.reset",
+    "bootstrap.servers",
+    "enable.auto.commit",
+    "enable.partition.eof",
+    "group.id",
+    "group.instance.id",
+    "request.required.acks",
+    "transactional.id",
+)
+"""The client settings that the delivery promises rest on."""
+
+
+class ClientError(Exception):
+    """A broker is away or busy, or the client has given up on something."""
+
+
+class OutOfRange(ClientError):
+    """A reader is at an offset that its partition does not hold."""
+
+
+class Message(Struct, frozen=True, gc=False):
+    topic: str
+    partition: int
+    offset: int
+    time: int  # Unix milliseconds; -1 if there is none
+    key: bytes | None
+    value: bytes | None
+
+
+class Topic(Struct, frozen=True):
+    id: str  # differs when a topic is deleted and made again
+    partitions: int
+    rights: frozenset[str]  # what this login may do: READ, WRITE, ...
+
+
+class Admin(Protocol):
+    def topics(self, names: Collection[str]) -> dict[str, Topic]:
+        """Those of the topics that exist."""
+
+    def create(self, name: str, partitions: int) -> None:
+        """Make a topic with the brokers' defaults, unless it exists."""
+
+    def offsets(self, partitions: Collection[Partition], end: bool) -> Offsets:
+        """The oldest offsets, or those after the last committed messages."""
+
+    def members(self, group: str) -> set[str]:
+        """Each member's instance id, or else its member id."""
+
+    def close(self) -> None: ...
+
+
+class Reader(Protocol):
+    """A consumer of committed messages, in no group."""
+
+    def assign(self, offsets: Offsets) -> None:
+        """Read these partitions, and no others, from these offsets. None is paused afterwards."""
+
+    def poll(self, timeout: float, limit: int) -> list[Message]:
+        """Return as soon as there is a message."""
+
+    def pause(self, partition: Partition, paused: bool) -> None: ...
+
+    def positions(self, partitions: Collection[Partition]) -> Offsets:
+        """Where each partition goes on, if known: past the offsets that hold no message, too."""
+
+    def close(self) -> None: ...
+
+
+class Member(Protocol):
+    """A consumer that holds a place in a group and its offsets. It reads nothing, so a rebalance moves no reader."""
+
+    def assignment(self, timeout: float) -> set[Partition]:
+        """Take part in any rebalance, for that long, and give the partitions that are this member's."""
+
+    def committed(self, partitions: Collection[Partition]) -> Offsets: ...
+
+    def commit(self, offsets: Offsets) -> None: ...
+
+    def metadata(self) -> object:
+        """What a transaction needs to commit in this member's name."""
+
+    def close(self) -> None: ...
+
+
+class Writer(Protocol):
+    def send(
+        self, topic: str, messages: Iterable[tuple[int | None, bytes | None, bytes]], headers: Headers | None = None
+    ) -> None:
+        """Queue partitions, keys and values. With no partition, the key is hashed as the Java client does."""
+
+    def flush(self) -> None:
+        """Return only if the brokers have acknowledged every message."""
+
+    def begin(self) -> None: ...
+
+    def commit(self, offsets: Offsets, member: Member) -> None:
+        """Commit the transaction's messages and these offsets, all or none."""
+
+    def close(self) -> None: ...
+
+
+class Client(Protocol):
+    trouble: str
+    """Why the last connection failed, which the libraries only log."""
+    refused: bool
+    """Whether that was a login or a certificate."""
+
+    def admin(self) -> Admin: ...
+
+    def reader(self, sparse: bool = False) -> Reader:
+        """A `sparse` one picks single messages, so it fetches little at a time."""
+
+    def member(self, group: str, instance: str | None, topics: Collection[str]) -> Member: ...
+
+    def writer(self, topics: Collection[str], transactional_id: str | None = None) -> Writer:
+        """With an id, any earlier writer that had it is fenced off and its open transaction aborted."""
+
+
+def open_client(brokers: list[str], settings: ClientSettings) -> Client:
+    """Check the settings and load the library that they choose. Nothing connects yet."""
+    for name, path in settings.tls or ():
+        if name != "key_password" and path and not path.is_file():
+            raise UserError(f"kafka.tls.{name}: there is no file {path}")
+    if settings.client == "kafka-python":
+        from streamcot_connectors.kafka.python_client import PythonClient
+
+        return PythonClient(brokers, settings)
+    try:
+        from streamcot_connectors.kafka.confluent_client import ConfluentClient
+    except ModuleNotFoundError as error:
+        raise UserError("kafka.client: confluent-kafka is missing; install streamcot's `confluent` extra") from error
+    return ConfluentClient(brokers, settings)
+
+
+def security_protocol(settings: ClientSettings) -> str:
+    return ("SASL_" if settings.sasl else "") + ("SSL" if settings.tls else "PLAINTEXT")
+
+
+def passed_through(options: PassThrough) -> dict[str, object]:
+    """A user's client settings, named with dots. An environment variable can only have underscores."""
+    named: dict[str, object] = {name.replace("_", "."): value.get_secret_value() for name, value in options.items()}
+    for name in named.keys() & OURS:
+        raise UserError(f"kafka: streamcot sets `{name}` itself; see `brokers`, `group`, `delivery` and `kafka.start`")
+    return named
+
+
+def denied(what: object) -> UserError:
+    return UserError(f"Kafka denies this login a right: {what}. `streamcot check` lists the rights needed")
+
+
+def rejected(topic: str, why: object) -> UserError:
+    return UserError(f"Kafka will not take messages on {topic}: {why}. Mend that topic's settings, or name another")
+
+
+def fenced() -> UserError:
+    return UserError("another daemon has taken this one's place in the group, with a copy of its state directory")

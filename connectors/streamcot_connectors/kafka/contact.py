@@ -1,0 +1,62 @@
+"""Turning a failed first connection into one clear message."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
+from typing import TypeVar
+
+from streamcot.errors import UserError
+from streamcot.settings.kafka import KafkaSettings
+from streamcot_connectors.kafka.client import PATIENCE, Client, ClientError
+
+T = TypeVar("T")
+
+
+def on_a_thread(work: Callable[[], T]) -> Future[T]:
+    """Unlike an executor's thread, this one does not hold up the exit."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, name="kafka-errand", daemon=True).start()
+    return future
+
+
+def first_contact(client: Client, settings: KafkaSettings, work: Callable[[], T]) -> T:
+    """Do `work`, trying again for a little while, as brokers that are just starting need."""
+    deadline, brokers = time.monotonic() + PATIENCE - 1, ",".join(settings.brokers)
+    while True:
+        attempt = on_a_thread(work)
+        while not wait([attempt], 0.1).done and not client.refused:  # The libraries would try a bad login for ever.
+            pass
+        if attempt.done() and not isinstance(attempt.exception(), ClientError):
+            return attempt.result()
+        if client.refused:
+            raise UserError(
+                f"cannot log in to Kafka at {brokers}: {client.trouble}. Check `kafka.sasl` and `kafka.tls`"
+            )
+        if time.monotonic() > deadline:
+            raise UserError(
+                f"cannot reach Kafka at {brokers}: {client.trouble or attempt.exception()}. Check `brokers`, the "
+                "addresses that the brokers advertise, and whether they expect `kafka.tls` or `kafka.sasl`"
+            )
+        time.sleep(0.2)
+
+
+@contextmanager
+def hiding_secrets(settings: KafkaSettings) -> Iterator[None]:
+    """The libraries quote a value that they refuse, and any passed-through text may be a password."""
+    try:
+        yield
+    except (UserError, ClientError) as error:
+        text, kafka = str(error), settings.kafka
+        for secret in (*kafka.options.values(), *kafka.consumer.values(), *kafka.producer.values()):
+            if isinstance(value := secret.get_secret_value(), str) and len(value) > 3:
+                text = text.replace(value, "***")
+        raise type(error)(text) from None

@@ -1,0 +1,289 @@
+"""The client seam on kafka-python."""
+
+import logging
+import ssl
+import uuid
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from typing import Any
+
+import kafka
+import yaml
+from kafka import OffsetAndMetadata, OffsetSpec, TopicPartition, errors
+from kafka.net.compat import KafkaNetClient
+from kafka.net.sasl.oauth import AbstractTokenProvider
+
+from streamcot.errors import UserError
+from streamcot.settings.kafka import ClientSettings, PassThrough, Sasl
+from streamcot_connectors.kafka import client
+from streamcot_connectors.kafka.client import PATIENCE, ClientError, Headers, Message, Offsets, Partition
+from streamcot_connectors.kafka.oauth import NO_TOKEN, Tokens
+
+PATIENCE_MS = int(PATIENCE * 1000)
+CONSUMER = {
+    "enable_auto_commit": False,
+    "auto_offset_reset": "none",
+    "isolation_level": "read_committed",
+    "allow_auto_create_topics": False,
+    "fetch_max_bytes": 8 << 20,
+    "fetch_max_wait_ms": 100,
+    "metrics_enabled": False,
+}
+SPARSE = {"max_partition_fetch_bytes": 32 << 10, "fetch_max_wait_ms": 10}
+MEMBER = {"session_timeout_ms": int(client.SESSION_TIMEOUT * 1000), "heartbeat_interval_ms": 1000}
+PRODUCER = {"batch_size": 512 << 10, "linger_ms": 5, "allow_auto_create_topics": False, "metrics_enabled": False}
+REFUSALS = ("Sasl", "CERTIFICATE", NO_TOKEN)
+KINDS = (kafka.KafkaConsumer, kafka.KafkaProducer, kafka.KafkaAdminClient)
+
+# Its log repeats every retry and, at debug level, quotes logins. The connector reports outages itself.
+logging.getLogger("kafka").propagate = False
+logging.getLogger("kafka").setLevel(logging.ERROR)
+
+
+@contextmanager
+def translated() -> Iterator[None]:
+    try:
+        yield
+    except errors.OffsetOutOfRangeError as error:
+        raise client.OutOfRange(error) from None
+    except errors.AuthorizationError as error:
+        raise client.denied(error) from None
+    except errors.FencedInstanceIdError:
+        raise client.fenced() from None
+    except (errors.KafkaConfigurationError, errors.InvalidSessionTimeoutError) as error:
+        raise UserError(f"kafka: {error}") from None
+    except (errors.KafkaError, ssl.SSLError) as error:
+        raise ClientError(error) from None
+
+
+class PythonClient(logging.Handler):
+    def __init__(self, brokers: list[str], settings: ClientSettings) -> None:
+        super().__init__()
+        self.trouble, self.refused = "", False
+        self._shared = {
+            "bootstrap_servers": brokers,
+            "client_id": "streamcot",
+            "bootstrap_timeout_ms": PATIENCE_MS,
+            "reconnect_backoff_max_ms": 1000,
+            **_security(settings),
+        }
+        self._options = _options(settings.options, *KINDS)
+        self._consumer = _options(settings.consumer, kafka.KafkaConsumer)
+        self._producer = _options(settings.producer, kafka.KafkaProducer)
+        logging.getLogger("kafka.net.manager").handlers = [self]
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.msg == "Connection failed: %s":
+            self.trouble = record.getMessage().removeprefix("Connection failed: ")
+            self.refused = any(word in self.trouble for word in REFUSALS)
+
+    def admin(self) -> "PythonAdmin":
+        return PythonAdmin(self._make(kafka.KafkaAdminClient, {"request_timeout_ms": PATIENCE_MS}, {}))
+
+    def reader(self, sparse: bool = False) -> "PythonReader":
+        return PythonReader(self._make(kafka.KafkaConsumer, CONSUMER | (SPARSE if sparse else {}), self._consumer))
+
+    def member(self, group: str, instance: str | None, topics: Collection[str]) -> "PythonMember":
+        ours = CONSUMER | MEMBER | {"group_id": group, "group_instance_id": instance, "auto_offset_reset": "latest"}
+        return PythonMember(self._make(kafka.KafkaConsumer, ours, self._consumer), topics)
+
+    def writer(self, topics: Collection[str], transactional_id: str | None = None) -> "PythonWriter":
+        producer = self._make(kafka.KafkaProducer, PRODUCER | {"transactional_id": transactional_id}, self._producer)
+        return PythonWriter(producer, topics)
+
+    @translated()
+    def _make(self, kind: Any, ours: dict[str, Any], theirs: dict[str, Any]) -> Any:
+        options = {name: value for name, value in self._options.items() if name in kind.DEFAULT_CONFIG}
+        with ExitStack() as on_failure:  # A constructor that fails leaves its thread and sockets behind.
+
+            def network(**config: Any) -> KafkaNetClient:
+                return on_failure.enter_context(closing(KafkaNetClient(**config)))
+
+            try:
+                made = kind(**self._shared | ours | options | theirs, kafka_client=network)
+            except (ValueError, TypeError) as error:
+                raise UserError(f"kafka: kafka-python cannot use these settings: {error}") from None
+            on_failure.pop_all()
+            return made
+
+
+class PythonAdmin:
+    def __init__(self, admin: kafka.KafkaAdminClient) -> None:
+        self._admin = admin
+
+    @translated()
+    def topics(self, names: Collection[str]) -> dict[str, client.Topic]:
+        found = {}
+        for topic in self._admin.describe_topics(list(names)):
+            error = errors.for_code(topic["error_code"])
+            if error is errors.NoError:
+                identity = uuid.UUID(str(topic.get("topic_id") or uuid.UUID(int=0))).hex
+                rights = frozenset(topic.get("authorized_operations") or ())
+                found[topic["name"]] = client.Topic(identity, len(topic["partitions"]), rights)
+            elif error is not errors.UnknownTopicOrPartitionError:
+                raise error(topic["name"])
+        return found
+
+    @translated()
+    def create(self, name: str, partitions: int) -> None:
+        with suppress(errors.TopicAlreadyExistsError):
+            self._admin.create_topics({name: {"num_partitions": partitions}})
+
+    @translated()
+    def offsets(self, partitions: Collection[Partition], end: bool) -> Offsets:
+        wanted = {TopicPartition(*p): OffsetSpec.LATEST if end else OffsetSpec.EARLIEST for p in partitions}
+        found = self._admin.list_partition_offsets(wanted, "read_committed")
+        return {(topic, number): result.offset for (topic, number), result in found.items()}
+
+    @translated()
+    def members(self, group: str) -> set[str]:
+        members = self._admin.describe_groups([group])[group]["members"]
+        return {member.get("group_instance_id") or member["member_id"] for member in members}
+
+    def close(self) -> None:
+        self._admin.close()
+
+
+class PythonReader:
+    def __init__(self, consumer: kafka.KafkaConsumer) -> None:
+        self._consumer = consumer
+
+    def assign(self, offsets: Offsets) -> None:
+        self._consumer.assign([TopicPartition(*partition) for partition in offsets])
+        self._consumer.resume(*self._consumer.paused())
+        for partition, offset in offsets.items():
+            self._consumer.seek(TopicPartition(*partition), offset)
+
+    @translated()
+    def poll(self, timeout: float, limit: int) -> list[Message]:
+        runs = self._consumer.poll(timeout * 1000, limit).values()
+        return [Message(m.topic, m.partition, m.offset, m.timestamp, m.key, m.value) for run in runs for m in run]
+
+    def pause(self, partition: Partition, paused: bool) -> None:
+        (self._consumer.pause if paused else self._consumer.resume)(TopicPartition(*partition))
+
+    @translated()
+    def positions(self, partitions: Collection[Partition]) -> Offsets:
+        return {p: self._consumer.position(TopicPartition(*p), timeout_ms=0) for p in partitions}
+
+    def close(self) -> None:
+        self._consumer.close(autocommit=False, timeout_ms=1000)
+
+
+class PythonMember(kafka.ConsumerRebalanceListener):
+    def __init__(self, consumer: kafka.KafkaConsumer, topics: Collection[str]) -> None:
+        self._consumer = consumer
+        self._assigned: set[Partition] = set()
+        consumer.subscribe(list(topics), listener=self)
+
+    def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
+        self._consumer.pause(*assigned)
+        self._assigned = set(assigned)
+
+    def on_partitions_revoked(self, revoked: Collection[TopicPartition]) -> None:
+        self._assigned = set()
+
+    @translated()
+    def assignment(self, timeout: float) -> set[Partition]:
+        self._consumer.poll(timeout * 1000)
+        return self._assigned
+
+    @translated()
+    def committed(self, partitions: Collection[Partition]) -> Offsets:
+        found = {p: self._consumer.committed(TopicPartition(*p), timeout_ms=PATIENCE_MS) for p in partitions}
+        return {partition: offset for partition, offset in found.items() if offset is not None}
+
+    @translated()
+    def commit(self, offsets: Offsets) -> None:
+        self._consumer.commit(_positions(offsets), timeout_ms=PATIENCE_MS)
+
+    def metadata(self) -> object:
+        return self._consumer.group_metadata()
+
+    def close(self) -> None:
+        self._consumer.close(autocommit=False, timeout_ms=1000)
+
+
+class PythonWriter:
+    @translated()
+    def __init__(self, producer: kafka.KafkaProducer, topics: Collection[str]) -> None:
+        self._producer = producer
+        self._sent: list[tuple[str, list[Any]]] = []  # topics and their futures
+        for topic in topics:
+            producer.partitions_for(topic)  # Or the first send would wait for them.
+        if producer.config["transactional_id"]:
+            producer.init_transactions()
+
+    def send(
+        self, topic: str, messages: Iterable[tuple[int | None, bytes | None, bytes]], headers: Headers | None = None
+    ) -> None:
+        send = self._producer.send
+        with _writing(topic):
+            self._sent.append((topic, [send(topic, value, key, headers, number) for number, key, value in messages]))
+
+    def flush(self) -> None:
+        self._producer.flush()  # It only logs what fails, so each future has to be asked.
+        for topic, futures in self._sent:
+            if unsure := [future for future in futures if not future.succeeded()]:
+                with _writing(topic):
+                    for future in unsure:
+                        future.get()
+        self._sent.clear()
+
+    @translated()
+    def begin(self) -> None:
+        self._producer.begin_transaction()
+
+    @translated()
+    def commit(self, offsets: Offsets, member: client.Member) -> None:
+        self._producer.send_offsets_to_transaction(_positions(offsets), member.metadata())
+        self._producer.commit_transaction()
+
+    def close(self) -> None:
+        self._producer.close()
+
+
+class TokenProvider(AbstractTokenProvider):
+    def __init__(self, sasl: Sasl) -> None:
+        self._tokens, self._extensions = Tokens(sasl), sasl.extensions
+
+    def token(self) -> str:
+        return self._tokens.current()[0]
+
+    def extensions(self) -> dict[str, str]:
+        return self._extensions
+
+
+@contextmanager
+def _writing(topic: str) -> Iterator[None]:
+    with translated():
+        try:
+            yield
+        except (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError, errors.InvalidRecordError) as error:
+            raise client.rejected(topic, error) from None
+
+
+def _positions(offsets: Offsets) -> dict[TopicPartition, OffsetAndMetadata]:
+    return {TopicPartition(*partition): OffsetAndMetadata(offset, "", -1) for partition, offset in offsets.items()}
+
+
+def _security(settings: ClientSettings) -> dict[str, Any]:
+    config: dict[str, Any] = {"security_protocol": client.security_protocol(settings)}
+    if tls := settings.tls:
+        config |= {"ssl_cafile": tls.ca, "ssl_certfile": tls.certificate, "ssl_keyfile": tls.key}
+        config["ssl_password"] = tls.key_password.get_secret_value() if tls.key_password else ""  # None would prompt.
+    if sasl := settings.sasl:
+        config |= {"sasl_mechanism": sasl.mechanism, "sasl_oauth_token_provider": TokenProvider(sasl)}
+        config |= {"sasl_plain_username": sasl.username, "sasl_plain_password": sasl.password.get_secret_value()}
+    return config
+
+
+def _options(options: PassThrough, *kinds: Any) -> dict[str, Any]:
+    defaults = {name: default for kind in kinds for name, default in kind.DEFAULT_CONFIG.items()}
+    config = {name.replace(".", "_"): value for name, value in client.passed_through(options).items()}
+    for name, value in config.items():
+        if name not in defaults:
+            raise UserError(f"kafka: kafka-python has no setting `{name}` there; correct or remove it")
+        if isinstance(value, str) and (isinstance(defaults[name], int | float) or name.endswith("_bytes")):
+            config[name] = yaml.safe_load(value)  # The environment gives numbers and switches as text.
+    return config

@@ -1,0 +1,90 @@
+"""Predictions, alarms and dead letters to Kafka."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from streamcot.connector import Mark
+from streamcot.events.batch import Array, Reject
+from streamcot.events.output import as_messages
+from streamcot.monitoring.alarms import Alarm
+from streamcot.scoring.answers import Answers
+from streamcot.settings.learning import OutputSettings
+from streamcot_connectors.kafka.session import Session, aborting
+from streamcot_connectors.kafka.source import KafkaSource
+
+UNACKNOWLEDGED_BYTES = 16 << 20
+"""The most output that goes without a commit, which waits for the brokers."""
+
+DEAD_LETTER_BYTES = 900_000
+"""Of a value. With its key and headers, it must stay below Kafka's default limit of a megabyte."""
+
+
+class KafkaSink:
+    def __init__(self, session: Session, source: KafkaSource, output: OutputSettings) -> None:
+        self._session, self._source, self._output = session, source, output
+        self._uncommitted_bytes = 0
+
+    @property
+    def commit_interval(self) -> float:
+        if self._uncommitted_bytes > UNACKNOWLEDGED_BYTES:
+            return 0
+        return 0.1 if self._session.exactly_once else 1.0  # Readers see a transaction only when it ends.
+
+    def start(self, written: Mapping[str, int]) -> None:
+        self._uncommitted_bytes = 0
+
+    @aborting()
+    def predictions(self, ids: Sequence[Any], places: Array, answers: Answers) -> None:
+        """Each takes its record's key and partition number, so it keeps its order whatever hashed that key."""
+        if not ids:
+            return
+        topic, last = self._session.names.predictions, self._source.last
+        count = self._session.topics[topic].partitions
+        records, values = [last[place] for place in places.tolist()], as_messages(ids, answers, self._output)
+        messages = [
+            (record.partition % count, record.key, value) for record, value in zip(records, values, strict=True)
+        ]
+        self._session.writer().send(topic, messages)
+        self._uncommitted_bytes += sum(map(len, values))
+
+    @aborting()
+    def alarms(self, alarms: Sequence[Alarm]) -> None:
+        if alarms and (topic := self._session.names.alarms):
+            keys = [f"{alarm.kind}:{alarm.view or ''}".encode() for alarm in alarms]
+            messages = [(0, key, msgspec.json.encode(alarm)) for key, alarm in zip(keys, alarms, strict=True)]
+            self._session.writer().send(topic, messages)
+
+    @aborting()
+    def rejects(self, rejects: Sequence[Reject]) -> None:
+        """One dead letter for each message, as it came, with the reasons in its headers."""
+        faults = defaultdict(list)
+        for reject in rejects:
+            faults[reject.place].append(reject)
+        for place, found in faults.items():
+            message = self._source.last[place]
+            if not message.value or found[0].kind == "tombstone":  # A tombstone is routine, and holds nothing to look at.
+                continue
+            key, value = message.key and message.key[:10_000], message.value[:DEAD_LETTER_BYTES]
+            facts = {
+                "kind": found[0].kind,
+                "reason": "; ".join(reject.reason for reject in found)[:2000],
+                "topic": message.topic,
+                "partition": message.partition,
+                "offset": message.offset,
+                "bytes": len(message.value),
+            }
+            headers = [(f"streamcot.{name}", str(fact).encode(errors="replace")) for name, fact in facts.items()]
+            self._session.writer().send(self._session.names.dead_letters, [(None, key, value)], headers)
+            self._uncommitted_bytes += len(value) + 2000
+
+    @aborting()
+    def commit(self, marks: Sequence[Mark]) -> dict[str, int]:
+        self._session.commit(self._source.offsets(marks))
+        self._uncommitted_bytes = 0
+        return {}
+
+    def close(self) -> None:
+        """The source closes the session that they share."""

@@ -1,0 +1,79 @@
+"""The topics that the daemon uses, and what it needs of each."""
+
+import logging
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from streamcot.errors import UserError
+from streamcot.settings.kafka import KafkaSettings
+from streamcot_connectors.kafka.client import Admin, ClientError, Topic, denied
+
+log = logging.getLogger(__name__)
+
+
+class Names(Struct, frozen=True):
+    records: str
+    labels: str | None
+    predictions: str
+    dead_letters: str
+    alarms: str | None
+    group: str
+
+    @property
+    def inputs(self) -> list[str]:
+        return [name for name in (self.records, self.labels) if name]
+
+    @property
+    def outputs(self) -> list[str]:
+        return [name for name in (self.predictions, self.dead_letters, self.alarms) if name]
+
+    @property
+    def rights(self) -> dict[str, str]:
+        return dict.fromkeys(self.inputs, "READ") | dict.fromkeys(self.outputs, "WRITE")
+
+
+def names_in(settings: KafkaSettings) -> Names:
+    if not settings.brokers:
+        raise UserError("no brokers are set: give --brokers HOST:PORT, STREAMCOT_BROKERS or `brokers` in the settings")
+    if not settings.topic:
+        raise UserError("no topic is set: give --topic NAME, STREAMCOT_TOPIC or `topic` in the settings")
+    topic = settings.topic
+    names = Names(
+        topic,
+        None if settings.labels_topic == topic else settings.labels_topic,
+        settings.predictions_topic or f"{topic}.predictions",
+        settings.dead_letter_topic or f"{topic}.dead-letters",
+        settings.alarms_topic,
+        settings.group or f"streamcot.{topic}",
+    )
+    for name in set(names.inputs) & set(names.outputs):
+        raise UserError(f'topic "{name}" is both read and written, which would never end; name another for the output')
+    return names
+
+
+def require(names: Names, found: Mapping[str, Topic]) -> None:
+    """Inputs are never created: a misspelt name would give a daemon that waits for ever on an empty topic."""
+    for name in names.inputs:
+        if name not in found:
+            raise UserError(f'topic "{name}" does not exist; create it, or correct the name')
+    for name, right in names.rights.items():
+        if name in found and found[name].rights and right not in found[name].rights:
+            raise denied(f'{right} on topic "{name}"')
+
+
+def prepare(admin: Admin, names: Names) -> dict[str, Topic]:
+    """Describe all the topics, after creating any missing output."""
+    found = admin.topics(names.rights)
+    require(names, found)
+    if missing := [name for name in names.outputs if name not in found]:
+        for name in missing:
+            try:
+                admin.create(name, found[names.records].partitions if name == names.predictions else 1)
+            except (UserError, ClientError) as error:
+                raise type(error)(f'topic "{name}" does not exist and could not be created: {error}') from None
+        log.info("created the topics %s", ", ".join(missing))
+        found = admin.topics(names.rights)
+    if len(found) < len(names.rights):
+        raise ClientError("the brokers do not show the new topics yet")
+    return found

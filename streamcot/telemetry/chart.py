@@ -60,9 +60,9 @@ def _views(points: Sequence[Point]) -> list[Part]:
     for name, colour in zip(dict.fromkeys(name for p in points for name in p.monitoring.views), cycle(VIEWS)):
         views = [point.monitoring.views.get(name) for point in points]
         benched = [bool(view and view.benched) for view in views]
-        rows = {
+        rows: dict[str, list[float | None]] = {
             "y2": [None if view is None or view.disagreement is None else 1 - view.disagreement for view in views],
-            "y3": [view and view.drift for view in views],
+            "y3": [view.drift if view else None for view in views],
         }
         # Plotly reads a little HTML in names.
         label, group = escape(name[:24], quote=False), {"legend": "legend2", "legendgroup": name, "showlegend": False}

@@ -26,7 +26,12 @@ def samples(recorder, name):
 def full(monkeypatch):
     monkeypatch.setattr("streamcot.telemetry.recorder.time.time", lambda: 1_700_000_100.0)
     counts = {"predictions": 4990, "labels": 100, "labels_waiting": 3, "labels_repeated": 2, "missed": 11}
-    counts |= {"unjoined": {"no_record": 5}, "rejects": {"syntax": 4, "id": 2, "tombstone": 9}, "lag": {"events": 40}, "waiting": "disk"}
+    counts |= {
+        "unjoined": {"no_record": 5},
+        "rejects": {"syntax": 4, "id": 2, "tombstone": 9},
+        "lag": {"events": 40},
+        "waiting": "disk",
+    }
     counts |= {"snapshot_time": 1_700_000_050.0, "snapshot_seconds": 0.02, "snapshot_failures": 1}
     return recorded(reading(standing=[alarm(4000)], **counts), [alarm(4000)], seconds=0.03)
 

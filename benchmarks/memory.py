@@ -67,7 +67,7 @@ def label_the_first(events: Path, state: Path, records: int) -> None:
         file.write('{"id":"r0","label":"a class of its own"}\n')
     began = time.monotonic()
     summary = subprocess.check_output([*REPLAY, events, "--state", state], text=True)
-    if not re.search(rf"^classes +{CLASSES + 1}$", summary, re.MULTILINE):
+    if not re.search(rf"^classes +{CLASSES + 1},", summary, re.MULTILINE):
         sys.exit(f"the late label was not learned:\n{summary}")
     print(f"A label {records:,} records late was joined, {time.monotonic() - began:.1f} s with the restart.")
 

@@ -34,7 +34,7 @@ def small_limits(monkeypatch):
     """So that short streams fill segments, and late labels need their records read again."""
     monkeypatch.setattr(index, "TAIL", 32)
     monkeypatch.setattr(recent, "BUDGET", 1)
-    monkeypatch.setattr("streamcot.daemon.RETRY_SECONDS", 0.001)
+    monkeypatch.setattr("streamcot.patience.RETRY_SECONDS", 0.001)
     monkeypatch.setattr("streamcot.joins.reread.RETRY_SECONDS", 0.001)
 
 
@@ -138,7 +138,7 @@ def test_an_outage_is_shown_and_waited_out(tmp_path, unbroken, caplog):
 
 
 def test_a_stop_during_an_outage_gives_up_and_keeps_the_last_snapshot(tmp_path, unbroken, monkeypatch):
-    monkeypatch.setattr("streamcot.daemon.GRACE_SECONDS", 0.01)
+    monkeypatch.setattr("streamcot.patience.GRACE_SECONDS", 0.01)
     daemon = daemon_in(tmp_path, snapshot_seconds=1e-9)
     before(daemon.sink, "commit", raising(Unavailable("no broker answers"), *range(4, 10_000)))
     before(daemon.sink, "commit", lambda n: n == 6 and daemon.stop())
@@ -215,3 +215,16 @@ def test_live_answers_never_wait_for_a_second_read_and_a_stop_loses_none_of_its_
 
     daemon.source.poll = idle_until_learned
     assert daemon.run().status.learning.labels_learned == LABELLED
+
+
+def test_live_answers_never_wait_for_a_snapshot(tmp_path, monkeypatch):
+    daemon, released = daemon_in(tmp_path, live=True, snapshot_seconds=1e-9), threading.Event()
+
+    def slow_disk(path):
+        assert daemon.recorder.frame.reading.waiting == "starting" or released.wait(30)
+
+    monkeypatch.setattr("streamcot.state.snapshot.sync", slow_disk)
+    before(daemon.sink, "predictions", lambda n: n == 11 and released.set())
+    daemon.run()
+    assert answered(tmp_path) == IDS
+    assert store.load(tmp_path / "state", State)[0].engine.records == RECORDS

@@ -109,7 +109,8 @@ def replay(
     from streamcot.joins.trial import Trial
     from streamcot.settings.loading import load
 
-    settings = load(config, state=state, output__explain=explain or None)
+    # The daemon's own settings name its state, which a trial run over a file must not learn into unasked.
+    settings = load(config, output__explain=explain or None).model_copy(update={"state": state})
     trial = Trial(label_share, label_delay, seed) if label_share < 1 or label_delay else None
     raise typer.Exit(play(file, settings, predictions, alarms, report, trial))
 
@@ -182,6 +183,7 @@ def main() -> None:
     # The matrices are small, so more threads only spin. The libraries read these as they load.
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
         os.environ.setdefault(variable, "1")
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="streamcot")
     except (UserError, OSError) as error:

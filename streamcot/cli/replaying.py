@@ -44,7 +44,7 @@ def play(
     lines = [*_summary(reading, recorder, time.monotonic() - began), *(_scores(trial) if trial else [])]
     if settings.state:
         lines.append(("state", f"{settings.state}, after {reading.status.records:,} records in all"))
-    if daemon.start.resumed:
+    if daemon.resumed:
         lines.append(("resumed", "where the last replay of this file stopped; the counts above are of what was left"))
     if signals:
         lines.append(("stopped", "before the end" + ("; the same command goes on from here" if settings.state else "")))
@@ -82,7 +82,8 @@ def _summary(reading: Reading, recorder: Recorder, seconds: float) -> Iterator[t
         **{_UNJOINED[reason]: count for reason, count in reading.unjoined.items()},
     }
     yield "labels", ", ".join([f"{reading.labels:,}", *(f"{n:,} {fate}" for fate, n in fates.items() if n)])
-    yield "classes", f"{len(learning.classes):,}" if learning.classes else "none, so no prediction has a label"
+    learned = f"{len(learning.classes):,}, from {learning.labels_learned:,} labels learned"
+    yield "classes", learned if learning.classes else "none, so no prediction has a label"
     figures = {
         "on recent labels": monitoring.accuracy,
         "for the labels-only twin": monitoring.twin_accuracy,

@@ -17,7 +17,7 @@ from streamcot.events.identity import canonical
 from streamcot.joins import stripped
 from streamcot.joins.recent import Recent
 from streamcot.settings.labels import LabelSettings
-from streamcot.state.index import ENTRY, Index
+from streamcot.state.index import ENTRY, Index, sift
 
 MOST_WAITING = 50_000
 """Labels that wait for their records. Past this the oldest goes; at half of it a labels topic is paused."""
@@ -155,7 +155,9 @@ class LabelJoin:
         if not labels and not self._early:
             return iter(())
         named, early = {label.key for label in labels}, self._early
-        arrivals = [(n, key, None) for n, key in enumerate(records.keys.tolist(), 1) if key in named or key in early]
+        rows = np.arange(len(records)) if early else sift(records.keys, np.fromiter(named, np.uint64))
+        candidates = zip(rows.tolist(), records.keys[rows].tolist(), strict=True)
+        arrivals = [(row + 1, key, None) for row, key in candidates if key in named or key in early]
         return merge(arrivals, [(label.after, label.key, label) for label in labels], key=lambda event: event[0])
 
     def _look_up(self, events: Sequence[tuple[int, int, LabelEvent | None]]) -> dict[int, Entry]:

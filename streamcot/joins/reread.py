@@ -1,5 +1,6 @@
 """Fetching the records of late labels from the source: at once in a replay, and on the side in a live stream."""
 
+import logging
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future
@@ -10,9 +11,13 @@ from streamcot.connector import Unavailable
 from streamcot.events.batch import PLACE, Array, Batch, Example, Records
 from streamcot.joins.labels import MOST_WAITING, NOWHERE, Joined, LabelJoin, Late
 
+log = logging.getLogger(__name__)
+
 AT_ONCE = 2_000
 """Records in one read on the side."""
 RETRY_SECONDS = 1.0
+QUIET_SECONDS = 60.0
+"""Failures that follow each other more closely are one outage, and are logged once."""
 
 NOTHING = Batch([], np.empty(0, PLACE), Records())
 
@@ -22,11 +27,18 @@ class Rereader:
         self._join, self._read, self._thread = join, read, thread
         self._queue = join.state.late  # Part of the snapshot, so that a crash loses none of them.
         self._job: tuple[int, Future[Batch]] | None = None  # how many of the queue it is for
-        self._retry_at = 0.0
+        self._retry_at = float("-inf")
 
     @property
     def busy(self) -> bool:
         return bool(self._queue)
+
+    def arrived(self) -> bool:
+        """Whether `complete` has work to do even for an empty batch."""
+        if self._thread is None:
+            return self.busy
+        self._ask(self._thread)
+        return self._job is not None and self._job[1].done()
 
     def complete(self, joined: Sequence[Joined]) -> list[Example]:
         """The examples that can be learned with this batch, in order."""
@@ -56,7 +68,9 @@ class Rereader:
         (count, future), self._job = self._job, None
         try:
             examples = self._join.rejoin([(0, late) for late in self._queue[:count]], future.result())
-        except Unavailable:
+        except Unavailable as outage:
+            if self._retry_at < time.monotonic() - QUIET_SECONDS:
+                log.warning("%d late labels wait: %s", len(self._queue), outage)
             self._retry_at = time.monotonic() + RETRY_SECONDS
             return []
         del self._queue[:count]

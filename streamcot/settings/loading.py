@@ -89,7 +89,7 @@ def _from_file(path: Path) -> dict[str, Any]:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         where = f"{path}:{mark.line + 1}:{mark.column + 1}" if mark else path
-        raise UserError(f"{where}: not valid YAML: {_cause(error)}") from None
+        raise UserError(f"{where}: not valid YAML: {_cause(error, path)}") from None
     except yaml.YAMLError:
         raise UserError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     if not isinstance(values, dict | None):
@@ -97,10 +97,12 @@ def _from_file(path: Path) -> dict[str, Any]:
     return _without_blanks(values or {}, keys())
 
 
-def _cause(error: yaml.MarkedYAMLError) -> str:
+def _cause(error: yaml.MarkedYAMLError, path: Path) -> str:
     problem = error.problem or ""
     if "'\\t'" in problem:
         return "it has a tab; use spaces"
+    if "\N{NO-BREAK SPACE}".encode() in path.read_bytes():
+        return "it has no-break spaces, as text copied from a page does; use plain ones"
     if "another document" in problem:
         return "it holds more than one document; remove the `---`"
     return "check the indentation, and put quotes around values that hold any of : # * & ! % @ { [ \\"

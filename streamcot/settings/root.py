@@ -14,7 +14,7 @@ from streamcot.settings.section import Section
 
 class DaemonSettings(Section):
     state: Path | None = None
-    """The directory for snapshots and the label index. For `run` it is by default `streamcot-state/<topic>`."""
+    """Where `run` keeps its snapshots, by default `streamcot-state/<topic>`. `replay` heeds only `--state`."""
     snapshot_seconds: float = Field(30, gt=0)
     """The time between snapshots, which bounds what is read again after a crash."""
     host: str = "127.0.0.1"

@@ -28,8 +28,8 @@ TAIL = 1 << 15
 FAN_IN = 8
 LARGEST = 1 << 22
 """Merging stops at this many entries, so that old ones can be dropped in steps of a useful size."""
-SLICES = 32
-"""A merge takes one range of keys at a time, and so needs this many times less memory than its segments."""
+SLICE = 1 << 16
+"""A merge takes one range of keys at a time, with about this many entries, so that its memory does not grow."""
 
 
 class Segment(Struct, frozen=True):
@@ -116,10 +116,7 @@ class Index:
             self._path(number).unlink()
 
     def _newest_first(self, wanted: Array) -> Iterator[tuple[Array, Array]]:
-        # Sorting the whole tail would cost more than the rest of the join, so sift it by the keys' low bits first.
-        sieve = np.zeros(1 << 16, bool)
-        sieve[wanted.astype(np.uint16)] = True
-        rows = np.flatnonzero(sieve.take(self._keys[: self._count].astype(np.uint16)))
+        rows = sift(self._keys[: self._count], wanted)
         yield _by_key(self._keys[rows], self._entries[rows])
         for segment in reversed(self._segments):
             yield self._open(segment)
@@ -136,9 +133,10 @@ class Index:
                 return
 
     def _merged(self, parts: list[Segment]) -> Iterator[tuple[Array, Array]]:
-        edges = np.arange(1, SLICES, dtype=np.uint64) * np.uint64(2**64 // SLICES)
+        slices = sum(part.count for part in parts) // SLICE + 1
+        edges = np.array([2**64 * step // slices for step in range(1, slices)], np.uint64)
         cuts = [[0, *np.searchsorted(self._open(part)[0], edges), part.count] for part in parts]
-        for step in range(SLICES):
+        for step in range(slices):
             pieces = [[a[cut[step] : cut[step + 1]] for a in self._open(p)] for p, cut in zip(parts, cuts, strict=True)]
             yield _by_key(*map(np.concatenate, zip(*pieces, strict=True)))
 
@@ -167,12 +165,22 @@ class Index:
         return {int(path.stem) for path in self._directory.glob("*.segment") if path.stem.isdigit()}
 
 
+def sift(keys: Array, wanted: Array) -> Array:
+    """The rows whose keys may be among those wanted, going by their low bits. It costs far less than a sort."""
+    sieve = np.zeros(1 << 16, bool)
+    sieve[wanted.astype(np.uint16)] = True
+    return np.flatnonzero(sieve.take(keys.astype(np.uint16)))
+
+
 def _by_key(keys: Array, entries: Array) -> tuple[Array, Array]:
+    """A stable sort is several times slower than a plain one and then putting the few repeated keys back in order."""
     order = np.argsort(keys)
-    ordered = keys[order]
-    if (ordered[1:] == ordered[:-1]).any():  # Only repeated keys need the stable sort, which is several times slower.
-        order = np.argsort(keys, kind="stable")
-    return ordered, entries.take(order)
+    keys = keys.take(order)
+    tied = np.zeros(len(keys), bool)
+    tied[1:] = keys[1:] == keys[:-1]
+    tied[:-1] |= tied[1:]
+    order[tied] = order[tied][np.lexsort((order[tied], keys[tied]))]
+    return keys, entries.take(order)
 
 
 def _write(path: Path, count: int, pieces: Iterable[tuple[Array, Array]]) -> None:

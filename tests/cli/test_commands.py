@@ -120,6 +120,13 @@ def test_a_bad_line_is_reported_and_tells_in_the_exit_status(tmp_path, cli):
     assert len(labels_in(tmp_path / "out")) == 5
 
 
+def test_the_daemons_state_is_left_alone_unless_the_flag_names_it(tmp_path, cli, monkeypatch):
+    monkeypatch.setenv("STREAMCOT_STATE", "live")
+    streams.write(tmp_path / "events", streams.events(5))
+    assert cli("replay events")[0] == 0
+    assert not (tmp_path / "live").exists()
+
+
 def test_the_report_is_written(tmp_path, cli):
     streams.write(tmp_path / "events", streams.events(300))
     assert cli("replay events --report page.html")[0] == 0

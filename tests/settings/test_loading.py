@@ -83,6 +83,7 @@ def test_words_that_yaml_would_change_stay_as_written(loaded):
         ("learning: {tau_pseudo: 7}", {}, "settings.yaml: learning.tau_pseudo: .* less than or equal to 1"),
         ("topic: a\ngroup: g\ntopic: b", {}, 'settings.yaml:3: "topic" is set twice'),
         ("learning:\n\tfrozen: true", {}, "settings.yaml:2:1: .* tab"),
+        ("topic:\xa0a\ngroup: g", {}, "no-break spaces"),
         ("topic=a", {}, "`key: value`"),
         ("label: café".encode("cp1252"), {}, "save it as UTF-8"),
     ],

@@ -12,6 +12,7 @@ from streamcot.threads import Inline
 @pytest.fixture(autouse=True)
 def small_segments(monkeypatch):
     monkeypatch.setattr(module, "TAIL", 16)
+    monkeypatch.setattr(module, "SLICE", 50)
 
 
 def add(index, keys, first, horizon=10**6):

@@ -13,6 +13,7 @@ Part = dict[str, Any]
 
 SERVED, TWIN, ALARM = "#1f5fbf", "#7b8494", "#d1342f"
 VIEWS = ("#0e9488", "#d97706", "#7c4dcc", "#c2408f", "#5c8a1e", "#2b9fd9", "#8a5a3c", "#444b57")
+BARE = {"showgrid": False, "zeroline": False}
 ROWS = {
     "y": ("Accuracy", 0.6, 1.0),
     "y2": ("Agreement with the other views", 0.3, 0.51),
@@ -24,22 +25,23 @@ def figure(points: Sequence[Point], episodes: Sequence[Episode]) -> Part:
     first, last = points[0].records, points[-1].records
     spans = [(number, max(alarm.at, first), end or last) for number, (alarm, end) in enumerate(episodes, 1)]
     spans = [span for span in spans if span[1] <= span[2]]
+    lines = [*_accuracy(points), *_views(points)]
     layout = {
         "height": 600,
         "margin": {"l": 48, "r": 170, "t": 30, "b": 44},
         "font": {"family": "system-ui, sans-serif", "size": 12, "color": "#39404d"},
         "hovermode": "x unified",
         "hoverlabel": {"namelength": 40},
-        "xaxis": {"anchor": "y3", "title": {"text": "records read"}, "showgrid": False, "hoverformat": ",d"},
-        "yaxis": _axis("y") | {"tickformat": ".0%", "hoverformat": ".1%"},
-        "yaxis2": _axis("y2") | {"tickformat": ".0%", "hoverformat": ".1%"},
+        "xaxis": {"anchor": "y3", "title": {"text": "records read"}, "hoverformat": ",d"} | BARE,
+        "yaxis": _axis("y") | _shares("y", lines),
+        "yaxis2": _axis("y2") | _shares("y2", lines),
         "yaxis3": _axis("y3") | {"hoverformat": ".2f", "rangemode": "tozero"},
         "legend": {"x": 1.01, "y": ROWS["y"][2], "yanchor": "top"},
         "legend2": {"x": 1.01, "y": ROWS["y2"][2], "yanchor": "top", "title": {"text": "View (dotted: benched)"}},
         "shapes": [*(shape for _, start, end in spans for shape in _shade(start, end)), _threshold()],
         "annotations": [*(_heading(text, top) for text, _, top in ROWS.values()), *_flags(spans, last - first)],
     }
-    return {"data": [*_accuracy(points), *_views(points)], "layout": layout}
+    return {"data": lines, "layout": layout}
 
 
 def _accuracy(points: Sequence[Point]) -> list[Part]:
@@ -84,6 +86,11 @@ def _line(
 
 def _axis(row: str) -> Part:
     return {"domain": ROWS[row][1:], "gridcolor": "#e9ecf1", "zeroline": False, "fixedrange": True}
+
+
+def _shares(row: str, lines: list[Part]) -> Part:
+    lowest = min((y for line in lines if line.get("yaxis", "y") == row for y in line["y"] if y is not None), default=0)
+    return {"tickformat": ".0%", "hoverformat": ".1%", "range": (min(lowest, 0.9) - 0.02, 1.02)}
 
 
 def _heading(text: str, top: float) -> Part:

@@ -27,7 +27,7 @@ def render(recorder: Recorder, title: str, live: bool = False) -> str:
         title=escape(title),
         subtitle=f"{_state(reading)} · {_date(points[0].time)} to {_date(frame.time)} UTC"
         if live
-        else "streamcot report",
+        else "accuracy, agreement and drift",
         tiles=_tiles(reading),
         alarms=_alarms(episodes),
         views=_views(reading),

@@ -1,26 +1,124 @@
-"""The feature map of one view."""
+"""The feature map of one view: its table of numbers, scaled and projected, beside the topics of its terms."""
 
 import numpy as np
 from msgspec import Struct
 
-from streamcot.events.batch import Array, Dense, Rows
+from streamcot.events.batch import Array, Dense, Records, Rows, Sparse
+from streamcot.features.components import principal_directions
 from streamcot.features.scaling import Scaler, fit_scaler
+from streamcot.features.terms import TermMap, Terms, fit_terms, locate
+
+NARROW = 256  # an object with no more columns than this is all table
+FIT_ROWS = 512  # enough to place a column's centre and spread
+FULL_VOICE = 64  # beyond this many columns, a view's width earns it no more say beside other views
+RELEVANCE = 0.3  # the power of a column's Fisher ratio by which it is stretched
+RARE_VIEW = 0.02  # a view that fewer records have, and no label, gets no map
 
 
-def _table(rows: Rows) -> Array:
-    if isinstance(rows, Dense):
-        return rows.values
-    table = np.zeros((len(rows.starts) - 1, 509))
-    table[np.repeat(np.arange(len(table)), np.diff(rows.starts)), rows.columns % 509] = rows.values
-    return table
+class Columns(Struct, frozen=True):
+    """The hashed columns of an object view that are read as a table."""
+
+    hashes: Array  # (width,) sorted
+    absent: Array  # (width,) what an absent entry means: NaN for a number that is usually there, else 0
+
+    def table(self, rows: Sparse) -> Array:
+        places, known = locate(self.hashes, rows.columns)
+        table = np.tile(self.absent, (len(rows.starts) - 1, 1))
+        table[np.repeat(np.arange(len(table)), np.diff(rows.starts))[known], places[known]] = rows.values[known]
+        return table
+
+
+class Features(Struct, frozen=True):
+    """One view of n records as its heads read it. A record without the view has zeros."""
+
+    present: Array  # (n,) bool
+    vectors: Array  # (n, rank) float32
+    terms: Terms | None  # (n, terms)
 
 
 class FeatureMap(Struct, frozen=True):
-    scaler: Scaler
+    columns: Columns | None
+    scaler: Scaler | None
+    projection: Array | None  # (width, rank)
+    terms: TermMap | None
+    topic_gain: float
 
-    def __call__(self, rows: Rows) -> Array:
-        return self.scaler(_table(rows))
+    def __call__(self, rows: Rows, tile: int | None = None) -> Features:
+        parts, terms = [], None
+        if self.scaler is not None and self.projection is not None:
+            parts.append(product(_spread(self.scaler(_table(rows, self.columns)), rows.present), self.projection, tile))
+        if self.terms is not None and isinstance(rows, Sparse):
+            terms = self.terms.weigh(rows)
+            parts.append(self.terms.embed(terms) * np.float32(self.topic_gain))
+        return Features(rows.present, parts[0] if len(parts) == 1 else np.hstack(parts), terms)
 
 
-def fit_map(rows: Rows) -> FeatureMap:
-    return FeatureMap(fit_scaler(_table(rows)))
+def product(rows: Array, weights: Array, tile: int | None) -> Array:
+    """rows @ weights, `tile` rows at a time if given: BLAS rounds differently for each shape of matrix."""
+    if tile is None:
+        return rows @ weights
+    return (rows.reshape(-1, tile, rows.shape[1]) @ weights).reshape(len(rows), -1)
+
+
+def fit_maps(records: Records, targets: Array, rank: int) -> dict[str, FeatureMap]:
+    """Fit each view's map. The first records are labelled, with one-hot `targets` (labelled, classes)."""
+    views = {
+        key: rows
+        for key, rows in sorted(records.views.items())
+        if rows.present.mean() >= RARE_VIEW or rows.present[: len(targets)].any()
+    }
+    texts = {key: rows for key, rows in views.items() if isinstance(rows, Sparse) and key.startswith("text:")}
+    words = fit_terms(list(texts.values())) if texts else None
+    maps = {}
+    for key, rows in views.items():
+        columns, terms = None, words if key in texts else None
+        if isinstance(rows, Sparse) and key not in texts:
+            columns, terms = _split_object(rows)
+        scaler = projection = None
+        if isinstance(rows, Dense) or columns is not None:
+            scaler, projection = _fit_table(_table(rows, columns), targets[rows.present[: len(targets)]], rank)
+        if scaler is not None or terms is not None:
+            words_in_row = len(rows.values) / rows.present.sum() - (len(columns.hashes) if columns else 0)
+            voice = np.clip(words_in_row, 1, FULL_VOICE) if terms else 0
+            maps[key] = FeatureMap(columns, scaler, projection, terms, float(np.sqrt(voice)) * 0.7)
+    return maps
+
+
+def _split_object(rows: Sparse) -> tuple[Columns | None, TermMap | None]:
+    hashes, counts = np.unique(rows.columns, return_counts=True)
+    usual = counts > (len(rows.starts) - 1) / 2
+    tabled = usual | (len(hashes) <= NARROW)
+    absent = np.where(usual & (hashes % 2 == 0), np.nan, 0)
+    columns = Columns(hashes[tabled], absent[tabled]) if tabled.any() else None
+    return columns, None if tabled.all() else fit_terms([rows], without=hashes[tabled])
+
+
+def _fit_table(table: Array, targets: Array, rank: int) -> tuple[Scaler, Array]:
+    width = table.shape[1]
+    sample = table[:: max(1, len(table) // max(FIT_ROWS, 4 * min(rank, width)))]
+    scaler = fit_scaler(sample)
+    stretch = _relevance(scaler(table[: len(targets)]), targets) ** RELEVANCE * np.sqrt(min(1, FULL_VOICE / width))
+    stretch = stretch.astype(np.float32)
+    if width <= rank:
+        return scaler, np.diag(stretch)
+    return scaler, stretch[:, None] * principal_directions(scaler(sample) * stretch, rank, iterations=2)
+
+
+def _relevance(scaled: Array, targets: Array) -> Array:
+    """Each column's variance between classes over that within them, pulled toward a middling value."""
+    centred = scaled - scaled.sum(0) / max(len(scaled), 1)
+    between = ((targets.T @ centred) ** 2 / np.maximum(targets.sum(0), 1)[:, None]).sum(0)
+    within = (centred * centred).sum(0) - between
+    return (between + 1) / (np.maximum(within, 0) + 0.1 * len(scaled) + 3)
+
+
+def _table(rows: Rows, columns: Columns | None) -> Array:
+    return columns.table(rows) if columns is not None and isinstance(rows, Sparse) else rows.values
+
+
+def _spread(values: Array, present: Array) -> Array:
+    if len(values) == len(present):
+        return values
+    spread = np.zeros((len(present), values.shape[1]), values.dtype)
+    spread[present] = values
+    return spread

@@ -1,26 +1,68 @@
-"""Putting columns on one scale."""
+"""Putting columns on one scale, whatever their unit, skew and outliers."""
 
 import numpy as np
 from msgspec import Struct
 
 from streamcot.events.batch import Array
 
-CLIP = 6.0
+CLIP = 6.0  # standard deviations
+OUTLIER = 20.0  # times a column's usual large deviation; values beyond it do not set the scale
+STRAIGHT = 8.0  # standard deviations over which a column that is not skewed stays nearly linear
+KNEE = 0.5  # times a skewed column's mean size: beyond it the column is read as a logarithm
 
 
 class Scaler(Struct, frozen=True):
-    centre: Array  # (width,) float64
-    gain: Array  # (width,) float64; 0 for a column that never moved
+    """x ↦ asinh((x − origin) · gain), then standardised and clipped. A missing value becomes the mean."""
+
+    origin: Array  # (width,) float64, so that small changes of a large number survive
+    gain: Array  # (width,) float64
+    mean: Array  # (width,) float32
+    precision: Array  # (width,) float32; 0 for a column that never moved
 
     def __call__(self, values: Array) -> Array:
         with np.errstate(over="ignore", invalid="ignore"):
-            scaled = ((values - self.centre) * self.gain).astype(np.float32)
-        np.clip(scaled, -CLIP, CLIP, out=scaled)
+            scaled = np.multiply(values - self.origin, self.gain, out=np.empty(values.shape, np.float32))
+            np.arcsinh(scaled, out=scaled)
+            scaled -= self.mean
+            scaled *= self.precision
+        scaled.clip(-CLIP, CLIP, out=scaled)
         scaled[np.isnan(scaled)] = 0
         return scaled
 
 
 def fit_scaler(values: Array) -> Scaler:
-    values = np.ma.masked_invalid(values.astype(np.float64).clip(-1e100, 1e100))
-    spread = values.std(0).filled(0)
-    return Scaler(values.mean(0).filled(0), np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-12))
+    values = values.astype(np.float64).clip(-1e150, 1e150)
+    known = ~np.isnan(values)
+    median = _quantile(values, known, 0.5)
+    deviations = np.where(known, values - median, 0)
+    usual = _quantile(np.abs(deviations), deviations != 0, 0.9)
+    deviations = deviations.clip(-OUTLIER * usual, OUTLIER * usual)
+    values = median + deviations
+
+    straight, straight_skew = _bend(values, median, _inverse(STRAIGHT * deviations.std(0)))
+    bent, bent_skew = _bend(values, np.zeros_like(median), _inverse(KNEE * np.abs(values).mean(0)))
+    skewed = (bent_skew < 0.8 * straight_skew) & (straight_skew > 0.5) & (bent.precision > 0)
+    return Scaler(
+        *(np.where(skewed, getattr(bent, name), getattr(straight, name)) for name in Scaler.__struct_fields__)
+    )
+
+
+def _bend(values: Array, origin: Array, gain: Array) -> tuple[Scaler, Array]:
+    """The scaler with this origin and gain, and how skewed it leaves each column."""
+    bent = np.arcsinh(((values - origin) * gain).astype(np.float32))
+    mean = bent.mean(0)
+    bent -= mean
+    spread = np.sqrt((bent * bent).mean(0))
+    precision = _inverse(np.where(spread > 1e-3, spread, 0))
+    bent *= precision
+    return Scaler(origin, gain, mean, precision), np.abs((bent * bent * bent).mean(0))
+
+
+def _quantile(values: Array, among: Array, share: float) -> Array:
+    """Each column's quantile over the marked entries; 0 where there are none."""
+    ordered, counts = np.sort(np.where(among, values, np.inf), axis=0), among.sum(0)
+    return np.where(counts > 0, ordered[(share * (counts - 1)).astype(int), np.arange(len(counts))], 0)
+
+
+def _inverse(values: Array) -> Array:
+    return np.divide(1, values, out=np.zeros_like(values), where=values > np.finfo(values.dtype).tiny)

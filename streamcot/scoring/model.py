@@ -1,19 +1,62 @@
-"""The immutable model that scorers serve."""
+"""The immutable model that scorers serve: a few blocks, each a space and its weights."""
 
+from collections.abc import Mapping
+
+import numpy as np
 from msgspec import Struct
 
-from streamcot.events.batch import Array, Label
-from streamcot.features.maps import FeatureMap
+from streamcot.events.batch import Array, Label, Records
+from streamcot.features.maps import FeatureMap, Features, product
+from streamcot.features.spaces import Space, having
+
+
+class Head(Struct, frozen=True):
+    """A linear function on a space."""
+
+    linear: Array  # (rank, outputs)
+    local: Array  # (landmarks, outputs)
+    bias: Array  # (outputs,)
+    terms: dict[str, Array] = {}  # (terms, outputs) by view
+
+    def __call__(self, space: tuple[Array, Array], features: Mapping[str, Features], tile: int | None = None) -> Array:
+        outputs = product(space[0], self.linear, tile)
+        outputs += product(space[1], self.local, tile)
+        outputs += self.bias
+        for view, weights in self.terms.items():
+            outputs += features[view].terms @ weights
+        return outputs
 
 
 class Block(Struct, frozen=True):
-    features: FeatureMap
-    weights: Array
-    bias: Array
+    """Its head's outputs are the served logits, the twin's, and on a single view's block that view's own."""
+
+    space: Space
+    head: Head
+    single: bool
+
+    def __call__(self, features: Mapping[str, Features], tile: int | None = None) -> tuple[Array, Array]:
+        """Which records have all of its views, and their outputs."""
+        return having(features, self.space.views), self.head(self.space(features, tile), features, tile)
 
 
 class Model(Struct, frozen=True):
     version: int = 0
     classes: list[Label] = []
-    blocks: dict[str, Block] = {}  # by view key
-    benched: list[str] = []
+    log_priors: Array | None = None  # (classes,)
+    maps: dict[str, FeatureMap] = {}  # by view key
+    blocks: list[Block] = []
+    core: list[str] = []  # the views that a record needs for the full panel; without one, its views vote
+    overlap: float = 0.5  # m views that vote count for m ** (1 − overlap)
+    benched: list[str] = []  # views that get a label of their own, but no say
+
+
+def featurise(maps: Mapping[str, FeatureMap], records: Records, tile: int | None = None) -> dict[str, Features]:
+    return {view: maps[view](rows, tile) for view, rows in records.views.items() if view in maps}
+
+
+def softmax(logits: Array) -> Array:
+    odds = np.array(logits, order="F")  # numpy reduces over a few long columns far quicker than over many short rows
+    odds -= odds.max(1, keepdims=True)
+    np.exp(np.maximum(odds, -30, out=odds), out=odds)
+    odds /= odds.sum(1, keepdims=True)
+    return odds

@@ -3,10 +3,14 @@
 from collections.abc import Sequence
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from streamcot.events.batch import SERVED, Array, Records, concatenate
-from streamcot.scoring.model import Model
+from streamcot.features.maps import Features
+from streamcot.scoring.model import Model, featurise, softmax
+
+TILE = 64
+ONLY_CLASS = np.float32(0.3)  # the confidence while every label has had one class, which proves nothing
 
 
 class Digest(Struct, frozen=True):
@@ -18,25 +22,67 @@ class Digest(Struct, frozen=True):
     view_labels: dict[str, Array]  # (n,) by view key, benched views too; -1 where the view is absent
 
 
-def score(model: Model, records: Records) -> Digest:
-    served = np.zeros(len(records), SERVED)
-    logits = np.zeros((len(records), len(model.classes)))
-    view_labels = {}
-    if not model.classes:
+def score(model: Model, records: Records, position: int | None = None) -> Digest:
+    """Answer records. Given the first one's position in its stream, results do not depend on how that was cut."""
+    n, k = len(records), len(model.classes)
+    served = np.zeros(n, SERVED)
+    if not k or not n:
         served["label"] = served["twin"] = -1
-        return Digest(records, served, logits.astype(np.float32), {})
-    for key, block in model.blocks.items():
-        if rows := records.views.get(key):
-            own = block.features(rows) @ block.weights + block.bias
-            view_labels[key] = np.full(len(records), -1)
-            view_labels[key][rows.present] = own.argmax(1)
-            if key not in model.benched:
-                logits[rows.present] += own
-    odds = np.exp(logits - logits.max(1, keepdims=True))
-    probabilities = (odds / odds.sum(1, keepdims=True)).astype(np.float32)
-    served["label"] = served["twin"] = logits.argmax(1)
+        return Digest(records, served, np.zeros((n, k), np.float32), {})
+    tile, before, after = (None, 0, 0) if position is None else (TILE, position % TILE, -(position + n) % TILE)
+    features = featurise(model.maps, _padded(records, before, after), tile)
+    logits, twin, view_labels = _logits(model, features, before + n + after, tile)
+    rows = slice(before, before + n)
+    probabilities = softmax(logits)[rows]
+    if k == 1:
+        probabilities *= ONLY_CLASS
+    served["label"], served["twin"] = logits[rows].argmax(1), twin[rows].argmax(1)
     served["confidence"] = probabilities.max(1)
-    return Digest(records, served, probabilities, view_labels)
+    return Digest(records, served, probabilities, {view: labels[rows] for view, labels in view_labels.items()})
+
+
+def _logits(
+    model: Model, features: dict[str, Features], n: int, tile: int | None
+) -> tuple[Array, Array, dict[str, Array]]:
+    """The served logits, the twin's, and each view's own label."""
+    k = len(model.classes)
+    panel, voters, view_labels = np.zeros((n, 2 * k), np.float32), [], {}
+    for block in model.blocks:
+        views = block.space.views
+        if any(view not in features for view in views):
+            continue
+        present, outputs = block(features, tile)
+        if not present.all():
+            outputs[~present] = 0
+        if block.single:
+            view_labels[views[0]] = np.where(present, outputs[:, 2 * k :].argmax(1), -1)
+        if not any(view in model.benched for view in views):
+            panel += outputs[:, : 2 * k]
+            if block.single:
+                voters.append((present, outputs[:, 2 * k :]))
+
+    complete = np.full(n, bool(model.core))
+    for view in model.core:
+        complete &= features[view].present if view in features and view not in model.benched else False
+    logits, twin = panel[:, :k], panel[:, k:]
+    if not complete.all():
+        votes = sum((own[~complete] for _, own in voters), np.zeros_like(logits[~complete]))
+        count = sum((present[~complete] for present, _ in voters), np.zeros(len(votes), np.float32))[:, None]
+        logits[~complete] = np.where(count, votes / np.maximum(count, 1) ** np.float32(model.overlap), model.log_priors)
+        twin[~complete] = np.where(count, twin[~complete], model.log_priors)
+    return logits, twin, view_labels
+
+
+def _padded(records: Records, before: int, after: int) -> Records:
+    """With records that have no view at either end."""
+    if not before and not after:
+        return records
+    views = {}
+    for key, rows in records.views.items():
+        present = np.zeros(before + len(records) + after, bool)
+        present[before : before + len(records)] = rows.present
+        views[key] = structs.replace(rows, present=present)
+    return Records(views=views)
 
 
 def merge(digests: Sequence[Digest]) -> Digest:
@@ -44,7 +90,7 @@ def merge(digests: Sequence[Digest]) -> Digest:
     if len(digests) == 1:
         return digests[0]
     served = np.concatenate([digest.served for digest in digests])
-    probabilities = np.zeros((len(served), digests[-1].probabilities.shape[1]), np.float32)
+    probabilities = np.zeros((len(served), digests[-1].probabilities.shape[1]), np.float32, order="F")
     view_labels = {key: np.full(len(served), -1) for key in sorted({key for d in digests for key in d.view_labels})}
     start = 0
     for digest in digests:

@@ -1,0 +1,56 @@
+"""Spaces: the vectors of one or more views side by side, with their closeness to some landmarks."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from msgspec import Struct
+
+from streamcot.events.batch import Array
+from streamcot.features.maps import Features, product
+
+
+class Space(Struct, frozen=True):
+    views: list[str]
+    landmarks: Array  # (rank + 2, landmarks), as `place_landmarks` packs them
+
+    def __call__(self, features: Mapping[str, Features], tile: int | None = None) -> tuple[Array, Array]:
+        """The (n, rank) vectors, and their (n, landmarks) closeness to each landmark."""
+        vectors = side_by_side(features, self.views)
+        return vectors, closeness(vectors, self.landmarks, tile)
+
+
+def side_by_side(features: Mapping[str, Features], views: Sequence[str]) -> Array:
+    return features[views[0]].vectors if len(views) == 1 else np.hstack([features[view].vectors for view in views])
+
+
+def having(features: Mapping[str, Features], views: Sequence[str]) -> Array:
+    """Which records have all of these views."""
+    return np.logical_and.reduce([features[view].present for view in views])
+
+
+def place_landmarks(points: Array, gamma: float) -> Array:
+    """Pack points so that one product with (x, |x|², 1) gives −gamma·|x − point|²."""
+    packed = np.vstack([2 * points.T, -np.ones((1, len(points))), -(points * points).sum(1)])
+    return (gamma * packed).astype(np.float32)
+
+
+def closeness(vectors: Array, landmarks: Array, tile: int | None = None) -> Array:
+    """The Gaussian kernel between vectors and landmarks."""
+    exponents = product(_lift(vectors), landmarks, tile)
+    # The floor keeps results out of the denormal range, where arithmetic is a hundred times slower.
+    return np.exp(exponents.clip(-30, 0, out=exponents), out=exponents)
+
+
+def centres(vectors: Array, count: int) -> Array:
+    """Up to `count` points that cover the vectors: an even sample, moved by one step of k-means."""
+    points = vectors[np.linspace(0, len(vectors) - 1, min(count, len(vectors))).astype(int)]
+    nearest = (_lift(vectors) @ place_landmarks(points, 1)).argmax(1)
+    members = np.zeros((len(vectors), len(points)), np.float32)
+    members[np.arange(len(vectors)), nearest] = 1
+    return (members.T @ vectors + points) / (np.bincount(nearest, minlength=len(points))[:, None] + 1).astype("f4")
+
+
+def _lift(vectors: Array) -> Array:
+    lifted = np.empty((len(vectors), vectors.shape[1] + 2), np.float32)
+    lifted[:, :-2], lifted[:, -2], lifted[:, -1] = vectors, np.einsum("ij,ij->i", vectors, vectors), 1
+    return lifted

@@ -1,0 +1,61 @@
+"""Text and other open sets of terms: tf-idf over a bounded vocabulary, and its leading topics."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+
+from streamcot.events.batch import Array, Sparse
+from streamcot.features.components import principal_directions
+
+VOCABULARY = 16_384
+TOPICS = 32
+FEW_RECORDS = 200  # among fewer, a term seen once is still worth keeping
+
+Terms = Any  # a scipy.sparse.csr_array; scipy is slow to import, and streams of numbers never need it
+
+
+def locate(vocabulary: Array, columns: Array) -> tuple[Array, Array]:
+    """Where each column is in a sorted vocabulary, and whether it is there at all."""
+    places = np.minimum(np.searchsorted(vocabulary, columns), len(vocabulary) - 1)
+    return places, vocabulary[places] == columns
+
+
+class TermMap(Struct, frozen=True):
+    vocabulary: Array  # (terms,) sorted hashed columns
+    idf: Array  # (terms,)
+    topics: Array  # (terms, topics)
+
+    def weigh(self, rows: Sparse) -> Terms:
+        """(n, terms) tf-idf rows of unit length; empty for a record without the view."""
+        from scipy.sparse import csr_array
+
+        places, known = locate(self.vocabulary, rows.columns)
+        places, counts = places[known], rows.values[known]
+        values = np.copysign(np.log1p(np.abs(counts)), counts) * self.idf[places]
+        records = np.repeat(np.flatnonzero(rows.present), np.diff(rows.starts))[known]
+        n = len(rows.present)
+        values /= np.sqrt(np.bincount(records, values * values, n) + 1e-30)[records]
+        starts = np.searchsorted(records, np.arange(n + 1))
+        return csr_array((values.astype(np.float32), places, starts), (n, len(self.vocabulary)))
+
+    def embed(self, terms: Terms) -> Array:
+        """(n, topics) rows of unit length."""
+        topics = terms @ self.topics
+        return topics / (np.sqrt((topics * topics).sum(1, keepdims=True)) + np.float32(1e-6))
+
+
+def fit_terms(views: Sequence[Sparse], without: Array | None = None) -> TermMap | None:
+    """One map for views of the same records, so that a word learned in a body is known in a title."""
+    columns, counts = np.unique(np.concatenate([rows.columns for rows in views]), return_counts=True)
+    records = sum(len(rows.starts) - 1 for rows in views)
+    usable = counts >= (1 if records < FEW_RECORDS else 2)
+    if without is not None:
+        usable &= ~np.isin(columns, without)
+    if not usable.any():
+        return None
+    kept = np.sort(np.argsort(-counts * usable, kind="stable")[: min(VOCABULARY, usable.sum())])
+    plain = TermMap(columns[kept], np.log((records + 1) / counts[kept]), np.empty(0))
+    documents = sum(plain.weigh(rows) for rows in views)
+    return TermMap(plain.vocabulary, plain.idf, principal_directions(documents, TOPICS, iterations=4))

@@ -1,0 +1,45 @@
+"""Naive Bayes on sparse terms, from the labels alone and by EM. Text views share their counts."""
+
+import numpy as np
+
+from streamcot.events.batch import Array
+from streamcot.features.terms import Terms
+from streamcot.learning.lesson import Lesson
+
+SMOOTHING = 0.8  # times a typical entry, added to each term's count
+LABEL_WEIGHT = 2.0
+MARGIN = 3.0  # naive Bayes has no usable scale of its own, so its median margin is set to this
+EM_STEPS = 5
+
+
+def naive_bayes(documents: Terms, soft: Array) -> tuple[Array, Array, Array]:
+    """Log term frequencies (terms, classes), and the smoothed counts and totals behind them."""
+    counts = documents.T @ soft
+    totals = counts.sum(0) + np.float32(1e-6)
+    counts += SMOOTHING * documents.data.mean() * totals / totals.mean()
+    totals = counts.sum(0)
+    return np.log(counts / totals), counts, totals
+
+
+def bayes_em(lesson: Lesson, documents: Terms, start: Array, known: Array) -> Array:
+    """Each document is judged without its own counts, or it would only confirm its last label."""
+    from scipy.sparse import csr_array
+
+    rows = np.repeat(np.arange(documents.shape[0]), np.diff(documents.indptr))
+    by_entry = csr_array((documents.data, np.arange(len(rows)), documents.indptr), (documents.shape[0], len(rows)))
+    for step in range(EM_STEPS):
+        soft = lesson.soft_labels(start, known)
+        soft[: lesson.labelled] *= LABEL_WEIGHT
+        weights, counts, totals = naive_bayes(documents, soft)
+        if step < EM_STEPS - 1:
+            others = counts[documents.indices] - documents.data[:, None] * soft[rows]
+            start, known = by_entry @ np.log(np.maximum(others, 1e-9) / totals), np.diff(documents.indptr) > 0
+            start *= MARGIN / median_margin(start[known])
+    return weights
+
+
+def median_margin(logits: Array) -> np.float32:
+    """The usual lead of the likeliest class over the next."""
+    ordered = np.sort(logits[:: max(1, len(logits) // 500)], axis=1)
+    margins = ordered[:, -1] - ordered[:, -2]
+    return np.float32(max(np.median(margins), margins.mean() / 2, 1e-3))

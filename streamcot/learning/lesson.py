@@ -1,0 +1,97 @@
+"""What every learner of a round is given: labelled records, then the pool, in whitened coordinates."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from streamcot.events.batch import Array
+from streamcot.features.maps import Features
+from streamcot.features.spaces import Space, centres, closeness, having, place_landmarks, side_by_side
+from streamcot.learning.priors import alignment
+from streamcot.scoring.model import Head, softmax
+
+LINEAR_SHARE = 0.5  # the spread of a space's vectors, beside 1 for its landmarks
+GAMMA = 1.0
+ALIGNMENT = 0.9  # short of 1, since the priors are estimates too
+
+
+@dataclass(frozen=True)
+class Basis:
+    """A space over the lesson's n records. Learners fit weights (size, classes) on `x`, whose last column is 1."""
+
+    space: Space
+    present: Array  # (n,) bool
+    x: Array  # (n, size) float32, centred; zeros where a view is absent
+    gain: float
+    whitening: Array  # (landmarks, landmarks)
+    means: Array  # (size − 1,)
+
+    @cached_property
+    def covariance(self) -> Array:
+        return (self.x.T @ self.x).astype(np.float64) / self.present.sum()
+
+    def head(self, weights: Array, terms: Mapping[str, Array] | None = None) -> Head:
+        rank = len(self.means) - len(self.whitening)
+        bias = weights[-1] - self.means @ weights[:-1]
+        return Head(weights[:rank] * np.float32(self.gain), self.whitening @ weights[rank:-1], bias, dict(terms or {}))
+
+
+def fit_basis(
+    features: Mapping[str, Features], views: list[str], landmarks: int, anchors: Array | None = None
+) -> Basis:
+    """`anchors` are records that become landmarks as they are; the others cover the records."""
+    present = having(features, views)
+    vectors = side_by_side(features, views)
+    spread = float(vectors[present].var(0).sum()) + 1e-6
+    points = centres(vectors[present], landmarks)
+    if anchors is not None:
+        points = np.vstack([points, vectors[anchors[present[anchors]]]])
+    space = Space(views, place_landmarks(points, GAMMA / (2 * spread)))
+
+    # Nyström features: their products approximate the kernel.
+    kernel = closeness(points, space.landmarks)
+    factor = np.linalg.cholesky(kernel.astype(np.float64) + 1e-3 * np.eye(len(points)))
+    whitening = np.linalg.inv(factor).T.astype(np.float32)
+    local = closeness(vectors, space.landmarks) @ whitening
+    local_gain = np.float32(1 / np.sqrt(local[present].var(0).sum() + 1e-4))
+    gain = LINEAR_SHARE / np.sqrt(spread)
+    x = np.hstack([vectors * np.float32(gain), local * local_gain, np.ones((len(local), 1), np.float32)])
+    means = x[present, :-1].mean(0)
+    x[:, :-1] -= means
+    x[~present] = 0
+    return Basis(space, present, x, gain, whitening * local_gain, means)
+
+
+@dataclass(frozen=True)
+class Lesson:
+    features: dict[str, Features]  # of n records: the labelled ones, then the pool
+    bases: dict[str, Basis]  # by view
+    teachers: list[str]  # the views that are not benched
+    targets: Array  # (labelled, classes) one-hot
+    weights: Array  # (labelled,) with mean 1
+    priors: Array  # (classes,)
+    typical: Array  # (n,) bool: an even sample of the pool from the period of the labels
+
+    @property
+    def labelled(self) -> int:
+        return len(self.targets)
+
+    def align(self, logits: Array, known: Array) -> Array:
+        """The bias that brings predictions for the `known` records into line with the priors."""
+        return alignment(logits[self.typical & known], self.priors, ALIGNMENT)
+
+    def soft_labels(self, logits: Array, known: Array) -> Array:
+        """(n, classes): the labels, then aligned predictions; zeros where there is neither."""
+        soft = softmax(logits + self.align(logits, known))
+        soft[~known] = 0
+        soft[: self.labelled] = self.targets
+        return soft
+
+    def vote(self, logits: Mapping[str, Array], without: str | None = None) -> tuple[Array, Array]:
+        """The pooled logits of the teachers but one, and the records that any of them has."""
+        voters = [view for view in self.teachers if view in logits and view != without]
+        count = sum((self.features[view].present for view in voters), np.zeros(len(self.typical), np.float32))
+        total = sum((logits[view] for view in voters), np.zeros((len(count), len(self.priors)), np.float32))
+        return total / np.sqrt(np.maximum(count, 1))[:, None], count > 0

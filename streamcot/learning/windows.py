@@ -1,0 +1,116 @@
+"""The two windows that rounds learn from: labelled records, and a pool of unlabelled ones."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from msgspec import Struct, field
+
+from streamcot.events.batch import Array, Dense, Records, concatenate
+
+LABELS = 60_000
+LABEL_BYTES = 128 << 20
+RECENT = 768  # the pool holds this many of the latest records,
+HISTORY = 2048  # and about this many from the whole period of the labels
+POOL_BYTES = 32 << 20
+
+NOTE = np.dtype([("position", "i8"), ("label", "i2"), ("weight", "f4"), ("corrects", "?")])
+
+
+class Window(Struct, frozen=True):
+    """Records in the order they were added, each with a note."""
+
+    records: Records = field(default_factory=Records)
+    notes: Array = field(default_factory=lambda: np.empty(0, NOTE))  # (n,) NOTE
+
+    def __len__(self) -> int:
+        return len(self.notes)
+
+    def take(self, rows: Array | slice) -> "Window":
+        return Window(self.records.take(rows), self.notes[rows])
+
+    def edited(self, edit: Callable[[Records, Array], Records]) -> "Window":
+        return Window(edit(self.records, self.notes["position"]), self.notes)
+
+    def room(self, limit: int, size: int) -> int:
+        """How many records like these fit in `size` bytes, up to `limit`."""
+        views = self.records.views.values()
+        entries = sum(rows.values.size * (4 if isinstance(rows, Dense) else 12) for rows in views)
+        return min(limit, size * len(self) // max(entries, 1))
+
+
+def joined(windows: Sequence[Window]) -> Window:
+    return Window(concatenate([w.records for w in windows]), np.concatenate([w.notes for w in windows]))
+
+
+def corrected(labelled: Window) -> Window:
+    """Without the labels that a later correction replaces."""
+    kept, notes = np.ones(len(labelled), bool), labelled.notes.copy()
+    if not notes["corrects"].any():
+        return labelled
+    for row in np.flatnonzero(notes["corrects"]):
+        earlier = np.flatnonzero(labelled.records.keys[:row] == labelled.records.keys[row])
+        kept[earlier[-1:]] = False
+    notes["corrects"] = False
+    return Window(labelled.records, notes).take(np.flatnonzero(kept))
+
+
+def trimmed(labelled: Window) -> Window:
+    """Within its bounds. The commonest classes give up their oldest labels, so that a rare class is not forgotten."""
+    room = labelled.room(LABELS, LABEL_BYTES)
+    return labelled if len(labelled) <= room else labelled.take(balanced(labelled.notes["label"], room))
+
+
+def balanced(labels: Array, count: int) -> Array:
+    """The rows, in order, of `count` labels taken in turn from each class, latest first."""
+    by_class = np.argsort(labels[::-1], kind="stable")
+    ordered = labels[::-1][by_class]
+    turns = np.empty(len(labels), int)
+    turns[by_class] = np.arange(len(labels)) - np.searchsorted(ordered, ordered)
+    return np.sort(len(labels) - 1 - np.argsort(turns, kind="stable")[:count])
+
+
+class Pool(Struct):
+    """The latest records, and an even sample of all since `start`, which has the class mix of the labels."""
+
+    start: int = 0
+    recent: list[Window] = []
+    history: list[Window] = []
+
+    def add(self, records: Records, position: int) -> None:
+        notes = np.zeros(len(records), NOTE)
+        notes["position"] = np.arange(position, position + len(records))
+        self.recent.append(Window(records, notes))
+        end = position + len(records)
+        while len(self.recent) > 1 and self.recent[1].notes["position"][0] <= end - RECENT:
+            oldest = self.recent.pop(0)
+            if (sampled := self.sampled(oldest.notes["position"], end)).any():
+                self.history.append(oldest.take(np.flatnonzero(sampled)))
+        if len(self.history) > 64 or sum(map(len, self.history)) > 1.5 * HISTORY:
+            self._thin(end)
+
+    def sampled(self, positions: Array, end: int) -> Array:
+        """Which positions are in the even sample. Multiples of the golden ratio fall in with no cycle of a stream."""
+        share = HISTORY / max(end - self.start, 1)
+        return ((positions * 0.6180339887498949) % 1 < share) & (positions >= self.start)
+
+    def frozen(self) -> tuple[Window, Array]:
+        """The whole pool, and which of it belongs to the even sample."""
+        if not self.recent:
+            return Window(), np.empty(0, bool)
+        end = int(self.recent[-1].notes["position"][-1]) + 1
+        self._thin(end)
+        pool = joined([*self.history, joined(self.recent).take(slice(-RECENT, None))])
+        return pool, self.sampled(pool.notes["position"], end)
+
+    def edit(self, edit: Callable[[Records, Array], Records]) -> None:
+        self.recent = [window.edited(edit) for window in self.recent]
+        self.history = [window.edited(edit) for window in self.history]
+
+    def _thin(self, end: int) -> None:
+        history = joined([Window(), *self.history])
+        kept = np.flatnonzero(self.sampled(history.notes["position"], end))
+        room = history.room(len(kept), POOL_BYTES)
+        self.history = [history.take(kept[np.linspace(0, len(kept) - 1, room).astype(int)])]
+
+    def __len__(self) -> int:
+        return sum(map(len, self.history + self.recent))

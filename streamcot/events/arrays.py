@@ -16,8 +16,10 @@ MAX_WIDTH = 65_536
 _ROW_END = b"-1.2345678901e-301"  # Put between rows, to find their ends once the parser has flattened them.
 
 
-def from_json(cells: Sequence[Raw]) -> Array | None:
+def from_json(cells: Sequence[Raw] | Sequence[bytes]) -> Array | None:
     """(n, width) from JSON arrays of plain numbers, or None if they are not all that, or not all as wide."""
+    if not cells:
+        return None
     text = (b"," + _ROW_END + b",").join([b"[[]", *cells, b"[]]"])
     try:
         parsed: Any = simdjson.Parser().parse(text)
@@ -29,6 +31,17 @@ def from_json(cells: Sequence[Raw]) -> Array | None:
     rows = flat.reshape(len(cells), -1)
     ends = rows == float(_ROW_END)
     return rows[:, :-1] if ends[:, -1].all() and np.count_nonzero(ends) == len(cells) else None
+
+
+def from_rows(cells: Sequence[Array]) -> Array | None:
+    """(n, width) from numpy arrays of floats, or None if they are not all alike."""
+    if (
+        len({(cell.shape, cell.dtype.char) for cell in cells}) > 1
+        or cells[0].ndim != 1
+        or cells[0].dtype.char not in "fd"
+    ):
+        return None
+    return np.array(cells)
 
 
 def from_packed_json(cells: Sequence[Raw]) -> Array | None:

@@ -16,6 +16,7 @@ from streamcot.events.hashing import Vocabulary
 from streamcot.events.identity import hash_ids
 from streamcot.events.mapping import NULL, check_id, check_label, column, field_types, key_value
 from streamcot.events.messages import Failures, MessageParser, Table
+from streamcot.events.numeric import parse_numeric
 from streamcot.events.values import Unusable, seconds, shown
 from streamcot.events.views import Problem, ViewReader
 from streamcot.settings.fields import MAX_VIEWS, MESSAGE_KEY, Fields
@@ -29,6 +30,8 @@ class Decoder:
         self._vocabulary = Vocabulary(fields.categories)
         self._parser = MessageParser(field_types(fields), _registry(fields))
         self._encoders = {name: _encoder(view.encoder) for name, view in fields.views.items() if view.encoder}
+        paths = [path for view in fields.views.values() for path in view.fields] or ["views"]
+        self._view_fields = {*paths, *(path.partition(".")[0] for path in paths)}
         self._needs_keys = any(path.partition(".")[0] == MESSAGE_KEY for path in fields.id)
 
     def decode(
@@ -40,10 +43,11 @@ class Decoder:
         labels_only: Array | bool = False,
     ) -> Batch:
         """`times` are the messages' own, in seconds. `labels_only` marks those from a labels topic."""
-        table, failures = self._parser.table(messages)
+        numeric = None if self.fields.views else parse_numeric(messages, self._parser.wanted)
+        table, failures = (numeric[0], {}) if numeric else self._parser.table(messages)
         if self._needs_keys:
             table[MESSAGE_KEY] = [key_value(key, self._parser) for key in keys or [None] * len(messages)]
-        return self._batch(table, places, failures, times, labels_only, messages)
+        return self._batch(table, places, failures, times, labels_only, messages, numeric[1] if numeric else None)
 
     def decode_table(self, table: Table, places: Array, failures: Failures) -> Batch:
         """Rows of a CSV or Parquet file, as a list of cells for each column."""
@@ -69,6 +73,7 @@ class Decoder:
         times: Array | None,
         labels_only: Array | bool,
         messages: Sequence[bytes | None] | None,
+        matrices: dict[str, Array] | None = None,
     ) -> Batch:
         count = len(places)
         labels = self._labels(table, count, failures)
@@ -87,9 +92,8 @@ class Decoder:
 
         def records_at(wanted: Array) -> Records:
             rows, chosen = np.flatnonzero(wanted), wanted.tolist()
-            views, faults = self._views(
-                {name: list(compress(cells, chosen)) for name, cells in table.items()}, len(rows)
-            )
+            chosen_cells = {name: list(compress(table[name], chosen)) for name in self._view_fields & table.keys()}
+            views, faults = self._views(chosen_cells, len(rows), matrices)
             problems.extend((int(rows[row]), "view", reason) for row, reason in faults)
             return Records(keys[rows], times[rows], views)
 
@@ -177,9 +181,14 @@ class Decoder:
             )
         return False
 
-    def _views(self, table: Table, count: int) -> tuple[dict[str, Rows], list[Problem]]:
+    def _views(
+        self, table: Table, count: int, matrices: dict[str, Array] | None = None
+    ) -> tuple[dict[str, Rows], list[Problem]]:
         reader = ViewReader(count, self._vocabulary)
-        if not self.fields.views:
+        if matrices and count:
+            for name, matrix in matrices.items():
+                reader.add_matrix(name, matrix if len(matrix) == count else matrix[table["views"]])
+        elif not self.fields.views:
             _read_named(reader, table["views"])
         for name, view in self.fields.views.items():
             columns = [column(table, path, count) for path in view.fields]

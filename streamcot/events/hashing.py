@@ -1,6 +1,6 @@
 """Text and object views as rows of hashed columns."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import chain, compress, repeat
 from typing import Any
 
@@ -9,15 +9,13 @@ from xxhash import xxh32_intdigest
 
 from streamcot.events.batch import Array
 from streamcot.events.identity import canonical
-from streamcot.events.terms import is_prose, terms
-from streamcot.events.values import Unusable, number
+from streamcot.events.terms import terms
+from streamcot.events.values import number
 
-MAX_DEPTH = 32
 MAX_CACHED = 100_000
 LONGEST_NAME = 80
 
 Entries = tuple[Array, Array, Array]  # starts, columns and values, as in `Sparse`
-_FLAT = frozenset({int, float, str, bool, type(None)})
 
 
 class Vocabulary(dict[Any, int]):
@@ -55,7 +53,7 @@ class Vocabulary(dict[Any, int]):
         names, self._names = self._names, {}
         return names
 
-    def columns(self, items: Iterator[Any], count: int) -> Array:
+    def columns(self, items: Iterable[Any], count: int) -> Array:
         return np.fromiter(map(self.__getitem__, items), np.uint32, count)
 
 
@@ -68,68 +66,60 @@ def hash_texts(texts: Sequence[str], vocabulary: Vocabulary) -> Entries:
 
 
 def hash_objects(objects: Sequence[dict[Any, Any]], vocabulary: Vocabulary) -> Entries:
-    """Hash objects that `flatten` has made flat."""
-    rows = _row_numbers(objects)
-    keys = list(chain.from_iterable(objects))
-    values = list(chain.from_iterable(map(dict.values, objects)))
+    """Hash flat objects."""
+    keys, values = list(chain.from_iterable(objects)), list(chain.from_iterable(map(dict.values, objects)))
+    return _merged(_row_numbers(objects), *_hash_values(keys, values, vocabulary), len(objects))
+
+
+def hash_columns(table: dict[Any, list[Any]], vocabulary: Vocabulary) -> Entries:
+    """The same for objects that are given as a list of values for each key, which is several times as fast."""
+    count = len(next(iter(table.values())))
+    columns, numbers = np.empty((count, len(table)), np.uint32), np.empty((count, len(table)))
+    for n, (key, values) in enumerate(table.items()):
+        kinds = set(map(type, values)) - {type(None)}
+        if kinds <= {int, float} and key not in vocabulary.categories:
+            columns[:, n], numbers[:, n] = vocabulary[key], _numbers(values)
+        elif len(kinds) == 1:  # With more, True and 1 would pass for one value.
+            distinct = {value: number for number, value in enumerate(dict.fromkeys(values))}
+            which = np.fromiter(map(distinct.__getitem__, values), np.intp, count)
+            hashed, amounts = _hash_values([key] * len(distinct), list(distinct), vocabulary)
+            columns[:, n], numbers[:, n] = hashed[which], amounts[which]
+        else:
+            columns[:, n], numbers[:, n] = _hash_values([key] * count, values, vocabulary)
+    return _merged(np.arange(count).repeat(len(table)), columns.ravel(), numbers.ravel(), count)
+
+
+def _hash_values(keys: list[Any], values: list[Any], vocabulary: Vocabulary) -> tuple[Array, Array]:
+    """Each value's column, and its number: 1 for a category, NaN if it is missing."""
     kinds = set(map(type, values))
-    if bool in kinds or vocabulary.categories:
+    if bool in kinds or not vocabulary.categories.isdisjoint(keys):
         values = [
             canonical(value) if type(value) is bool or (key in vocabulary.categories and _given(value)) else value
             for key, value in zip(keys, values, strict=True)
         ]
-        kinds.add(str)
-    columns = np.zeros(len(rows), np.uint32)
-    if str in kinds:
-        strings = list(map(isinstance, values, repeat(str)))
-        columns[np.array(strings, bool)] = vocabulary.columns(
-            compress(zip(keys, values, strict=True), strings), sum(strings)
-        )
-        numeric = (columns == 0).tolist()
-        keys, values = list(compress(keys, numeric)), list(compress(values, numeric))
-    numbers = np.ones(len(rows))
-    numbers[columns == 0] = _numbers(values)
-    columns[columns == 0] = vocabulary.columns(iter(keys), len(keys))
+    elif str not in kinds:
+        return vocabulary.columns(keys, len(keys)), _numbers(values)
+    columns, numbers = np.zeros(len(keys), np.uint32), np.ones(len(keys))
+    strings = list(map(isinstance, values, repeat(str)))
+    pairs = compress(zip(keys, values, strict=True), strings)
+    columns[np.array(strings, bool)] = vocabulary.columns(pairs, sum(strings))
+    numeric = columns == 0
+    chosen = numeric.tolist()
+    numbers[numeric] = _numbers(list(compress(values, chosen)))
+    columns[numeric] = vocabulary.columns(compress(keys, chosen), sum(chosen))
+    return columns, numbers
+
+
+def _merged(rows: Array, columns: Array, numbers: Array, count: int) -> Entries:
+    """Drop what is missing, and keep one number where two keys of a row have the same hash."""
     given = np.isfinite(numbers)
     cells, numbers = (rows << 32 | columns)[given], numbers[given]
     order = cells.argsort()
-    firsts = _firsts(cells[order])
-    return _entries(cells[order[firsts]], np.maximum.reduceat(numbers[order], firsts), len(objects))
-
-
-def are_flat(objects: Sequence[dict[Any, Any]]) -> bool:
-    return set(map(type, chain.from_iterable(map(dict.values, objects)))) <= _FLAT
-
-
-def flatten(value: Any, path: str = "", depth: int = 0) -> Iterator[tuple[Any, Any]]:
-    """The leaves of an object under their dotted keys. Strings in a list are tags, so their order means nothing."""
-    if depth > MAX_DEPTH:
-        raise Unusable(f"it is nested more than {MAX_DEPTH} deep")
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, dict):
-        for key, inner in value.items():
-            yield from flatten(inner, f"{path}.{key}" if depth else str(key), depth + 1)
-    elif isinstance(value, list | tuple):
-        for index, inner in enumerate(value):
-            if isinstance(inner, str) and number(inner) is None:
-                yield (path, inner), 1
-            else:
-                yield from flatten(inner, f"{path}.{index}", depth + 1)
-    else:
-        yield path, value if type(value) in _FLAT else str(value)
-
-
-def with_words(fields: dict[Any, Any]) -> dict[Any, Any]:
-    """Put the counts of its words in the place of each string of several words."""
-    counted: dict[Any, Any] = {}
-    for key, value in fields.items():
-        if isinstance(value, str) and is_prose(value):
-            for term in terms(value):
-                counted[term] = counted.get(term, 0) + 1
-        else:
-            counted[key] = value
-    return counted
+    cells, numbers = cells[order], numbers[order]
+    if (cells[1:] == cells[:-1]).any():
+        firsts = _firsts(cells)
+        cells, numbers = cells[firsts], np.maximum.reduceat(numbers, firsts)
+    return _entries(cells, numbers, count)
 
 
 def _given(value: Any) -> bool:
@@ -138,7 +128,7 @@ def _given(value: Any) -> bool:
 
 def _numbers(values: list[Any]) -> Array:
     try:
-        return np.array(values, np.float64)
+        return np.fromiter(values, np.float64, len(values))
     except (ValueError, OverflowError):
         return np.array(list(map(number, values)), np.float64)
 

@@ -19,9 +19,9 @@ Failures = dict[int, tuple[str, str]]  # For a row that is of no use: the kind o
 class MessageParser:
     def __init__(self, types: dict[str, Any], read_framed: Callable[[bytes], Any] | None = None) -> None:
         """`types` has each field's type: `Raw` leaves it as JSON text. `read_framed` reads a registry's format."""
-        self._wanted: Collection[str] = types.keys()
+        self.wanted: Collection[str] = types.keys()
         self._read_framed = read_framed
-        types = dict.fromkeys(MARKERS, Raw) | types
+        types = dict.fromkeys(MARKERS, Any) | types
         self._attributes = {name: f"field{number}" for number, name in enumerate(types)}
         event = msgspec.defstruct(
             "Event",
@@ -33,8 +33,7 @@ class MessageParser:
         self._nothing = event()
 
     def table(self, messages: Sequence[bytes | None]) -> tuple[Table, Failures]:
-        events = self._strictly(messages)
-        awkward = {row for row, event in enumerate(events) if event is self._nothing}
+        events, awkward = self._strictly(messages)
         for marker in MARKERS:
             if any(cells := self._column(events, marker)):
                 awkward.update(row for row, cell in enumerate(cells) if cell)
@@ -51,7 +50,7 @@ class MessageParser:
                 failures[row] = "fields", '"views" must be an object, as in {"text": "red shoes", "image": [0.1, 0.7]}'
             except RecursionError:
                 failures[row] = "syntax", "the JSON is nested too deeply"
-        return {name: self._column(events, name) for name in self._wanted}, failures
+        return {name: self._column(events, name) for name in self.wanted}, failures
 
     def value(self, message: bytes | None) -> Any:
         """Read one message the slow way, which forgives more and explains better."""
@@ -60,12 +59,14 @@ class MessageParser:
         if len(message) > MAX_MESSAGE_BYTES:
             raise Unusable(f"the message is larger than {MAX_MESSAGE_BYTES >> 20} MiB")
         if message[0] != 0:
-            return unwrap(parse(message), self._wanted)
+            return unwrap(parse(message), self.wanted)
         if self._read_framed is None:
             raise Unusable("it starts with a zero byte, as in a Schema Registry's wire format; set `schema_registry`")
-        return unwrap(self._read_framed(message), self._wanted)
+        return unwrap(self._read_framed(message), self.wanted)
 
-    def _strictly(self, messages: Sequence[Any]) -> list[Any]:
+    def _strictly(self, messages: Sequence[Any]) -> tuple[list[Any], set[int]]:
+        """An event for each message, and the rows of those that are not plain, valid JSON objects."""
+        failed = set()
         if not all(messages) or max(map(len, messages), default=0) > MAX_MESSAGE_BYTES:
             messages = [message if message and len(message) <= MAX_MESSAGE_BYTES else b"" for message in messages]
         events: list[Any] = []
@@ -74,8 +75,9 @@ class MessageParser:
             try:
                 events.extend(map(self._decode, remaining))  # On an error, it keeps those that came before.
             except (ValueError, RecursionError):
+                failed.add(len(events))
                 events.append(self._nothing)
-        return events
+        return events, failed
 
     def _column(self, events: list[Any], name: str) -> list[Any]:
         return list(map(attrgetter(self._attributes[name]), events))

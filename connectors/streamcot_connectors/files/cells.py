@@ -9,13 +9,13 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
+from streamcot.events.arrays import from_json
 from streamcot.events.messages import Failures
 from streamcot.events.values import Unusable, number, parse, shown
 from streamcot.settings.fields import Fields
 from streamcot_connectors.files.layout import Holds, holds_text
 
-_NUMBERS = msgspec.json.Decoder(list[int | float])
-_NUMBER_CHARACTERS = b"0123456789+-.eE, "
+_NUMBERS = msgspec.json.Decoder(list[int | float | None])
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
 # A number as it is shown to people: with separators, a currency, a per cent sign, brackets or another minus.
 _DISPLAYED = re.compile(r"[-+−(']?\s*[$€£¥]?\s*-?\d[\d.,'’\s]*[$€£¥%]?[-)]?")
@@ -42,21 +42,18 @@ class Cells:
             return [Raw(cell) if cell.strip() else None for cell in cells]
         if self.holds[name] != "numbers":
             return [cell.strip() or None for cell in cells]
-        with suppress(msgspec.DecodeError):
-            if (text := self._json(cells)) and len(numbers := _NUMBERS.decode(text)) == len(cells):
-                return numbers
-        return [self._value(name, cell, row, failures) for row, cell in enumerate(cells)]
+        return self._numbers(cells) or [self._value(name, cell, row, failures) for row, cell in enumerate(cells)]
 
     def arrays(self, names: list[str], rows: list[Sequence[str]], failures: Failures) -> list[Any]:
         """Numbered columns, as one array for each row."""
-        found: list[Any] = []
-        for row, cells in enumerate(rows):
-            if text := self._json(cells):
-                found.append(Raw(text))
-            else:
-                values = [self._value(name, cell, row, failures) for name, cell in zip(names, cells, strict=True)]
-                found.append(values if values.count(None) < len(values) else None)
-        return found
+        matrix = from_json(list(map(self._json, rows)))
+        if matrix is not None and matrix.shape[1] == len(names):
+            return list(matrix)
+        found = [
+            self._numbers(cells) or [self._value(*named, row, failures) for named in zip(names, cells, strict=True)]
+            for row, cells in enumerate(rows)
+        ]
+        return [values if values.count(None) < len(values) else None for values in found]
 
     def role(self, name: str, cells: list[str], fields: Fields) -> list[Any]:
         """A column of ids, labels or times. Ids stay as they are written, and so do labels such as 007 and 1.10."""
@@ -68,21 +65,18 @@ class Cells:
             return [cell and cell.replace(",", ".") for cell in values]
         return values
 
-    def _json(self, cells: Sequence[str]) -> bytes | None:
-        """The cells as a JSON array, if they all look like plain numbers."""
-        text = ";".join(cells).encode()
-        if self._decimal_comma and b"." not in text:
-            text = text.replace(b",", b".")
-        elif b"," in text or self._decimal_comma:
+    def _json(self, cells: Sequence[str]) -> bytes:
+        """A JSON array of as many numbers as there are cells, if those are all plain numbers."""
+        if self._decimal_comma:
+            return f"[{';'.join(cells)}]".replace(".", "?").replace(",", ".").replace(";", ",").encode()
+        return f"[{','.join(cells)}]".encode()
+
+    def _numbers(self, cells: Sequence[str]) -> list[Any] | None:
+        try:
+            numbers = _NUMBERS.decode(self._json([cell or "null" for cell in cells] if "" in cells else cells))
+        except msgspec.DecodeError:
             return None
-        text = text.replace(b";", b",")
-        if (
-            text.translate(None, _NUMBER_CHARACTERS)
-            or text.count(b",") >= len(cells)
-            or _ODD.search(b"," + text + b",")
-        ):
-            return None
-        return b"[" + text + b"]"
+        return numbers if len(numbers) == len(cells) else None
 
     def _value(self, name: str, cell: str, row: int, failures: Failures) -> Any:
         cell = cell.strip()
@@ -97,9 +91,6 @@ class Cells:
             reason = f"column {shown(name)} has {shown(cell)}; write numbers plainly, as {example}"
             failures.setdefault(row, ("syntax", f"{reason}, or list the column in `categories`"))
         return cell
-
-
-_ODD = re.compile(rb", *,")
 
 
 def _padded(cell: str) -> float | None:

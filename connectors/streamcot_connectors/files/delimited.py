@@ -14,7 +14,7 @@ from streamcot.events.values import Unusable, number, shown
 from streamcot.settings.fields import Fields
 from streamcot_connectors.files.cells import Cells
 from streamcot_connectors.files.content import Content
-from streamcot_connectors.files.layout import Layout, as_objects
+from streamcot_connectors.files.layout import Layout
 from streamcot_connectors.files.lines import Lines, places
 
 SAMPLE_LINES = 200
@@ -109,9 +109,6 @@ class Delimited(Lines):
 
         table: Table = {name: cells.values(name, column(name), failures) for name in layout.plain}
         table |= {name: cells.role(name, column(name), layout.fields) for name in layout.roles}
-        for field, members in layout.objects.items():
-            values = zip(*(cells.values(name, column(name), failures) for name in members.values()), strict=True)
-            table[field] = as_objects(list(members), values)
         for field, names in layout.arrays.items():
             picked = list(map(itemgetter(*map(self._header.index, names)), filled))
             table[field] = cells.arrays(names, picked, failures)

@@ -3,8 +3,8 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from typing import Any, Literal
+from collections.abc import Mapping
+from typing import Literal
 
 from streamcot.errors import UserError
 from streamcot.events.terms import is_prose
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 class Layout:
     """Makes fields of the columns, and maps them to views if the settings do not.
 
-    A field is a column, or an array of numbered columns (`image_0`, `image_1`), or an object of columns.
+    A field is a column, or an array of numbered columns (`image_0`, `image_1`).
     """
 
     def __init__(self, file: str, columns: Mapping[str, Holds], fields: Fields) -> None:
@@ -39,7 +39,6 @@ class Layout:
         taken = {*roles["id"], roles["label"], roles.get("time"), roles["audit"]}
         free = [name for name in columns if name not in taken and not _INDEX.fullmatch(name)]
         self.arrays = self._arrays(free, fields)
-        self.objects: dict[str, dict[str, str]] = {}  # for each, the column of each of its keys
         if fields.views:
             views = {name: self._checked(name, view) for name, view in fields.views.items()}
         else:
@@ -65,6 +64,9 @@ class Layout:
         raise UserError(f"{self._file} has no column {shown(path)}, which `{setting}` names; it has {names}")
 
     def _checked(self, name: str, view: View) -> View:
+        within = [column for column in self._holds if [column.rpartition(".")[0]] == view.fields]
+        if within and view.fields[0] not in {*self.arrays, *self._holds}:  # An object, spread over dotted columns.
+            return view.model_copy(update={"fields": within, "kind": view.kind or "object"})
         paths = [path if path in self.arrays else self._needed(path, f"views.{name}") for path in view.fields]
         return view.model_copy(update={"fields": paths})
 
@@ -86,19 +88,18 @@ class Layout:
     def _views(self, free: list[str]) -> dict[str, View]:
         in_arrays = {name for members in self.arrays.values() for name in members}
         views = {stem: View.model_construct(fields=[stem]) for stem in self.arrays}
-        groups: dict[str, dict[str, str]] = defaultdict(dict)
+        groups: dict[str, list[str]] = defaultdict(list)
         for name in free:
-            prefix, dot, key = name.removeprefix("views.").partition(".")
+            prefix, dot, _ = name.removeprefix("views.").partition(".")
             if self._holds[name] in ("text", "nested"):
                 views[name] = View.model_construct(fields=[name], kind="text" if self._holds[name] == "text" else None)
             elif name not in in_arrays:
-                groups[prefix if dot else OTHER_COLUMNS][key if dot else prefix] = name
+                groups[prefix if dot else OTHER_COLUMNS].append(name)
         for prefix, members in list(groups.items()):
-            if prefix != OTHER_COLUMNS and (len(members) == 1 or prefix in self._holds or prefix in views):
-                groups[OTHER_COLUMNS].update({name: name for name in groups.pop(prefix).values()})
+            if prefix != OTHER_COLUMNS and (len(members) == 1 or prefix in views):
+                groups[OTHER_COLUMNS] += groups.pop(prefix)
         for prefix, members in groups.items():
-            field = prefix + "_" * (prefix in self._holds or prefix in views)
-            self.objects[field], views[field] = members, View.model_construct(fields=[field])
+            views[prefix + "_" * (prefix in views)] = View.model_construct(fields=members, kind="object")
         if not 0 < len(views) <= MAX_VIEWS:
             raise UserError(
                 f"the columns of {self._file} make {len(views)} views, and 1 to {MAX_VIEWS} are needed; "
@@ -117,8 +118,3 @@ def holds_text(strings: list[str]) -> bool:
 
 def _is_among(column: str, paths: list[str]) -> bool:
     return any(column in (path, path.partition(".")[0]) for path in paths)
-
-
-def as_objects(keys: list[str], rows: Iterable[tuple[Any, ...]]) -> list[dict[str, Any] | None]:
-    """A row whose cells are all empty lacks the view."""
-    return [dict(zip(keys, row, strict=True)) if row.count(None) < len(keys) else None for row in rows]

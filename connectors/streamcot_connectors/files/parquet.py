@@ -14,7 +14,7 @@ from streamcot.events.batch import Batch
 from streamcot.events.decoder import Decoder
 from streamcot.settings.fields import Fields
 from streamcot_connectors.files.content import Content
-from streamcot_connectors.files.layout import Holds, Layout, as_objects, holds_text
+from streamcot_connectors.files.layout import Holds, Layout, holds_text
 from streamcot_connectors.files.lines import places
 
 SAMPLE_ROWS = 200
@@ -89,9 +89,6 @@ class Parquet:
         layout = self._layout
         table = {name: _cells(rows[name]) for name in layout.plain}
         table |= {name: _values(rows[name]) for name in layout.roles}
-        for field, members in layout.objects.items():
-            columns = [_values(rows[name]) for name in members.values()]
-            table[field] = as_objects(list(members), zip(*columns, strict=True))
         for field, names in layout.arrays.items():
             matrix = np.column_stack([_floats(rows[name]) for name in names])
             table[field] = [None if empty else row for row, empty in zip(matrix, np.isnan(matrix).all(1), strict=True)]

@@ -26,9 +26,9 @@ GOODS = {
 }
 FILLER = "new used red blue black small large vintage cheap rare boxed spare light classic mint bargain"
 CLASSES = list(GOODS)
-BRANDS = 30  # for each class
+BRANDS = 60  # for each class
 WIDTH = 32  # of the embedding
-SEPARATION = 0.48  # of its class means, against noise of 1
+SEPARATION = 0.44  # of its class means, against noise of 1
 
 LABELLED = 0.01
 LABEL_DELAY = (20, 200)  # in records

@@ -19,7 +19,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 
-Config = Annotated[Path | None, Argument(metavar="[CONFIG]", help="A YAML file of settings.")]
+Config = Annotated[Path | None, Argument(metavar="CONFIG", help="A YAML file of settings.")]
 Brokers = Annotated[str | None, Option(metavar="H:P", help="Kafka brokers, separated by commas.")]
 Topic = Annotated[str | None, Option(metavar="T", help="The topic of records.")]
 LabelsTopic = Annotated[str | None, Option(metavar="T", help="A topic of labels.")]
@@ -99,7 +99,7 @@ def replay(
         float, Option(min=0, max=1, metavar="SHARE", help="Learn from this share of the labels, and score on the rest.")
     ] = 1.0,
     label_delay: Annotated[int, Option(min=0, metavar="N", help="Hold each label back for N records.")] = 0,
-    seed: Annotated[int, Option(min=0, max=2**32, metavar="N", help="Draws the labels for --label-share.")] = 0,
+    seed: Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="Draws the labels for --label-share.")] = 0,
 ) -> None:
     """Run the same engine over a file, never looking ahead.
 

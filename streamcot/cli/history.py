@@ -4,28 +4,31 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from streamcot.engine import Engine
 from streamcot.errors import UserError
 from streamcot.joins.labels import gone_back
 from streamcot.pipeline import State
+from streamcot.settings.root import Settings
 from streamcot.state import snapshot, store
 
 
 def show(directory: Path) -> None:
-    snapshots = _listed(directory)
+    snapshots, defaults = _listed(directory), Settings()
     print(
         f"{'number':>6}  {'taken (UTC)':19}  {'MB':>6}  {'records':>13}  {'labels':>11}  {'classes':>7}  {'model':>7}"
     )
     for stored in snapshots:
         try:
-            engine = snapshot.read(stored.path, State).engine
-            size, learning = stored.path.stat().st_size, engine.learner.status()
+            size, state = stored.path.stat().st_size, snapshot.read(stored.path, State)
         except FileNotFoundError:  # A running daemon has just thinned it out.
             continue
         except snapshot.Damaged:
             figures = "torn or corrupt"
         else:
+            status = Engine(defaults.learning, defaults.monitoring, defaults.output, state.engine).status()
+            learning = status.learning
             figures = (
-                f"{size / 1e6:6.1f}  {engine.records:13,}  {learning.labels_learned:11,}  "
+                f"{size / 1e6:6.1f}  {status.records:13,}  {learning.labels_learned:11,}  "
                 f"{len(learning.classes):7}  {learning.model:7}"
             )
         print(f"{stored.number:6}  {stored.time:%Y-%m-%d %H:%M:%S}  {figures}")

@@ -84,8 +84,9 @@ class Source(Protocol):
 
 
 class Sink(Protocol):
-    commit_interval: float
-    """The most seconds that output should go without a commit."""
+    @property
+    def commit_interval(self) -> float:
+        """The most seconds that output should go without a commit."""
 
     def start(self, written: Mapping[str, int]) -> None:
         """Open the outputs. `written` is what `commit` gave for the snapshot, if the source resumed, or empty."""

@@ -20,7 +20,7 @@ from streamcot.telemetry.recorder import Recorder
 from tests import streams
 
 RECORDS = 600
-EVENTS = streams.events(RECORDS)
+EVENTS = streams.events(RECORDS, share=0.06)
 IDS = [f"r{n}" for n in range(RECORDS)]
 LABELLED = len({event["id"] for event in EVENTS if "label" in event})
 

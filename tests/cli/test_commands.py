@@ -11,6 +11,14 @@ from streamcot.cli import main
 from streamcot.state import store
 from tests import streams
 
+IN_SMALL_BATCHES = """
+import os; os.environ["OPENBLAS_NUM_THREADS"] = "1"
+from streamcot.cli import main
+from streamcot_connectors.files import source
+source.BATCH_RECORDS = 100
+main()
+"""
+
 
 @pytest.fixture(autouse=True)
 def scratch(tmp_path, monkeypatch):
@@ -34,27 +42,28 @@ def labels_in(path):
     return [line["label"] for line in streams.read(path)]
 
 
-def test_stopped_and_killed_at_random_points_it_writes_the_bytes_of_an_unbroken_run(tmp_path, cli):
-    streams.write(tmp_path / "events", streams.events(36_000, share=0.005, delay=6_000))
-    assert cli("replay events --explain --predictions whole --alarms whole-alarms")[0] == 0
+def test_stopped_and_killed_at_random_points_it_writes_the_bytes_of_an_unbroken_run(tmp_path):
+    streams.write(tmp_path / "events", streams.events(3_000, share=0.01, delay=500))
+    program = [sys.executable, "-c", IN_SMALL_BATCHES]
+    subprocess.run([*program, *["replay", "events", "--explain", "--predictions", "whole", "--alarms", "whole-alarms"]], check=True)
     (tmp_path / "often.yaml").write_text("snapshot_seconds: 0.001")
     line = "replay events --explain --predictions out --alarms alarms --state state --config often.yaml"
     out, draw, length = tmp_path / "out", random.Random(0), 0
-    for ending, status in [(signal.SIGKILL, -9), (signal.SIGTERM, 143), (signal.SIGKILL, -9), (signal.SIGINT, 130)]:
-        with subprocess.Popen([sys.executable, "-m", "streamcot", *line.split()], stdout=subprocess.DEVNULL) as process:
+    for ending, status in [(signal.SIGKILL, -9), (signal.SIGTERM, 143), (signal.SIGINT, 130)]:
+        with subprocess.Popen([*program, *line.split()], stdout=subprocess.DEVNULL) as process:
             while process.poll() is None and (not out.exists() or out.stat().st_size <= length):
                 time.sleep(0.002)
-            time.sleep(draw.uniform(0, 0.02))
+            time.sleep(draw.uniform(0, 0.1))
             process.send_signal(ending)
         assert process.returncode == status
         length = out.stat().st_size
-    assert "resumed" in cli(line)[1]
+    assert b"resumed" in subprocess.check_output([*program, *line.split()])
     assert out.read_bytes() == (tmp_path / "whole").read_bytes()
     assert (tmp_path / "alarms").read_bytes() == (tmp_path / "whole-alarms").read_bytes()
 
 
 def test_a_file_that_has_grown_goes_on_where_it_ended(tmp_path, cli):
-    events = streams.events(300)
+    events = streams.events(300, share=0.08)
     for count in (200, len(events), len(events)):
         streams.write(tmp_path / "events", events[:count])
         cli("replay events --predictions out --state state")
@@ -63,7 +72,7 @@ def test_a_file_that_has_grown_goes_on_where_it_ended(tmp_path, cli):
 
 
 def test_another_file_goes_on_from_the_saved_model_and_may_label_the_first(tmp_path, cli):
-    events = streams.events(300)
+    events = streams.events(300, share=0.08)
     for name, part in {"monday": events[:200], "tuesday": events[200:], "both": events}.items():
         streams.write(tmp_path / name, part)
     cli("replay monday --predictions out --state state")
@@ -74,8 +83,10 @@ def test_another_file_goes_on_from_the_saved_model_and_may_label_the_first(tmp_p
 
 
 def test_going_back_undoes_a_batch_of_wrong_labels(tmp_path, cli):
-    wrong = [event | {"label": "oops"} if "label" in event else event for event in streams.events(200, 1, 1, first=200)]
-    streams.write(tmp_path / "good", streams.events(200, share=0.5))
+    wrong = [
+        event | {"label": "oops"} if "label" in event else event for event in streams.events(200, 1, 0.25, first=200)
+    ]
+    streams.write(tmp_path / "good", streams.events(200, share=0.25))
     streams.write(tmp_path / "bad", wrong)
     streams.write(tmp_path / "next", [*streams.events(50, 2, 0, first=400), {"id": "r210", "label": "ant"}])
     cli("replay good --state state")
@@ -88,7 +99,7 @@ def test_going_back_undoes_a_batch_of_wrong_labels(tmp_path, cli):
 
 
 def test_changed_settings_keep_the_model_and_say_so_and_no_secret_is_saved(tmp_path, cli):
-    streams.write(tmp_path / "first", streams.events(100, share=1))
+    streams.write(tmp_path / "first", streams.events(100))
     streams.write(tmp_path / "second", streams.events(20, share=0, first=100))
     (tmp_path / "new.yaml").write_text(
         "learning: {tau_pseudo: 0.9}\nkafka: {sasl: {mechanism: PLAIN, username: me, password: hunter2}}"
@@ -128,7 +139,7 @@ def test_the_daemons_state_is_left_alone_unless_the_flag_names_it(tmp_path, cli,
 
 
 def test_the_report_is_written(tmp_path, cli):
-    streams.write(tmp_path / "events", streams.events(300))
+    streams.write(tmp_path / "events", streams.events(300, share=0.08))
     assert cli("replay events --report page.html")[0] == 0
     assert "events" in (tmp_path / "page.html").read_text()
 

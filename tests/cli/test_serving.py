@@ -13,7 +13,7 @@ def streamcot(*arguments):
 def test_run_serves_a_replays_model_to_a_lone_record_and_keeps_its_directory_to_itself(tmp_path, broker):
     topic = broker.topic()
     daemon = Daemon(tmp_path, brokers=broker.address, topic=topic)
-    history = streams.write(tmp_path / "history", streams.events(200, share=1))
+    history = streams.write(tmp_path / "history", streams.events(200, share=0.3))
     assert streamcot("replay", history, "--state", daemon.state).returncode == 0
     with daemon:
         wait_for(daemon.ready, "the daemon to be ready")

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Secret, SecretStr, field_validator, model_validator
-from pydantic_settings import NoDecode
 
 from streamcot.settings.section import Section
 
@@ -28,7 +27,7 @@ def _split(value: object) -> object:
 
 
 Topic = Annotated[str, AfterValidator(_topic_name)]
-Addresses = Annotated[list[Annotated[str, AfterValidator(_address)]], NoDecode, BeforeValidator(_split)]
+Addresses = Annotated[list[Annotated[str, AfterValidator(_address)]], BeforeValidator(_split)]
 PassThrough = dict[str, Secret[str | bool | int | float]]  # Any of them may be a password.
 
 

@@ -24,9 +24,10 @@ class Daemon:
         self.start()
         return self
 
-    def __exit__(self, *_):
+    def __exit__(self, failure, *_):
         self.kill()
-        print(self.log())  # pytest shows it with a failure.
+        if failure:
+            print(self.log())
 
     def start(self):
         with self._log.open("a") as log:

@@ -3,6 +3,7 @@
 Every call may raise `ClientError`, for what may pass, or `UserError`, for what will not until someone acts.
 """
 
+import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import Protocol
 
@@ -20,6 +21,8 @@ PATIENCE = 10.0
 
 SESSION_TIMEOUT = 10.0
 """Seconds until the group forgets a dead member. A replacement without its state directory waits that long."""
+
+REFUSAL = r"SASL (auth|\S+ mechanism)|Sasl\w+Error|kafka\.sasl|certificate"
 
 OURS = (
     "acks",
@@ -125,11 +128,20 @@ class Writer(Protocol):
     def close(self) -> None: ...
 
 
+class Trouble:
+    """Why the last connection failed. The libraries only log that, and try again."""
+
+    def __init__(self) -> None:
+        self.cause = ""
+        self.refused = False  # a login or a certificate, which waiting will not mend
+
+    def note(self, cause: str) -> None:
+        if not self.refused:
+            self.cause, self.refused = cause, bool(re.search(REFUSAL, cause))
+
+
 class Client(Protocol):
-    trouble: str
-    """Why the last connection failed, which the libraries only log."""
-    refused: bool
-    """Whether that was a login or a certificate."""
+    trouble: Trouble
 
     def admin(self) -> Admin: ...
 

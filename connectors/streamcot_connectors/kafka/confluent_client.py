@@ -13,7 +13,7 @@ from streamcot.errors import UserError
 from streamcot.settings.kafka import ClientSettings
 from streamcot_connectors.kafka import client
 from streamcot_connectors.kafka.client import PATIENCE, ClientError, Headers, Message, Offsets, Partition
-from streamcot_connectors.kafka.oauth import NO_TOKEN, Tokens
+from streamcot_connectors.kafka.oauth import Tokens
 
 CONSUMER = {
     "group.id": "streamcot",  # The library wants one, even of a reader, which never uses it.
@@ -34,7 +34,6 @@ PRODUCER = {
     "linger.ms": 5,
     "delivery.report.only.error": True,
 }
-REFUSALS = ("SASL", "certificate", NO_TOKEN)
 UNWRITABLE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE, KafkaError.INVALID_RECORD)
 
 # Its log repeats every retry. The connector reports outages itself.
@@ -65,7 +64,7 @@ def translated(topic: str = "") -> Iterator[None]:
 
 class ConfluentClient:
     def __init__(self, brokers: list[str], settings: ClientSettings) -> None:
-        self.trouble, self.refused = "", False
+        self.trouble = client.Trouble()
         self._shared = {
             "bootstrap.servers": ",".join(brokers),
             "client.id": "streamcot",
@@ -74,7 +73,7 @@ class ConfluentClient:
             "logger": SILENT,
             "log_level": 0,
             "error_cb": self._note,
-            **_security(settings),
+            **_security(settings, self.trouble),
         }
         self._options = client.passed_through(settings.options)
         self._consumer = client.passed_through(settings.consumer)
@@ -82,8 +81,7 @@ class ConfluentClient:
 
     def _note(self, error: Any) -> None:
         if error.code() != KafkaError._ALL_BROKERS_DOWN:
-            self.trouble = error.str()
-            self.refused = any(word in self.trouble for word in REFUSALS)
+            self.trouble.note(error.str())
 
     def admin(self) -> "ConfluentAdmin":
         return ConfluentAdmin(self._make(AdminClient, {}, {}))
@@ -280,7 +278,7 @@ def _offsets(positions: list[Any]) -> Offsets:
     return {(p.topic, p.partition): p.offset for p in positions if p.offset >= 0}
 
 
-def _security(settings: ClientSettings) -> dict[str, Any]:
+def _security(settings: ClientSettings, trouble: client.Trouble) -> dict[str, Any]:
     config: dict[str, Any] = {"security.protocol": client.security_protocol(settings)}
     if tls := settings.tls:
         config |= {"ssl.ca.location": tls.ca, "ssl.certificate.location": tls.certificate, "ssl.key.location": tls.key}
@@ -289,6 +287,6 @@ def _security(settings: ClientSettings) -> dict[str, Any]:
         config |= {"sasl.mechanism": sasl.mechanism}
         config |= {"sasl.username": sasl.username, "sasl.password": sasl.password.get_secret_value()}
         if sasl.mechanism == "OAUTHBEARER":
-            tokens = Tokens(sasl)
+            tokens = Tokens(sasl, trouble)
             config["oauth_cb"] = lambda _: (*tokens.current(), sasl.username, sasl.extensions)
     return config

@@ -33,17 +33,19 @@ def first_contact(client: Client, settings: KafkaSettings, work: Callable[[], T]
     deadline, brokers = time.monotonic() + PATIENCE - 1, ",".join(settings.brokers)
     while True:
         attempt = on_a_thread(work)
-        while not wait([attempt], 0.1).done and not client.refused:  # The libraries would try a bad login for ever.
+        while (
+            not wait([attempt], 0.1).done and not client.trouble.refused
+        ):  # The libraries would try a bad login for ever.
             pass
         if attempt.done() and not isinstance(attempt.exception(), ClientError):
             return attempt.result()
-        if client.refused:
+        if client.trouble.refused:
             raise UserError(
-                f"cannot log in to Kafka at {brokers}: {client.trouble}. Check `kafka.sasl` and `kafka.tls`"
+                f"cannot log in to Kafka at {brokers}: {client.trouble.cause}. Check `kafka.sasl` and `kafka.tls`"
             )
         if time.monotonic() > deadline:
             raise UserError(
-                f"cannot reach Kafka at {brokers}: {client.trouble or attempt.exception()}. Check `brokers`, the "
+                f"cannot reach Kafka at {brokers}: {client.trouble.cause or attempt.exception()}. Check `brokers`, the "
                 "addresses that the brokers advertise, and whether they expect `kafka.tls` or `kafka.sasl`"
             )
         time.sleep(0.2)

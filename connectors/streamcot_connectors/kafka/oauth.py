@@ -9,9 +9,7 @@ from urllib.request import Request, urlopen
 import msgspec
 
 from streamcot.settings.kafka import Sasl
-from streamcot_connectors.kafka.client import PATIENCE, ClientError
-
-NO_TOKEN = "kafka.sasl.token_url gave no token"
+from streamcot_connectors.kafka.client import PATIENCE, ClientError, Trouble
 
 
 class Grant(msgspec.Struct):
@@ -22,8 +20,8 @@ class Grant(msgspec.Struct):
 class Tokens:
     """One token for all of a client's connections."""
 
-    def __init__(self, sasl: Sasl) -> None:
-        self._sasl = sasl
+    def __init__(self, sasl: Sasl, trouble: Trouble) -> None:
+        self._sasl, self._trouble = sasl, trouble
         self._lock = threading.Lock()
         self._token, self._expires, self._stale = "", 0.0, 0.0
 
@@ -47,4 +45,5 @@ class Tokens:
             with urlopen(request, timeout=PATIENCE) as response:
                 return msgspec.json.decode(response.read(), type=Grant, strict=False)
         except (OSError, msgspec.DecodeError) as error:
-            raise ClientError(f"{NO_TOKEN}: {error}") from None
+            self._trouble.note(cause := f"kafka.sasl.token_url gave no token: {error}")
+            raise ClientError(cause) from None

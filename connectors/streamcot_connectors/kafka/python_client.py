@@ -6,18 +6,21 @@ import uuid
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any
+from weakref import WeakSet
 
 import kafka
-import yaml
 from kafka import OffsetAndMetadata, OffsetSpec, TopicPartition, errors
 from kafka.net.compat import KafkaNetClient
+from kafka.net.connection import KafkaConnection
 from kafka.net.sasl.oauth import AbstractTokenProvider
+from kafka.net.selector import NetworkSelector
+from pydantic import TypeAdapter
 
 from streamcot.errors import UserError
 from streamcot.settings.kafka import ClientSettings, PassThrough, Sasl
 from streamcot_connectors.kafka import client
 from streamcot_connectors.kafka.client import PATIENCE, ClientError, Headers, Message, Offsets, Partition
-from streamcot_connectors.kafka.oauth import NO_TOKEN, Tokens
+from streamcot_connectors.kafka.oauth import Tokens
 
 PATIENCE_MS = int(PATIENCE * 1000)
 CONSUMER = {
@@ -32,7 +35,6 @@ CONSUMER = {
 SPARSE = {"max_partition_fetch_bytes": 32 << 10, "fetch_max_wait_ms": 10}
 MEMBER = {"session_timeout_ms": int(client.SESSION_TIMEOUT * 1000), "heartbeat_interval_ms": 1000}
 PRODUCER = {"batch_size": 512 << 10, "linger_ms": 5, "allow_auto_create_topics": False, "metrics_enabled": False}
-REFUSALS = ("Sasl", "CERTIFICATE", NO_TOKEN)
 KINDS = (kafka.KafkaConsumer, kafka.KafkaProducer, kafka.KafkaAdminClient)
 
 # Its log repeats every retry and, at debug level, quotes logins. The connector reports outages itself.
@@ -59,23 +61,24 @@ def translated() -> Iterator[None]:
 class PythonClient(logging.Handler):
     def __init__(self, brokers: list[str], settings: ClientSettings) -> None:
         super().__init__()
-        self.trouble, self.refused = "", False
+        self.trouble = client.Trouble()
         self._shared = {
             "bootstrap_servers": brokers,
             "client_id": "streamcot",
             "bootstrap_timeout_ms": PATIENCE_MS,
             "reconnect_backoff_max_ms": 1000,
-            **_security(settings),
+            **_security(settings, self.trouble),
         }
         self._options = _options(settings.options, *KINDS)
         self._consumer = _options(settings.consumer, kafka.KafkaConsumer)
         self._producer = _options(settings.producer, kafka.KafkaProducer)
-        logging.getLogger("kafka.net.manager").handlers = [self]
+        self._selectors: WeakSet[NetworkSelector] = WeakSet()  # They tell its connections from another client's.
+        logging.getLogger("kafka.net.connection").handlers = [self]
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.msg == "Connection failed: %s":
-            self.trouble = record.getMessage().removeprefix("Connection failed: ")
-            self.refused = any(word in self.trouble for word in REFUSALS)
+        match record.args:
+            case (KafkaConnection() as connection, Exception() as error) if connection.net in self._selectors:
+                self.trouble.note(str(error))
 
     def admin(self) -> "PythonAdmin":
         return PythonAdmin(self._make(kafka.KafkaAdminClient, {"request_timeout_ms": PATIENCE_MS}, {}))
@@ -97,7 +100,8 @@ class PythonClient(logging.Handler):
         with ExitStack() as on_failure:  # A constructor that fails leaves its thread and sockets behind.
 
             def network(**config: Any) -> KafkaNetClient:
-                return on_failure.enter_context(closing(KafkaNetClient(**config)))
+                self._selectors.add(selector := NetworkSelector(**config))
+                return on_failure.enter_context(closing(KafkaNetClient(selector, **config)))
 
             try:
                 made = kind(**self._shared | ours | options | theirs, kafka_client=network)
@@ -244,8 +248,8 @@ class PythonWriter:
 
 
 class TokenProvider(AbstractTokenProvider):
-    def __init__(self, sasl: Sasl) -> None:
-        self._tokens, self._extensions = Tokens(sasl), sasl.extensions
+    def __init__(self, sasl: Sasl, trouble: client.Trouble) -> None:
+        self._tokens, self._extensions = Tokens(sasl, trouble), sasl.extensions
 
     def token(self) -> str:
         return self._tokens.current()[0]
@@ -267,13 +271,13 @@ def _positions(offsets: Offsets) -> dict[TopicPartition, OffsetAndMetadata]:
     return {TopicPartition(*partition): OffsetAndMetadata(offset, "", -1) for partition, offset in offsets.items()}
 
 
-def _security(settings: ClientSettings) -> dict[str, Any]:
+def _security(settings: ClientSettings, trouble: client.Trouble) -> dict[str, Any]:
     config: dict[str, Any] = {"security_protocol": client.security_protocol(settings)}
     if tls := settings.tls:
         config |= {"ssl_cafile": tls.ca, "ssl_certfile": tls.certificate, "ssl_keyfile": tls.key}
         config["ssl_password"] = tls.key_password.get_secret_value() if tls.key_password else ""  # None would prompt.
     if sasl := settings.sasl:
-        config |= {"sasl_mechanism": sasl.mechanism, "sasl_oauth_token_provider": TokenProvider(sasl)}
+        config |= {"sasl_mechanism": sasl.mechanism, "sasl_oauth_token_provider": TokenProvider(sasl, trouble)}
         config |= {"sasl_plain_username": sasl.username, "sasl_plain_password": sasl.password.get_secret_value()}
     return config
 
@@ -285,5 +289,8 @@ def _options(options: PassThrough, *kinds: Any) -> dict[str, Any]:
         if name not in defaults:
             raise UserError(f"kafka: kafka-python has no setting `{name}` there; correct or remove it")
         if isinstance(value, str) and (isinstance(defaults[name], int | float) or name.endswith("_bytes")):
-            config[name] = yaml.safe_load(value)  # The environment gives numbers and switches as text.
+            try:  # The environment gives numbers and switches as text.
+                config[name] = TypeAdapter(int | float | bool).validate_python(value)
+            except ValueError:
+                raise UserError(f"kafka: `{name}` takes a number, true or false") from None
     return config

@@ -65,7 +65,9 @@ class KafkaSink:
             faults[reject.place].append(reject)
         for place, found in faults.items():
             message = self._source.last[place]
-            if not message.value or found[0].kind == "tombstone":  # A tombstone is routine, and holds nothing to look at.
+            if (
+                not message.value or found[0].kind == "tombstone"
+            ):  # A tombstone is routine, and holds nothing to look at.
                 continue
             key, value = message.key and message.key[:10_000], message.value[:DEAD_LETTER_BYTES]
             facts = {

@@ -44,7 +44,7 @@ class KafkaSource:
         numbers = {(mark.name, mark.note): number for number, mark in enumerate(marks)}
         read_before = {topic for topic, _ in committed} | {mark.name.partition("[")[0] for mark in marks}
         learned = {}
-        for partition in survey.end:
+        for partition in sorted(survey.end):
             number = numbers.get(_identity(partition, survey))
             if number is not None:
                 learned[number] = offset = marks[number].offset
@@ -84,8 +84,9 @@ class KafkaSource:
         lanes: list[int] = []
         for partition, lane in list(self._lanes.items()):
             offsets = places["offset"][places["lane"] == lane.number]
+            kept = (survey.first.get(partition, 0) <= offsets) & (offsets < max(lane.end, lane.position))
             try:
-                found = self._rereader.read(partition, offsets[offsets >= survey.first.get(partition, 0)].tolist())
+                found = self._rereader.read(partition, offsets[kept].tolist())
             except ClientError as error:
                 raise Unavailable(f"cannot read late labels' records again: {error}") from None
             messages += found
@@ -139,7 +140,7 @@ class KafkaSource:
         for name, topic in survey.topics.items():
             if topic.id != self._survey.topics[name].id:
                 raise ClientError(f'topic "{name}" was deleted and made again')
-        if added := [partition for partition in survey.end if partition not in self._lanes]:
+        if added := [partition for partition in sorted(survey.end) if partition not in self._lanes]:
             for partition in added:
                 self._add_lane(partition, survey.first[partition], survey)
             self._assign(survey)

@@ -1,0 +1,14 @@
+"""The chaos benchmark in short: `kill -9` at random moments and a broker restart, under load."""
+
+import pytest
+
+from benchmarks import chaos
+
+
+@pytest.mark.parametrize(
+    ("client", "delivery", "restarts"),
+    [("kafka-python", "at_least_once", 0), ("kafka-python", "exactly_once", 1), ("confluent", "exactly_once", 0)],
+)
+def test_nothing_is_lost(broker, tmp_path, client, delivery, restarts):
+    found, _ = chaos.run(broker, tmp_path, client, delivery, kills=3, restarts=restarts, seed=1)
+    assert found["labels"] > 0 and chaos.is_sound(found, delivery), found

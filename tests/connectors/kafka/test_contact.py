@@ -1,0 +1,127 @@
+"""TLS, logins and rights against the real broker, and what the user is told when they are wrong."""
+
+import base64
+import json
+import threading
+import time
+from contextlib import closing
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from confluent_kafka import admin
+
+from streamcot.errors import UserError
+from streamcot.settings.root import Settings
+from streamcot_connectors import kafka
+from streamcot_connectors.kafka.client import open_client
+from tests.servers.kafka import PASSWORD, USER
+from tests.servers.parts import free_port, wait_for
+
+TOKEN_SECONDS = 5
+
+
+def login(broker, library, mechanism, password=PASSWORD, topic=None, **sasl):
+    sasl |= {"mechanism": mechanism, "username": USER, "password": password}
+    connection = {"client": library, "tls": {"ca": broker.certificate}, "sasl": sasl}
+    return Settings(brokers=broker.sasl_address, topic=topic or broker.topic(), kafka=connection)
+
+
+def assert_writes_and_reads(broker, settings, capsys):
+    kafka.produce(settings, [[(b"key", b'{"id": 1, "label": "cat"}')]])
+    assert kafka.check(settings) and '"cat" (1)' in capsys.readouterr().out
+
+
+@pytest.fixture
+def token_url():
+    """An endpoint that grants short-lived unsigned JWTs, which the broker takes."""
+
+    class Endpoint(BaseHTTPRequestHandler):
+        def do_POST(self):
+            form = self.rfile.read(int(self.headers["Content-Length"]))
+            known = self.headers["Authorization"] == "Basic " + base64.b64encode(f"{USER}:{PASSWORD}".encode()).decode()
+            self.send_response(200 if known and form == b"grant_type=client_credentials" else 401)
+            self.end_headers()
+            parts = {"alg": "none"}, {"sub": USER, "iat": time.time() - 1, "exp": time.time() + TOKEN_SECONDS}
+            token = "".join(base64.urlsafe_b64encode(json.dumps(p).encode()).decode().rstrip("=") + "." for p in parts)
+            self.wfile.write(json.dumps({"access_token": token, "expires_in": TOKEN_SECONDS}).encode())
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Endpoint) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/token"
+        server.shutdown()
+
+
+def test_tls_with_a_client_certificate(broker, library, capsys):
+    tls = {"ca": broker.certificate, "certificate": broker.certificate, "key": broker.key}
+    settings = Settings(brokers=broker.tls_address, topic=broker.topic(), kafka={"client": library, "tls": tls})
+    assert_writes_and_reads(broker, settings, capsys)
+
+
+@pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-512"])
+def test_passwords(broker, library, mechanism, capsys):
+    assert_writes_and_reads(broker, login(broker, library, mechanism), capsys)
+
+
+def test_oauth_goes_on_after_its_token_has_expired(broker, library, token_url):
+    settings = login(broker, library, "OAUTHBEARER", token_url=token_url)
+    client, topic = open_client(settings.brokers, settings.kafka), settings.topic
+    with closing(client.writer([topic])) as writer, closing(client.reader()) as reader:
+        reader.assign({(topic, 0): 0})
+        expired, count = time.monotonic() + TOKEN_SECONDS + 1, 0
+        for moment in iter(time.monotonic, None):
+            writer.send(topic, [(0, None, b"1")])
+            writer.flush()
+            assert wait_for(lambda: reader.poll(0.1, 1), "the message")[0].offset == count
+            if moment > expired:
+                break
+            count += 1
+            time.sleep(0.2)
+
+
+@pytest.mark.parametrize("mechanism", ["SCRAM-SHA-512", "OAUTHBEARER"])
+def test_a_wrong_password_gives_one_message_without_it(broker, library, mechanism, token_url, capfd):
+    with pytest.raises(UserError, match="cannot log in to Kafka") as error:
+        kafka.check(login(broker, library, mechanism, "wrong-secret", token_url=token_url))
+    assert "wrong-secret" not in str(error.value)
+    assert capfd.readouterr() == ("", "")
+
+
+def test_an_untrusted_broker_is_refused(broker, library):
+    with pytest.raises(UserError, match=r"certificate verify failed.*kafka\.tls"):
+        kafka.check(Settings(brokers=broker.sasl_address, topic="any", kafka={"client": library, "tls": True}))
+
+
+def test_an_unreachable_broker_is_named(library, monkeypatch):
+    for module in ("contact", "confluent_client"):
+        monkeypatch.setattr(f"streamcot_connectors.kafka.{module}.PATIENCE", 1)
+    monkeypatch.setattr("streamcot_connectors.kafka.python_client.PATIENCE_MS", 1000)
+    address = f"127.0.0.1:{free_port()}"
+    with pytest.raises(UserError, match=f"cannot reach Kafka at {address}: .*(?i:refused)"):
+        kafka.check(Settings(brokers=address, topic="any", kafka={"client": library}))
+
+
+def test_a_missing_right_is_named(broker, library, capsys):
+    topic = broker.topic()
+    resource = admin.ResourceType.TOPIC, broker.topic(name=f"{topic}.predictions"), admin.ResourcePatternType.LITERAL
+    only_read = admin.AclBinding(*resource, f"User:{USER}", "*", admin.AclOperation.READ, admin.AclPermissionType.ALLOW)
+    broker.admin.create_acls([only_read])[only_read].result()
+    wait_for(lambda: not kafka.check(login(broker, library, "PLAIN", topic=topic)), "the right to be withheld")
+    assert f'may not write topic "{topic}.predictions"; grant it WRITE' in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"no.such.setting": "hunter2"}, "no.such.setting"),
+        ({"fetch_min_bytes": "hunter2"}, "fetch.min.bytes"),
+        ({"enable_auto_commit": True}, "streamcot sets `enable.auto.commit` itself"),
+    ],
+)
+def test_a_bad_client_setting_is_named_and_its_value_is_not(broker, library, options, message):
+    settings = Settings(brokers=broker.address, topic=broker.topic(), kafka={"client": library, "consumer": options})
+    with pytest.raises(UserError, match=message) as error:
+        kafka.check(settings)
+    assert "hunter2" not in f"{error.value} {settings!r} {settings.model_dump_json()}"

@@ -1,0 +1,51 @@
+import pytest
+
+from streamcot.errors import UserError
+from streamcot.settings.root import Settings
+from streamcot_connectors.kafka import check
+from tests.connectors.kafka.events import label, produce_records
+
+
+def test_it_shows_views_labels_and_rights_and_writes_nothing(broker, library, capsys):
+    topic, labels = broker.topic(2), broker.topic()
+    produce_records(broker, topic, range(20))
+    broker.produce(labels, [*map(label, range(5)), b"oops"])
+    assert check(Settings(brokers=broker.address, topic=topic, labels_topic=labels, kafka={"client": library}))
+    shown = capsys.readouterr().out
+    for finding in (
+        '"size": 2 numbers, in 100% of the records',
+        '"title": text',
+        '5 in 2 classes: "even" (3), "odd" (2)',
+        f"1 like {labels}[0]@5: not valid JSON",
+        f"CREATE and WRITE on topic {topic}.predictions",
+        f"READ on group streamcot.{topic}",
+    ):
+        assert finding in shown
+    assert not broker.partitions(f"{topic}.predictions") and not broker.committed(f"streamcot.{topic}")
+
+
+def test_messages_that_need_a_mapping_fail_it(broker, capsys):
+    topic = broker.topic()
+    broker.produce(topic, [{"sku": 1, "title": "red shoe"}])
+    assert not check(Settings(brokers=broker.address, topic=topic))
+    assert "field mapping" in capsys.readouterr().out
+    assert check(Settings(brokers=broker.address, topic=topic, id="sku", views={"text": "title"}))
+
+
+def test_a_missing_topic_fails_it(broker, capsys):
+    assert not check(Settings(brokers=broker.address, topic="misspelt"))
+    assert 'topic "misspelt" does not exist' in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"brokers": []}, "give --brokers"),
+        ({"topic": None}, "give --topic"),
+        ({"predictions_topic": "events"}, "both read and written"),
+        ({"kafka": {"tls": {"ca": "missing.pem"}}}, "kafka.tls.ca: there is no file"),
+    ],
+)
+def test_settings_that_cannot_work_are_refused(broker, keys, message):
+    with pytest.raises(UserError, match=message):
+        check(Settings(**{"brokers": broker.address, "topic": "events"} | keys))

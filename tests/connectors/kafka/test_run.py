@@ -1,0 +1,145 @@
+"""`streamcot run` as a process, on the real broker."""
+
+import os
+import signal
+from collections import Counter
+from contextlib import ExitStack, closing
+
+import confluent_kafka as rd
+import pytest
+
+from tests.connectors.kafka.events import label, produce_records
+from tests.servers.daemon import Daemon
+from tests.servers.kafka import PASSWORD, USER
+from tests.servers.parts import wait_for
+from tests.servers.prometheus import prometheus
+
+DELIVERIES = ["at_least_once", "exactly_once"]
+
+
+def answered(broker, topic, count):
+    """How often each id has been answered, once `count` of them have."""
+
+    def all_there():
+        counts = Counter(prediction["id"] for prediction in broker.read(f"{topic}.predictions", count))
+        return len(counts) >= count and counts
+
+    return wait_for(all_there, f"{count} records to be answered")
+
+
+def test_records_and_late_labels_give_predictions_and_metrics(broker, library, tmp_path):
+    topic, labels = broker.topic(3), broker.topic()
+    sasl = {"mechanism": "SCRAM-SHA-512", "username": USER, "password": PASSWORD}
+    connection = {"client": library, "tls": {"ca": str(broker.certificate)}, "sasl": sasl}
+    daemon = Daemon(tmp_path, brokers=broker.sasl_address, topic=topic, labels_topic=labels, kafka=connection)
+    with daemon, prometheus(tmp_path, [f"127.0.0.1:{daemon.port}"]) as server:
+        produce_records(broker, topic, range(500))
+        broker.produce(topic, [b"{oops"])
+        assert {prediction["label"] for prediction in broker.read(f"{topic}.predictions", 500)} == {None}
+
+        # The labels come after a restart, so their records have to be read again.
+        assert daemon.stop() == 0
+        daemon.start()
+        broker.produce(labels, map(label, range(60)))
+        daemon.wait_for("streamcot_labels_learned_total", 60)
+        produce_records(broker, topic, range(500, 1000))
+        server.wait_for("streamcot_position_records == 1000")
+        server.wait_for("streamcot_labels_learned_total == 60")
+        server.wait_for(f'streamcot_consumer_lag_messages{{topic="{topic}"}} == 0')
+        pages = daemon.get("/metrics") + daemon.get("/")
+        assert daemon.stop() == 0
+
+    records = {int(message.key()): message for message in broker.messages(topic) if message.key()}
+    predictions = broker.messages(f"{topic}.predictions")
+    for partition in range(3):
+        keys = [int(message.key()) for message in predictions if message.partition() == partition]
+        assert keys == [number for number in range(1000) if records[number].partition() == partition]
+    late = [prediction for prediction in broker.read(f"{topic}.predictions") if prediction["id"] >= 500]
+    assert sum(prediction["label"] == label(prediction["id"])["label"] for prediction in late) > 475
+    assert [message.value() for message in broker.messages(f"{topic}.dead-letters")] == [b"{oops"]
+    assert sum(broker.committed(f"streamcot.{topic}").values()) == 1001 + 60
+    assert {event["level"] for event in daemon.events()} <= {"info", "warning"}
+    saved = b"".join(path.read_bytes() for path in daemon.state.rglob("*") if path.is_file())
+    assert PASSWORD not in daemon.log() + pages and PASSWORD.encode() not in saved
+
+
+def test_a_second_run_in_the_group_stops_and_the_first_carries_on(broker, tmp_path):
+    topic = broker.topic(2)
+    settings = {"brokers": broker.address, "topic": topic}
+    with Daemon(tmp_path / "first", **settings) as first:
+        wait_for(first.ready, "the first daemon")
+        with Daemon(tmp_path / "second", **settings) as second:
+            wait_for(lambda: "every partition" in second.log(), "the second daemon to wait")
+            produce_records(broker, topic, range(100))
+            assert second.process.wait(120) == 2
+        assert "`--role scorer`" in second.log() and "`--role learner`" in second.log()
+        produce_records(broker, topic, range(100, 200))
+        assert answered(broker, topic, 200) == Counter(range(200))
+        assert "every partition" not in first.log()
+
+
+def test_it_waits_while_a_stranger_has_some_partitions(broker, library, tmp_path):
+    topic = broker.topic(2)
+    stranger = {"bootstrap.servers": broker.address, "group.id": f"streamcot.{topic}", "enable.auto.commit": False}
+    with Daemon(tmp_path, brokers=broker.address, topic=topic, kafka={"client": library}) as daemon:
+        produce_records(broker, topic, range(100))
+        answered(broker, topic, 100)
+        wait_for(lambda: sum(broker.committed(f"streamcot.{topic}").values()) == 100, "the commit")
+        with closing(rd.Consumer(stranger)) as consumer:
+            consumer.subscribe([topic])
+            wait_for(lambda: [consumer.poll(0.1), consumer.assignment()][1], "the stranger to join")
+            daemon.wait_for("streamcot_waiting", 1, cause="partitions")
+            produce_records(broker, topic, range(100, 200))
+        assert answered(broker, topic, 200) == Counter(range(200))
+        wait_for(daemon.ready, "the daemon to be ready")
+
+
+def test_a_stall_longer_than_the_session_loses_nothing(broker, library, tmp_path):
+    topic = broker.topic()
+    connection = {"client": library, "consumer": {"session.timeout.ms": 2000, "heartbeat.interval.ms": 300}}
+    with Daemon(tmp_path, brokers=broker.address, topic=topic, delivery="exactly_once", kafka=connection) as daemon:
+        wait_for(daemon.ready, "the daemon")
+        produce_records(broker, topic, range(100))
+        os.kill(daemon.process.pid, signal.SIGSTOP)
+        group = f"streamcot.{topic}"
+        wait_for(
+            lambda: not broker.admin.describe_consumer_groups([group])[group].result().members, "the session's end"
+        )
+        produce_records(broker, topic, range(100, 200))
+        os.kill(daemon.process.pid, signal.SIGCONT)
+        assert answered(broker, topic, 200) == Counter(range(200))
+
+
+@pytest.fixture
+def daemons(broker, tmp_path):
+    """One for each library and delivery, with a short delivery timeout, by topic."""
+    impatient = {"delivery.timeout.ms": 2000, "request.timeout.ms": 1500, "linger.ms": 400}
+    with ExitStack() as stack:
+        found = {}
+        for client in ("kafka-python", "confluent"):
+            for delivery in DELIVERIES:
+                topic = broker.topic(name=f"outage-{client}-{delivery}")
+                settings = {"topic": topic, "delivery": delivery, "kafka": {"client": client, "producer": impatient}}
+                found[topic] = stack.enter_context(Daemon(tmp_path / topic, brokers=broker.address, **settings))
+        yield found
+
+
+def test_an_outage_longer_than_the_delivery_timeout_loses_nothing(broker, daemons):
+    for daemon in daemons.values():
+        wait_for(daemon.ready, "the daemon")
+    for step in range(20):  # Output is lingering in every producer when the broker dies.
+        for topic in daemons:
+            produce_records(broker, topic, range(step * 10, step * 10 + 10))
+    with broker.down():
+        for daemon in daemons.values():
+            daemon.wait_for("streamcot_waiting", 1, cause="broker")
+            assert not daemon.ready() and daemon.get("/healthz") and "waiting: " in daemon.log()
+        wait_for(lambda: any("going back" in daemon.log() for daemon in daemons.values()), "a send to fail")
+    for topic in daemons:
+        produce_records(broker, topic, range(200, 300))
+    for topic, daemon in daemons.items():
+        counts = answered(broker, topic, 300)
+        assert counts == Counter(range(300)) or (topic.endswith("at_least_once") and set(counts) == set(range(300)))
+        wait_for(daemon.ready, "the daemon to be ready")
+        daemon.wait_for("streamcot_position_records", 300)
+        assert daemon.metric("streamcot_position_records") == 300

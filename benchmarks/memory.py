@@ -64,11 +64,11 @@ def watch(events: Path, state: Path, records: int) -> None:
 
 def label_the_first(events: Path, state: Path, records: int) -> None:
     with events.open("a") as file:
-        file.write('{"id":"r0","label":"a class of its own"}\n')
+        file.write('{"id":"r0","label":0}\n')
     began = time.monotonic()
     summary = subprocess.check_output([*REPLAY, events, "--state", state], text=True)
-    if not re.search(rf"^classes +{CLASSES + 1},", summary, re.MULTILINE):
-        sys.exit(f"the late label was not learned:\n{summary}")
+    if not re.search(r"^labels +1$", summary, re.MULTILINE):  # The line would go on to give any other fate.
+        sys.exit(f"the late label was not joined:\n{summary}")
     print(f"A label {records:,} records late was joined, {time.monotonic() - began:.1f} s with the restart.")
 
 

@@ -12,7 +12,7 @@ from streamcot.state import store
 from tests import streams
 
 IN_SMALL_BATCHES = """
-import os; os.environ["OPENBLAS_NUM_THREADS"] = "1"
+import os; os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as main() does, but numpy loads before it here
 from streamcot.cli import main
 from streamcot_connectors.files import source
 source.BATCH_RECORDS = 100
@@ -45,7 +45,8 @@ def labels_in(path):
 def test_stopped_and_killed_at_random_points_it_writes_the_bytes_of_an_unbroken_run(tmp_path):
     streams.write(tmp_path / "events", streams.events(3_000, share=0.01, delay=500))
     program = [sys.executable, "-c", IN_SMALL_BATCHES]
-    subprocess.run([*program, *["replay", "events", "--explain", "--predictions", "whole", "--alarms", "whole-alarms"]], check=True)
+    unbroken = "replay events --explain --predictions whole --alarms whole-alarms"
+    subprocess.run([*program, *unbroken.split()], check=True)
     (tmp_path / "often.yaml").write_text("snapshot_seconds: 0.001")
     line = "replay events --explain --predictions out --alarms alarms --state state --config often.yaml"
     out, draw, length = tmp_path / "out", random.Random(0), 0

@@ -224,7 +224,7 @@ def _registry(fields: Fields) -> Any:
         return None
     from streamcot.events.registry import Registry
 
-    return Registry(fields.schema_registry).read
+    return Registry(fields.schema_registry.get_secret_value()).read
 
 
 def _encoder(model: str) -> Any:

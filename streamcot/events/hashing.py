@@ -9,7 +9,7 @@ from xxhash import xxh32_intdigest
 
 from streamcot.events.batch import Array
 from streamcot.events.identity import canonical
-from streamcot.events.terms import terms
+from streamcot.events.terms import folded, terms
 from streamcot.events.values import number
 
 MAX_CACHED = 100_000
@@ -35,9 +35,8 @@ class Vocabulary(dict[Any, int]):
             key, value = item
             if number(value) is not None and not (key in self.categories and value.strip()):
                 return 0  # A number in a string, or a blank.
-            value = value.strip()
-            name = f"{key}={value.lower() if value.lower() in ('true', 'false') else value}"
-            column = xxh32_intdigest(name.encode(errors="replace")) | 1
+            name = f"{key}={value.strip()}"
+            column = xxh32_intdigest(f"{key}={folded(value.strip())}".encode(errors="replace")) | 1
         else:
             name = str(item)
             column = xxh32_intdigest(name.encode(errors="replace")) & ~1

@@ -1,5 +1,6 @@
 """When two ids, or two labels, are the same."""
 
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,7 +16,7 @@ def canonical(value: Label) -> str:
         return "true" if value else "false"
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
-    return str(value)
+    return unicodedata.normalize("NFC", value) if isinstance(value, str) else str(value)
 
 
 def hash_ids(ids: Sequence[Any]) -> Array:
@@ -25,6 +26,8 @@ def hash_ids(ids: Sequence[Any]) -> Array:
 
 
 def _spelling(value: Any) -> str:
+    if isinstance(value, str):
+        return value
     if isinstance(value, dict):  # As database connectors write keys; the order of its fields means nothing.
         value = [value[name] for name in sorted(value)]
     return "\x1f".join(map(_spelling, value)) if isinstance(value, list | tuple) else canonical(value)

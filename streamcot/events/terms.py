@@ -34,8 +34,13 @@ _SPACING = _Spacing()
 def terms(text: str) -> list[bytes]:
     """Lower-case words in UTF-8. Where a script has no spaces, its characters and their pairs stand in for them."""
     if not text.isascii():
-        text = _UNSPACED.sub(_characters_and_pairs, unicodedata.normalize("NFKC", text).casefold().translate(_SPACING))
-    return text.encode().translate(_ASCII_WORDS).split()
+        text = _UNSPACED.sub(_characters_and_pairs, folded(text).translate(_SPACING))
+    return text.encode(errors="ignore").translate(_ASCII_WORDS).split()
+
+
+def folded(text: str) -> str:
+    """One spelling for upper and lower case, and for the ways that Unicode has of writing one letter."""
+    return unicodedata.normalize("NFKC", text).casefold()
 
 
 def is_prose(text: str) -> bool:

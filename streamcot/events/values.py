@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import unicodedata
 from datetime import UTC, date, datetime
 from typing import Any
 
@@ -37,7 +38,7 @@ def parse(text: bytes | str) -> Any:
 def number(value: Any) -> float | None:
     """The number that a value stands for: NaN if that is missing, None if it is something else."""
     if isinstance(value, str):
-        value = value.strip()
+        value = unicodedata.normalize("NFKC", value).strip()
         if _NUMBER.fullmatch(value):
             return float(value)
         return math.nan if value.lower() in _NO_NUMBER else None
@@ -58,7 +59,7 @@ def seconds(value: Any) -> float:
             count /= 1000
         return count if math.isfinite(count) else math.nan
     try:
-        moment = datetime.fromisoformat(value.strip().removesuffix(" UTC"))
+        moment = datetime.fromisoformat(value.strip().replace("/", "-").removesuffix(" UTC"))
         return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
     except (ValueError, AttributeError):
         raise Unusable(

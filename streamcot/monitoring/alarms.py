@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 Kind = Literal["input", "missing", "agreement", "prior", "error"]
 
@@ -16,3 +16,53 @@ class Alarm(Struct, frozen=True):
     effect: float
     columns: list[str]  # the columns, terms or classes that moved most
     message: str
+
+
+class Moment(Struct, frozen=True):
+    """A point in the stream. Spans are judged in records and, where events have times, in time as well."""
+
+    at: int = 0  # records read
+    time: float | None = None
+
+    def seconds_since(self, then: "Moment") -> float | None:
+        return None if self.time is None or then.time is None else self.time - then.time
+
+    def outlasts(self, then: "Moment", records: int, seconds: float) -> bool:
+        elapsed = self.seconds_since(then)
+        return self.at - then.at >= records and (elapsed is None or elapsed >= seconds)
+
+
+class Finding(Struct, frozen=True):
+    effect: float
+    message: str
+    columns: list[str] = []
+
+
+class Board(Struct):
+    """The alarms that stand, at most one for each kind and view, and the changes not yet handed out."""
+
+    standing: list[Alarm] = []
+    changes: list[Alarm] = []
+
+    def find(self, kind: Kind, view: str | None) -> Alarm | None:
+        return next((alarm for alarm in self.standing if (alarm.kind, alarm.view) == (kind, view)), None)
+
+    def sound(self, now: Moment, kind: Kind, view: str | None, finding: Finding) -> None:
+        if not self.find(kind, view):
+            effect = round(float(finding.effect), 3)
+            alarm = Alarm(now.at, kind, view, "raised", now.time, effect, finding.columns, finding.message)
+            self.standing = [*self.standing, alarm]
+            self.changes.append(alarm)
+
+    def clear(self, now: Moment, kind: Kind, view: str | None, message: str) -> None:
+        if raised := self.find(kind, view):
+            self.standing = [alarm for alarm in self.standing if alarm is not raised]
+            self.changes.append(structs.replace(raised, at=now.at, time=now.time, state="cleared", message=message))
+
+    def news(self) -> list[Alarm]:
+        changes, self.changes = self.changes, []
+        return changes
+
+
+def listed(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, StringConstraints, model_validator
+from pydantic import BeforeValidator, Field, SecretStr, StringConstraints, field_validator, model_validator
 
 from streamcot.settings.section import Section
 
@@ -48,5 +48,12 @@ class Fields(Section):
     """Each view's name and its fields. If this is empty, the views are those under `views` in each message."""
     categories: list[str] = []  # noqa: RUF012
     """Keys in object views whose numbers are codes, such as a postcode, and not amounts."""
-    schema_registry: str | None = Field(None, repr=False)
-    """The URL of a Schema Registry, for Avro and JSON messages in its wire format."""
+    schema_registry: SecretStr | None = None
+    """The URL of a Schema Registry, for Avro and JSON messages in its wire format. It may hold `user:password@`."""
+
+    @field_validator("schema_registry")
+    @classmethod
+    def _is_url(cls, url: SecretStr | None) -> SecretStr | None:
+        if url and not url.get_secret_value().startswith(("http://", "https://")):
+            raise ValueError("give a URL that starts with http:// or https://")
+        return url

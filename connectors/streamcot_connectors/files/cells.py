@@ -18,7 +18,7 @@ from streamcot_connectors.files.layout import Holds, holds_text
 _NUMBERS = msgspec.json.Decoder(list[int | float | None])
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
 # A number as it is shown to people: with separators, a currency, a per cent sign, brackets or another minus.
-_DISPLAYED = re.compile(r"[-+−(']?\s*[$€£¥]?\s*-?\d[\d.,'’\s]*[$€£¥%]?[-)]?")
+_DISPLAYED = re.compile(r"[-+−(']?\s*[$€£¥]?\s*-?\d+(,\d\d)*([.,'’\s]\d{3})*([.,]\d+)?\s*[$€£¥%]?[-)]?")
 _MISSING = frozenset({"NA", "None", "?", "-", "–", "—", "\\N", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!"})
 
 

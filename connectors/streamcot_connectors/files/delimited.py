@@ -1,13 +1,15 @@
 """CSV files, as programs and spreadsheets write them."""
 
 import csv
+import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from operator import itemgetter
-from typing import Any
+
+import numpy as np
 
 from streamcot.errors import UserError
-from streamcot.events.batch import Batch
+from streamcot.events.batch import Array, Batch
 from streamcot.events.decoder import Decoder
 from streamcot.events.messages import MAX_MESSAGE_BYTES, Failures, Table
 from streamcot.events.values import Unusable, number, shown
@@ -18,7 +20,10 @@ from streamcot_connectors.files.layout import Layout
 from streamcot_connectors.files.lines import Lines, places
 
 SAMPLE_LINES = 200
+_TOTALS = ("Total", "TOTAL", "Totals", "Grand Total", "Subtotal")
+_SPREADSHEET_DAYS = (35_000, 55_000)  # 1995 to 2050, as spreadsheets count them.
 _DELIMITERS = ",;\t|"
+log = logging.getLogger(__name__)
 
 Row = list[str] | Unusable
 
@@ -27,9 +32,7 @@ class Delimited(Lines):
     def __init__(self, content: Content, fields: Fields) -> None:
         super().__init__(content)
         csv.field_size_limit(MAX_MESSAGE_BYTES)
-        content.read(self.offset, 2**16)  # A pipe must give the same sample as a file would.
-        self._line_bytes = 2**16
-        lines, offsets = self._lines(self.offset, SAMPLE_LINES)
+        lines, offsets = self._sample()
         splits = {mark: list(_split(lines, mark, self._is_end(offsets[-1]))) for mark in _DELIMITERS}
         self._delimiter = max(splits, key=lambda mark: _usual_width(splits[mark])[::-1])
         rows = [(end, row) for _, end, row in splits[self._delimiter]]
@@ -40,6 +43,7 @@ class Delimited(Lines):
         self._cells = Cells(self._header, sample, self._delimiter, fields.categories)
         self._layout = Layout(content.name, self._cells.holds, fields)
         self._decoder = Decoder(self._layout.fields)
+        self._check_times(sample)
 
     def read(self, lane: int, count: int, timeout: float) -> Batch | None:
         rows, offsets = self._rows(self.offset, count, timeout)
@@ -57,14 +61,25 @@ class Delimited(Lines):
         rows = {offset: row for offset, row in found.items() if row is not None}
         return self._decode(list(rows.values()), places(lane, list(rows)), [0] * len(rows))
 
-    def _rows(self, offset: int, count: int, timeout: float | None = None) -> tuple[list[tuple[int, int, Row]], Any]:
+    def _sample(self) -> tuple[list[bytes], Array]:
+        """The first lines: the same ones from a pipe as from a file, however slowly they come."""
+        lines: list[bytes] = []
+        ends = [self.offset]
+        while len(lines) < SAMPLE_LINES and not self._no_more(ends):
+            more, offsets = self._lines(ends[-1], SAMPLE_LINES - len(lines), timeout=1)
+            lines, ends = lines + more, ends + offsets[1:].tolist()
+        return lines, np.array(ends)
+
+    def _rows(self, offset: int, count: int, timeout: float = 0) -> tuple[list[tuple[int, int, Row]], Array]:
         """Whole rows, which may each take several lines, and the offsets of those lines."""
         lines, offsets = self._lines(offset, count, timeout)
         ends = offsets.tolist()
         while not (rows := list(_split(lines, self._delimiter, self._no_more(ends)))) and lines:
-            more, offsets = self._lines(ends[-1], len(lines))
+            more, offsets = self._lines(ends[-1], len(lines), timeout)
+            if not more and not self._no_more(ends):
+                break
             lines, ends = lines + more, ends + offsets[1:].tolist()
-        return rows, places(0, ends)["offset"]
+        return rows, np.array(ends)
 
     def _no_more(self, ends: list[int]) -> bool:
         return self._is_end(ends[-1]) or ends[-1] - ends[0] > MAX_MESSAGE_BYTES
@@ -86,10 +101,22 @@ class Delimited(Lines):
             return end, header[: header.index(named[-1]) + 1]
         raise UserError(f"{name} is not JSON Lines, Parquet, or CSV with a header that names two columns or more")
 
+    def _check_times(self, sample: list[list[str]]) -> None:
+        if (name := self._layout.fields.time) in self._header:
+            times = [number(row[self._header.index(name)].replace(",", ".")) or 0 for row in sample]
+            if times and _SPREADSHEET_DAYS[0] < min(times) and max(times) < _SPREADSHEET_DAYS[1]:
+                advice = "if they are a spreadsheet's day numbers, write them in ISO 8601"
+                log.warning("%s: times such as %s are read as seconds; %s", self.content.name, times[0], advice)
+
     def _fitted(self, row: Row) -> Row | None:
         """The row with one cell for each column, or None if it is blank or repeats the header."""
         width = len(self._header)
-        if isinstance(row, Unusable) or (len(row) == width and row[0].strip() not in ("", self._header[0])):
+        if isinstance(row, Unusable):
+            return row
+        first = row[0].strip("\ufeff ")
+        if first in _TOTALS and not all(row[1:]):
+            return Unusable("this row holds a spreadsheet's totals, not a record; delete it")
+        if len(row) == width and first and first != self._header[0]:
             return row
         cells = [cell.strip().removeprefix("\ufeff") for cell in row]
         if not any(cells) or cells[:width] == self._header:
@@ -99,7 +126,7 @@ class Delimited(Lines):
             return Unusable(f"the row has {len(row)} cells and the header has {width}{hint}")
         return row[:width]
 
-    def _decode(self, rows: list[Row], at: Any, lines: list[int]) -> Batch:
+    def _decode(self, rows: list[Row], at: Array, lines: list[int]) -> Batch:
         failures: Failures = {n: ("syntax", str(row)) for n, row in enumerate(rows) if isinstance(row, Unusable)}
         filled = [[""] * len(self._header) if isinstance(row, Unusable) else row for row in rows]
         layout, cells = self._layout, self._cells

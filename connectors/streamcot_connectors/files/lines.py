@@ -39,7 +39,7 @@ class Lines:
         first, offsets = self._numbers
         return f"{self.content.name}:{first + offsets.searchsorted(offset)}"
 
-    def _lines(self, offset: int, count: int, timeout: float | None = None) -> tuple[list[bytes], Array]:
+    def _lines(self, offset: int, count: int, timeout: float) -> tuple[list[bytes], Array]:
         """Up to `count` whole lines, and their offsets followed by the one after them."""
         size = min(self._line_bytes * count, BATCH_BYTES)
         while True:
@@ -99,7 +99,7 @@ class JsonLines(Lines):
         return self._decoder.decode(lines, places(lane, starts))
 
     def reread(self, lane: int, offsets: list[int]) -> Batch:
-        lines = [b"".join(self._lines(offset, 1)[0]) for offset in offsets]
+        lines = [b"".join(self._lines(offset, 1, timeout=0)[0]) for offset in offsets]
         return self._decoder.decode(lines, places(lane, offsets))
 
 

@@ -70,14 +70,10 @@ def test_oauth_goes_on_after_its_token_has_expired(broker, library, token_url):
     client, topic = open_client(settings.brokers, settings.kafka), settings.topic
     with closing(client.writer([topic])) as writer, closing(client.reader()) as reader:
         reader.assign({(topic, 0): 0})
-        expired, count = time.monotonic() + TOKEN_SECONDS + 1, 0
-        for moment in iter(time.monotonic, None):
+        for count in range(5 * (TOKEN_SECONDS + 1)):
             writer.send(topic, [(0, None, b"1")])
             writer.flush()
             assert wait_for(lambda: reader.poll(0.1, 1), "the message")[0].offset == count
-            if moment > expired:
-                break
-            count += 1
             time.sleep(0.2)
 
 

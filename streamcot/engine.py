@@ -5,10 +5,9 @@ Models change only at points that the events fix, so the answers do not depend o
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor, Future
-from itertools import groupby
 
 import numpy as np
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from streamcot.errors import UserError
 from streamcot.events.batch import SERVED, Array, Example, Records, view_name
@@ -17,7 +16,6 @@ from streamcot.learning.diagnostics import Diagnosis
 from streamcot.learning.learner import Learner, Verdict
 from streamcot.learning.panel import Panel, widened
 from streamcot.learning.status import LearningStatus
-from streamcot.learning.windows import NOTE, Window
 from streamcot.monitoring.alarms import Alarm
 from streamcot.monitoring.monitor import Monitor
 from streamcot.monitoring.status import MonitorStatus
@@ -58,7 +56,7 @@ class _Pass:
         self.models = np.zeros(len(records), np.int64)
         self.estimates = np.full(len(records), np.nan)
         self.digests: list[Digest] = []
-        self.labels: list[tuple[Example, int]] = []  # not yet handed to the learner, each with its class
+        self.labels: list[Example] = []  # not yet handed to the learner
         self.alarms: list[Alarm] = []
 
 
@@ -78,6 +76,7 @@ class Engine:
         self.state = state or EngineState()
         self.learner = self.state.learner
         self.learner.shaken |= self.state.in_round
+        self.learner.configure(learning, output)
         self._round: Future[tuple[Panel, Diagnosis]] | None = None
         if learning.frozen and not self.learner.model.classes:
             raise UserError("learning.frozen is set, but the state holds no model to serve; let one be learned first")
@@ -88,11 +87,10 @@ class Engine:
         self._finish_round()
         for example in examples:
             self._advance(batch, batch.start + example.after)
-            label = self.learner.classes.number(example.label)
-            if label is None:
+            if self.learner.classes.number(example.label) is None:
                 refused.append((example, f"there are already {MAX_CLASSES} classes; are ids being sent as labels?"))
                 continue
-            batch.labels.append((example, label))
+            batch.labels.append(example)
             if len(batch.labels) > self.learner.patience():
                 self._serve(batch, batch.start + example.after)
                 self._learn(update=True)
@@ -138,23 +136,17 @@ class Engine:
             batch.digests.append(digest)
             state.digests.append(digest)
             state.records = stop
-        for _, group in groupby(batch.labels, lambda pair: id(pair[0].records)):
-            self._hand_over(batch, list(group))
-        batch.labels = []
+        if batch.labels:
+            state.verdicts += self.learner.receive([self._placed(batch, example) for example in batch.labels])
+            batch.labels = []
 
-    def _hand_over(self, batch: _Pass, labels: list[tuple[Example, int]]) -> None:
-        notes = []
-        for example, label in labels:
-            position, served = example.position, example.served
-            if position is None:
-                position = batch.start + example.after
-            elif served is None and position >= batch.start:
-                served = batch.served[position - batch.start].item()
-            if served is not None and served[0] >= 0 and not example.corrects:
-                self.state.verdicts.append(Verdict(position, label, *served, example.audit, example.weight))
-            notes.append((position, label, example.weight, example.corrects))
-        rows = np.array([example.row for example, _ in labels])
-        self.learner.receive(Window(labels[0][0].records.take(rows), np.array(notes, NOTE)))
+    def _placed(self, batch: _Pass, example: Example) -> Example:
+        """With the position and the answer that only the engine knows."""
+        if example.position is None:
+            return structs.replace(example, position=batch.start + example.after)
+        if example.served is None and example.position >= batch.start:
+            return structs.replace(example, served=batch.served[example.position - batch.start].item())
+        return example
 
     def _learn(self, update: bool) -> None:
         state, learner, frozen = self.state, self.learner, self.learning.frozen

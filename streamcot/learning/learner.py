@@ -1,12 +1,13 @@
 """The learner: owns the windows and the panel, decides when to learn, and publishes models."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import groupby
 
 import numpy as np
 from msgspec import Struct, field
 
-from streamcot.events.batch import Array, Records, view_name
+from streamcot.events.batch import Array, Example, Records, view_name
 from streamcot.features.spaces import having
 from streamcot.learning.classes import Classes
 from streamcot.learning.diagnostics import Diagnosis
@@ -14,11 +15,12 @@ from streamcot.learning.kernel import ANCHORS, kernel_ridge
 from streamcot.learning.panel import LABELS_ONLY, Member, Panel, Seat, fold, opinions, widened
 from streamcot.learning.referee import COMPANIONS, Evidence, weigh
 from streamcot.learning.rounds import Round
+from streamcot.learning.selection import Selection
 from streamcot.learning.status import LearningStatus
-from streamcot.learning.windows import Pool, Window, corrected, joined, trimmed
+from streamcot.learning.windows import NOTE, Pool, Window, corrected, joined, trimmed
 from streamcot.scoring.model import Model, featurise
 from streamcot.scoring.scorer import Digest, score
-from streamcot.settings.learning import LearningSettings
+from streamcot.settings.learning import LearningSettings, OutputSettings
 
 GROWTH = 0.15
 RECORDS = 1500
@@ -44,6 +46,7 @@ class Learner(Struct):
     pool: Pool = field(default_factory=Pool)
     latest: Array = field(default_factory=lambda: np.empty((0, 0), np.float32))  # probabilities just served
     evidence: Evidence = field(default_factory=Evidence)
+    selection: Selection = field(default_factory=Selection)
     panel: Panel = field(default_factory=Panel)
     kernel: Seat | None = None
     weights: dict[str, float] = {}  # by member, for the served model
@@ -62,13 +65,29 @@ class Learner(Struct):
     shaken_at: int = 0  # and when the last one began that could not wait
     shaken: bool = False  # the panel no longer fits the windows: a round cannot wait
 
+    def configure(self, learning: LearningSettings, output: OutputSettings) -> None:
+        """Take the settings that this start brings."""
+
     def see(self, digest: Digest, position: int) -> None:
+        self.selection.see(digest.served, position)
         self.pool.add(digest.records, position)
         self.latest = digest.probabilities[-64:]
 
-    def receive(self, labels: Window) -> None:
-        self.waiting.append(labels)
-        self.labels += len(labels)
+    def receive(self, examples: Sequence[Example]) -> list[Verdict]:
+        """Take labels whose positions are known. They take effect at the next update."""
+        verdicts = []
+        for _, group in groupby(examples, lambda example: id(example.records)):
+            notes, rows = [], []
+            for example in group:
+                label, served = self.classes.number(example.label), example.served or (-1, -1, 0.0)
+                assert label is not None and example.position is not None
+                if served[0] >= 0 and not example.corrects:
+                    verdicts.append(Verdict(example.position, label, *served, example.audit, example.weight))
+                notes.append((example.position, label, example.weight, example.corrects, example.audit, *served[::2]))
+                rows.append(example.row)
+            self.waiting.append(Window(example.records.take(np.array(rows)), np.array(notes, NOTE)))
+        self.labels += len(examples)
+        return verdicts
 
     def patience(self) -> int:
         """How many more labels may wait for an update: the more are known, the less each one changes."""
@@ -82,6 +101,7 @@ class Learner(Struct):
         if not self.waiting:
             return
         new, self.waiting, self.updated_at = joined(self.waiting), [], at
+        self.selection.receive(new.notes)
         judged = new.take(np.flatnonzero(new.notes["label"] < self.known))
         if new.notes["label"].max() >= self.known:
             self.known, self.shaken = int(new.notes["label"].max()) + 1, True
@@ -104,6 +124,7 @@ class Learner(Struct):
     def round(self, at: int, settings: LearningSettings) -> Round:
         self.shaken_at = at if self.shaken else self.shaken_at
         self.shaken, self.labels_at_round, self.round_at = False, self.labels, at
+        self.selection.refresh()
         pool, typical = self.pool.frozen()
         return Round(self.labelled, pool, typical, self.known, self.benched, self.evidence, settings)
 
@@ -180,6 +201,7 @@ class Learner(Struct):
             labels_learned=self.labels,
             labels_held=len(self.labelled),
             pool_held=len(self.pool),
+            skewed=self.selection.skewed,
             rounds=self.rounds,
             failures=self.failures,
             weights=dict(weights),

@@ -22,6 +22,7 @@ class LearningStatus(Struct, frozen=True):
     labels_learned: int = 0
     labels_held: int = 0  # in the label window
     pool_held: int = 0  # unlabelled records in the pool
+    skewed: bool = False  # the latest labels are plainly no random sample of the records
     rounds: int = 0
     failures: dict[str, int] = {}  # by learner: how often it had to sit out
     weights: dict[str, float] = {}  # the referee's, by learner

@@ -13,7 +13,17 @@ RECENT = 768  # the pool holds this many of the latest records,
 HISTORY = 2048  # and about this many from the whole period of the labels
 POOL_BYTES = 32 << 20
 
-NOTE = np.dtype([("position", "i8"), ("label", "i2"), ("weight", "f4"), ("corrects", "?")])
+NOTE = np.dtype(
+    [
+        ("position", "i8"),
+        ("label", "i2"),
+        ("weight", "f4"),
+        ("corrects", "?"),
+        ("audit", "?"),
+        ("served", "i2"),  # the class that was served for the record; -1 if none was
+        ("confidence", "f4"),  # and how surely; 0 if none was
+    ]
+)
 
 
 class Window(Struct, frozen=True):

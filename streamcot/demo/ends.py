@@ -72,6 +72,9 @@ class Marker:
     def alarms(self, alarms: Sequence[Alarm]) -> None:
         self.changes += alarms
 
+    def queries(self, queries: Sequence[object]) -> None:
+        pass
+
     def rejects(self, rejects: Sequence[Reject]) -> None:
         pass
 

@@ -4,9 +4,10 @@ from typing import Literal
 
 from msgspec import Struct
 
+from streamcot import errors
 from streamcot.engine import Status
 
-Cause = Literal["starting", "broker", "partitions", "disk"]
+Cause = Literal["starting", errors.Cause]
 """What keeps the daemon from serving."""
 
 Unjoined = Literal["no_record", "overflow", "gone", "class_limit"]
@@ -18,10 +19,13 @@ class Reading(Struct, frozen=True, kw_only=True):
     """The loop's counts start at zero with the process. Times are Unix seconds."""
 
     status: Status
+    role: Literal["scorer", "learner"] | None = None  # None is both in one process
     predictions: int = 0  # handed to the sink
     labels: int = 0  # read, whatever became of them
     labels_waiting: int = 0  # for their records, now
     labels_repeated: int = 0
+    labels_defaulted: int = 0  # records that got none in time, and were learned with the default label
+    queries: dict[str, int] = {}  # records put up for labelling, by reason
     unjoined: dict[Unjoined, int] = {}
     rejects: dict[str, int] = {}  # by `Reject.kind`
     missed: int = 0  # messages that aged out of their topic unread

@@ -14,6 +14,7 @@ from streamcot.events.shapes import Shapes
 from streamcot.joins.labels import Counts, JoinState, LabelJoin
 from streamcot.joins.reread import Rereader
 from streamcot.joins.trial import Trial
+from streamcot.labelling.queries import Query
 from streamcot.monitoring.alarms import Alarm
 from streamcot.scoring.answers import Answers
 from streamcot.settings.root import Settings
@@ -42,6 +43,7 @@ class Result(Struct, frozen=True):
     answers: Answers
     alarms: list[Alarm] = []
     rejects: list[Reject] = []
+    queries: list[Query] = []
 
 
 class Pipeline:

@@ -73,6 +73,9 @@ def run(
     group: Group = None,
     state: Annotated[Path | None, Option(metavar="DIR", help="By default streamcot-state/<topic>.")] = None,
     port: Port = None,
+    role: Annotated[
+        str | None, Option(metavar="R", help="In a fleet: scorer or learner. By default one process is both.")
+    ] = None,
 ) -> None:
     """Serve predictions from Kafka, learning as labels come.
 
@@ -82,7 +85,7 @@ def run(
     from streamcot.settings.loading import load
 
     topics = {"topic": topic, "labels_topic": labels_topic, "predictions_topic": predictions_topic}
-    serve(load(config, os.environ, brokers=brokers, group=group, state=state, port=port, **topics))
+    serve(load(config, os.environ, brokers=brokers, group=group, state=state, port=port, role=role, **topics))
 
 
 @app.command()

@@ -1,4 +1,4 @@
-"""Predictions and alarms to files, and rejects to the terminal."""
+"""Predictions, alarms and queries to files, and rejects to the terminal."""
 
 import logging
 import os
@@ -14,6 +14,7 @@ from streamcot.connector import Mark
 from streamcot.errors import UserError
 from streamcot.events.batch import Array, Reject
 from streamcot.events.output import as_lines
+from streamcot.labelling.queries import Query
 from streamcot.scoring.answers import Answers
 from streamcot.settings.root import Settings
 from streamcot_connectors.files.source import FileSource
@@ -68,16 +69,24 @@ class Output:
 class FileSink:
     commit_interval = float("inf")  # Writes are not buffered, so only a snapshot needs a commit.
 
-    def __init__(self, source: FileSource, settings: Settings, predictions: str | None, alarms: str | None) -> None:
+    def __init__(
+        self,
+        source: FileSource,
+        settings: Settings,
+        predictions: str | None = None,
+        alarms: str | None = None,
+        queries: str | None = None,
+    ) -> None:
         self._source = source
         self._settings = settings.output
-        self._paths = {name: path for name, path in {"predictions": predictions, "alarms": alarms}.items() if path}
+        named = {"predictions": predictions, "alarms": alarms, "queries": queries}
+        self._paths = {name: path for name, path in named.items() if path}
         self._outputs: dict[str, Output] = {}
         self._rejects = 0
         paths = [Path(path).resolve() for path in (source.path, *self._paths.values()) if path != "-"]
         for path in paths:
             if paths.count(path) > 1 and not path.is_char_device():
-                raise UserError(f"{path} is named twice; the events, the predictions and the alarms each need a file")
+                raise UserError(f"{path} is named twice; the events and each output need a file of their own")
 
     def start(self, written: Mapping[str, int]) -> None:
         self._outputs = {name: Output(path, written) for name, path in self._paths.items()}
@@ -89,6 +98,10 @@ class FileSink:
     def alarms(self, alarms: Sequence["Alarm"]) -> None:
         if output := self._outputs.get("alarms"):
             output.write(msgspec.json.Encoder().encode_lines(alarms))
+
+    def queries(self, queries: Sequence[Query]) -> None:
+        if output := self._outputs.get("queries"):
+            output.write(msgspec.json.Encoder().encode_lines(queries))
 
     def rejects(self, rejects: Sequence[Reject]) -> None:
         for reject in rejects[: max(REJECTS_SHOWN + 1 - self._rejects, 0)]:

@@ -1,10 +1,16 @@
-"""A real Apache Kafka broker on loopback, with the means to write and read its topics from outside streamcot."""
+"""A real Apache Kafka broker on loopback, with the means to write and read its topics from outside streamcot.
+
+To spare each run a broker's start, keep one up with `python -m tests.servers.kafka DIR` and set `TEST_KAFKA=DIR`.
+"""
 
 import hashlib
 import itertools
 import json
+import os
+import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 import uuid
@@ -19,7 +25,8 @@ from tests.servers.parts import free_port, require, unavailable, wait_for
 POM = Path(__file__).with_name("pom.xml")
 CACHE = Path(__file__).parents[2] / ".cache"
 INSTALL = "install a Java 17 runtime, Maven and OpenSSL (apt install default-jre-headless maven openssl)"
-LIGHT_JVM = ["-Xmx384m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData"]
+LIGHT_JVM = ["-Xms384m", "-Xmx384m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData"]
+LIGHT_JVM += ["-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote"]  # It starts sooner.
 USER, PASSWORD = "alice", "correct-horse"
 SECURITY = "org.apache.kafka.common.security"
 
@@ -87,57 +94,21 @@ class Broker:
 
     def __init__(self, directory):
         self.directory = directory
-        self.address, self.tls_address, self.sasl_address, controller = (f"127.0.0.1:{free_port()}" for _ in range(4))
+        self.address, self.tls_address, self.sasl_address = (directory / "addresses").read_text().split()
         self.certificate, self.key = directory / "certificate.pem", directory / "key.pem"
-        self._properties = directory / "server.properties"
-        self._properties.write_text(
-            PROPERTIES.format(**vars(self), controller=controller, security=SECURITY, user=USER, password=PASSWORD)
-        )
-        self._java = [require("java", INSTALL), *LIGHT_JVM, "-cp", f"{jars()}/*"]
-        self._java.append("-Dorg.slf4j.simpleLogger.defaultLogLevel=warn")
-        self._names = itertools.count()
         self._config = {"bootstrap.servers": self.address, "log_level": 0, "reconnect.backoff.max.ms": 200}
-        self._make_certificate()
-        scram = f"SCRAM-SHA-512=[name={USER},password={PASSWORD}]"
-        arguments = ["format", "-t", "streamcotTestsCluster0", "-c", self._properties, "--add-scram", scram]
-        subprocess.run([*self._java, "kafka.tools.StorageTool", *arguments], check=True, capture_output=True)
 
-    def _make_certificate(self):
-        """One self-signed certificate serves as the authority, the broker's and the clients'."""
-        request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1".split()  # noqa: SIM905
-        command = [require("openssl", INSTALL), *request, "-keyout", self.key, "-out", self.certificate]
-        subprocess.run(command, check=True, capture_output=True)
-        (self.directory / "identity.pem").write_text(self.key.read_text() + self.certificate.read_text())
-
-    def start(self):
-        with (self.directory / "broker.log").open("a") as log:
-            self.process = subprocess.Popen([*self._java, "kafka.Kafka", self._properties], stdout=log, stderr=log)
-        wait_for(self._listening, "the broker to listen")
+    def connect(self):
         self.admin = AdminClient(self._config)
         self._producer = rd.Producer(self._config | {"enable.idempotence": True, "partitioner": "murmur2_random"})
         wait_for(lambda: self.admin.list_topics(timeout=120).brokers, "the broker to serve")
 
-    def _listening(self):
-        assert self.process.poll() is None, (self.directory / "broker.log").read_text()
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", int(self.address.split(":")[1]))) == 0
-
-    def stop(self):
-        self.process.kill()
-        self.process.wait()
-
-    @contextmanager
     def down(self):
-        """Kill the broker, and start it again afterwards."""
-        self.stop()
-        try:
-            yield
-        finally:
-            self.start()
+        unavailable("this test stops the broker, which it cannot do to a shared one: unset TEST_KAFKA")
 
     def topic(self, partitions=1, name=None, config=None):
         """Create a topic and give its name."""
-        name = name or f"topic-{next(self._names)}"
+        name = name or f"topic-{uuid.uuid4().hex[:8]}"
         self.admin.create_topics([NewTopic(name, partitions, config=config or {})])[name].result()
         wait_for(lambda: self.partitions(name), f"topic {name}")
         return name
@@ -191,12 +162,81 @@ class Broker:
         return {(p.topic, p.partition): p.offset for p in found}
 
 
+class OwnBroker(Broker):
+    """A broker that this process starts and stops."""
+
+    def __init__(self, directory):
+        *addresses, controller = (f"127.0.0.1:{free_port()}" for _ in range(4))
+        (directory / "addresses").write_text(" ".join(addresses))
+        super().__init__(directory)
+        self._properties = directory / "server.properties"
+        self._properties.write_text(
+            PROPERTIES.format(**vars(self), controller=controller, security=SECURITY, user=USER, password=PASSWORD)
+        )
+        self._java = [require("java", INSTALL), *LIGHT_JVM, "-cp", f"{jars()}/*"]
+        self._java.append("-Dorg.slf4j.simpleLogger.defaultLogLevel=warn")
+        self._make_certificate()
+        scram = f"SCRAM-SHA-512=[name={USER},password={PASSWORD}]"
+        arguments = ["format", "-t", "streamcotTestsCluster0", "-c", self._properties, "--add-scram", scram]
+        subprocess.run([*self._java, "kafka.tools.StorageTool", *arguments], check=True, capture_output=True)
+
+    def _make_certificate(self):
+        """One self-signed certificate serves as the authority, the broker's and the clients'."""
+        request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1".split()  # noqa: SIM905
+        command = [require("openssl", INSTALL), *request, "-keyout", self.key, "-out", self.certificate]
+        subprocess.run(command, check=True, capture_output=True)
+        (self.directory / "identity.pem").write_text(self.key.read_text() + self.certificate.read_text())
+
+    def start(self):
+        with (self.directory / "broker.log").open("a") as log:
+            self.process = subprocess.Popen([*self._java, "kafka.Kafka", self._properties], stdout=log, stderr=log)
+        wait_for(self._listening, "the broker to listen")
+        self.connect()
+
+    def _listening(self):
+        assert self.process.poll() is None, (self.directory / "broker.log").read_text()
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", int(self.address.split(":")[1]))) == 0
+
+    def stop(self):
+        self.process.kill()
+        self.process.wait()
+
+    @contextmanager
+    def down(self):
+        """Kill the broker, and start it again afterwards."""
+        self.stop()
+        try:
+            yield
+        finally:
+            self.start()
+
+
+@contextmanager
+def started(directory):
+    broker = OwnBroker(Path(directory))
+    try:
+        broker.start()
+        yield broker
+    finally:
+        broker.stop()
+
+
 @contextmanager
 def kafka():
-    with tempfile.TemporaryDirectory(prefix="kafka-") as directory:
-        broker = Broker(Path(directory))
-        try:
-            broker.start()
+    """The broker that `TEST_KAFKA` names, or else a new one."""
+    if shared := os.environ.get("TEST_KAFKA"):
+        broker = Broker(Path(shared))
+        broker.connect()
+        yield broker
+    else:
+        with tempfile.TemporaryDirectory(prefix="kafka-") as directory, started(directory) as broker:
             yield broker
-        finally:
-            broker.stop()
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    Path(sys.argv[1]).mkdir(parents=True)
+    with suppress(KeyboardInterrupt), started(Path(sys.argv[1]).resolve()) as running:
+        print(f"Kafka is at {running.address}", flush=True)
+        running.process.wait()

@@ -1,6 +1,6 @@
 """What the loop needs from wherever events come from and answers go.
 
-The loop calls, over and over, `Source.poll`, the sink's three writes for that batch, and now and then
+The loop calls, over and over, `Source.poll`, the sink's writes for that batch, and now and then
 `Sink.commit`. Only after a commit does it take a snapshot. So a lane has two marks: the committed one says
 *answered*, and the snapshot's says *learned*.
 
@@ -9,23 +9,17 @@ can raises `UserError`.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from msgspec import Struct
 
+from streamcot.errors import Unavailable as Unavailable
 from streamcot.events.batch import Array, Batch, Reject
+from streamcot.labelling.queries import Query
 from streamcot.scoring.answers import Answers
 
 if TYPE_CHECKING:
     from streamcot.monitoring.alarms import Alarm
-
-
-class Unavailable(Exception):
-    """An outage, a rebalance or a full disk. The loop shows the message, waits, and makes the same call again."""
-
-    def __init__(self, message: str, cause: Literal["broker", "partitions", "disk"] = "broker") -> None:
-        super().__init__(message)
-        self.cause = cause
 
 
 class Aborted(Exception):
@@ -98,6 +92,9 @@ class Sink(Protocol):
 
     def rejects(self, rejects: Sequence[Reject]) -> None:
         """Report messages of the last batch that could not be used."""
+
+    def queries(self, queries: Sequence[Query]) -> None:
+        """Ask for the labels of records."""
 
     def commit(self, marks: Sequence[Mark]) -> dict[str, int]:
         """Wait until every send is acknowledged, then record that all below `marks` is answered.

@@ -59,7 +59,7 @@ class Daemon:
         self._live, self._trial = live, trial
         self._patiently = Patience(self._publish)
         self._serving = False
-        self._labels, self._rejects = Counts(), Counter[str]()
+        self._labels, self._rejects, self._queries = Counts(), Counter[str](), Counter[str]()
         self._predictions = self._fallbacks = 0
 
     def stop(self) -> None:
@@ -161,6 +161,9 @@ class Daemon:
             self._predictions += len(result.ids)
         if result.alarms:
             self._patiently(self.sink.alarms, result.alarms)
+        if result.queries:
+            self._patiently(self.sink.queries, result.queries)
+            self._queries.update(query.reason for query in result.queries)
         if result.rejects:
             self._patiently(self.sink.rejects, result.rejects)
             self._rejects.update(reject.kind for reject in result.rejects)
@@ -199,7 +202,9 @@ class Daemon:
     def _read(self) -> Reading:
         return Reading(
             status=self._pipeline.engine.status(),
+            role=self.settings.role,
             predictions=self._predictions,
+            queries=dict(self._queries),
             labels=self._labels.read,
             labels_waiting=self._pipeline.join.waiting,
             labels_repeated=self._labels.repeated,

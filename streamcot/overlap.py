@@ -46,13 +46,15 @@ class Overlap:
         return part(False), part(True)
 
     def unanswered(self, result: Result) -> Result:
-        """Alarms are kept: partitions may be read in another order this time, and a lost alarm is worse than two."""
+        """Alarms and queries are kept: lanes may be read in another order this time, and none is worse than two."""
         if not self._answered:
             return result
         rows = np.flatnonzero(_are_from(result.places, self._answered))
         rejects = [reject for reject in result.rejects if _is_from(reject.place, self._answered)]
         ids = [result.ids[row] for row in rows]
-        return Result(ids, result.places[rows], _take(result.answers, rows), result.alarms, rejects)
+        return replace(
+            result, ids=ids, places=result.places[rows], answers=_take(result.answers, rows), rejects=rejects
+        )
 
 
 def _is_from(place: tuple[int, int], offsets: Offsets) -> bool:

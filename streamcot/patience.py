@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from streamcot.connector import Unavailable
+from streamcot.errors import Unavailable
 from streamcot.telemetry.reading import Cause
 
 log = logging.getLogger(__name__)

@@ -1,6 +1,7 @@
 """All the settings."""
 
 from pathlib import Path
+from typing import Literal
 
 from pydantic import Field
 
@@ -13,6 +14,8 @@ from streamcot.settings.section import Section
 
 
 class DaemonSettings(Section):
+    role: Literal["scorer", "learner"] | None = None
+    """Makes `run` one of any number of scorers, or their one learner. Unset, it is both."""
     state: Path | None = None
     """Where `run` keeps its snapshots, by default `streamcot-state/<topic>`. `replay` heeds only `--state`."""
     snapshot_seconds: float = Field(30, gt=0)

@@ -4,6 +4,8 @@ A job may be one process, or scorers and a learner. So queries add up what each 
 largest of what only the learner knows.
 """
 
+import json
+
 from grafana_foundation_sdk.builders import common, dashboard, prometheus, stat, timeseries
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models.common import TooltipDisplayMode
@@ -42,11 +44,14 @@ def graph(title: str, description: str, unit: str, queries: dict[str, str], widt
     return panel.tooltip(common.VizTooltipOptions().mode(TooltipDisplayMode.MULTI)).span(width).height(8)
 
 
+# Those that came and went between two points of a graph are shown too.
+ALARMS = f"({rate('alarms_raised_total', 'kind, view')} > bool 0) == 1 or {known('alarm', 'kind, view')}"
+
 # fmt: off
 ROWS = {
     "Is it working?": [
         tile("Processes up", "Processes that answer scrapes.", "none", f"sum(up{JOB})"),
-        tile("Processes waiting", "For the broker, their partitions or the disk.", "none",
+        tile("Processes waiting", "For the broker, their partitions, the disk or the registry.", "none",
              f"sum(streamcot_waiting{JOB})"),
         tile("Alarms standing", "See what changed, below.", "none", f"sum({known('alarm', 'kind, view')})"),
         tile("Dead letters", "Messages that could not be used, in the time shown.", "short",
@@ -54,11 +59,13 @@ ROWS = {
         tile("Snapshot age", "What a crash would have to read again.", "s",
              f"time() - {known('snapshot_timestamp_seconds')}"),
         tile("Memory", "Of the largest process.", "bytes", f"max(process_resident_memory_bytes{JOB})"),
-        graph("Predictions", "Sent each second.", "cps", {"predictions": rate("predictions_total")}),
+        graph("Predictions", "Sent each second.", "cps", {"predictions": rate("predictions_total")}, 6),
         graph("Consumer lag", "Messages not yet read.", "short",
-              {"{{topic}}": f"sum by (topic) (streamcot_consumer_lag_messages{JOB})"}),
+              {"{{topic}}": f"sum by (topic) (streamcot_consumer_lag_messages{JOB})"}, 6),
         graph("Batch latency", "From reading a batch to sending its predictions.", "s",
-              {"median": latency(0.5), "99th percentile": latency(0.99)}),
+              {"median": latency(0.5), "99th percentile": latency(0.99)}, 6),
+        graph("Model version", "The two part when a scorer serves a stale model.", "none",
+              {"latest": known("model_version"), "oldest served": f"min(streamcot_model_version{JOB})"}, 6),
     ],
     "Is it right?": [
         graph("Estimated accuracy", "Of the last 1,000 predictions, also while labels are late or absent.", SHARE,
@@ -67,17 +74,20 @@ ROWS = {
         graph("Accuracy on labels", "Balanced accuracy gives a rare class the weight of a common one.", SHARE,
               {"accuracy": known("accuracy_ratio"), "balanced": known("balanced_accuracy_ratio")}, 12),
         graph("Lowest recall", "The five classes that are missed most.", SHARE,
-              {"{{class}}": f"bottomk(5, {known('recall_ratio', 'class')})"}),
+              {"{{class}}": f"bottomk(5, {known('recall_ratio', 'class')})"}, 6),
         graph("Lowest precision", "The five classes that are most often predicted wrongly.", SHARE,
-              {"{{class}}": f"bottomk(5, {known('precision_ratio', 'class')})"}),
+              {"{{class}}": f"bottomk(5, {known('precision_ratio', 'class')})"}, 6),
         graph("Labels", "Read each second, and what became of them.", "cps",
               {"read": rate("labels_total"), "learned": rate("labels_learned_total"),
-               "not joined: {{reason}}": rate("labels_unjoined_total", "reason")}),
+               "by default": rate("labels_defaulted_total"),
+               "not joined: {{reason}}": rate("labels_unjoined_total", "reason")}, 6),
+        graph("Queries", "Records put up for labelling each second.", "cps",
+              {"{{reason}}": rate("queries_total", "reason")}, 6),
     ],
     "What changed?": [
-        graph("Alarms", "1 while an alarm stands, or a view is benched.", "none",
-              {"{{kind}} {{view}}": known("alarm", "kind, view"),
-               "benched {{view}}": known("view_benched", "view")}, 12),
+        graph("Alarms", "1 while an alarm stands, a view is benched or the labels are skewed.", "none",
+              {"{{kind}} {{view}}": ALARMS, "benched {{view}}": known("view_benched", "view"),
+               "skewed labels": known("labels_skewed")}, 12),
         graph("Input drift", "How far each view's inputs have moved, where 1 raises the alarm.", "none",
               {"{{view}}": known("view_drift", "view")}, 12),
         graph("Disagreement", "How often each view differs from its peers.", SHARE,
@@ -116,10 +126,12 @@ def render() -> str:
         .tooltip(DashboardCursorSync.CROSSHAIR)
         .with_variable(dashboard.DatasourceVariable("datasource").type("prometheus"))
         .with_variable(jobs.refresh(VariableRefresh.ON_TIME_RANGE_CHANGED))
-        .annotation(alarms.expr(f"{known('alarm', 'kind, view')} == 1"))
+        .annotation(alarms.expr(f"({ALARMS}) == 1"))
     )
     for row, (title, panels) in enumerate(ROWS.items(), 1):
         board.with_row(dashboard.Row(title).id(100 * row))
         for number, panel in enumerate(panels, 1):
             board.with_panel(panel.id(100 * row + number))
-    return JSONEncoder(sort_keys=True, indent=1).encode(board.build()) + "\n"
+    plain = json.loads(JSONEncoder().encode(board.build()))
+    plain["annotations"]["list"][0]["titleFormat"] = "{{kind}} {{view}}"  # The builder has no method for it.
+    return json.dumps(plain, sort_keys=True, indent=1) + "\n"

@@ -11,7 +11,7 @@ receivers:
   - name: chat
 
 inhibit_rules:
-  # A daemon that does not serve has stale figures, so the rest is noise.
+  # These follow from a daemon that does not serve.
   - source_matchers: [alertname=~"StreamcotDown|StreamcotStalled"]
-    target_matchers: [alertname!~"StreamcotDown|StreamcotStalled"]
+    target_matchers: [alertname=~"StreamcotLagGrowing|StreamcotLabelsStalled|StreamcotInstanceDown"]
     equal: [job]

@@ -1,44 +1,67 @@
 # Only harm is critical. `runbook` names each alert's entry in docs/runbook.md.
-# A job is one model; it may be served by any number of processes.
+# A job is one model: one process, or any number of scorers and their learner.
 groups:
   - name: streamcot-harm
     rules:
+      # A process that keeps restarting is down, though it answers a scrape now and then.
+      - record: instance:streamcot_up
+        expr: |
+          0 * (changes(process_start_time_seconds{job=~"streamcot.*"}[15m]) >= 3 and time() - process_start_time_seconds < 120)
+          or
+          up{job=~"streamcot.*"}
+
+      # Scorers go on without their learner, so its troubles make the model stale and page nobody.
+      - record: instance:streamcot_learner
+        expr: max by (job, instance) (streamcot_role{role="learner"})
+
+      - record: instance:streamcot_stalled
+        expr: |
+          max by (job, instance) (streamcot_waiting) == 1
+          or
+          max by (job, instance) (time() - streamcot_heartbeat_timestamp_seconds) > 120
+          or
+          sum by (job, instance) (streamcot_consumer_lag_messages) > 0
+            unless on (job, instance) rate(streamcot_records_total[2m]) > 0
+            unless on (job, instance) rate(streamcot_predictions_total[2m]) > 0
+            unless on (job, instance) rate(streamcot_labels_total[2m]) > 0
+            unless on (job, instance) rate(streamcot_rejects_total[2m]) > 0
+
+      - record: job:streamcot_serving_lag_messages
+        expr: sum by (job) (streamcot_consumer_lag_messages unless on (job, instance) instance:streamcot_learner)
+
       - alert: StreamcotDown
-        expr: max by (job) (up{job=~"streamcot.*"}) == 0 or absent(up{job=~"streamcot.*"})
+        expr: |
+          count by (job) (instance:streamcot_up)
+            unless on (job) (instance:streamcot_up == 1 unless on (job, instance) instance:streamcot_learner)
+          or
+          absent(up{job=~"streamcot.*"})
         for: 2m
         labels: {severity: critical}
         annotations:
           summary: '{{ or $labels.job "streamcot" }} is down'
-          description: No process answers scrapes, so probably no predictions are being made.
+          description: No process that makes predictions answers scrapes, or each keeps restarting.
           runbook: docs/runbook.md#streamcotdown
 
+      # The cause is no label, or each change of cause would start the five minutes again.
       - alert: StreamcotStalled
-        expr: |
-          max by (job, instance, cause) (streamcot_waiting) == 1
-          or
-          max by (job, instance) (time() - streamcot_heartbeat_timestamp_seconds) > 120
-          or
-          (
-            sum by (job, instance) (streamcot_consumer_lag_messages) > 0
-            and
-            sum by (job, instance) (
-              rate(streamcot_records_total[2m]) + rate(streamcot_labels_total[2m]) + rate(streamcot_dead_letters_total[2m])
-            ) == 0
-          )
+        expr: instance:streamcot_stalled unless instance:streamcot_learner
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: '{{ $labels.job }} is up but not serving'
-          description: '{{ $labels.instance }} {{ with $labels.cause }}is waiting: {{ . }}{{ else }}makes no progress{{ end }}.'
+          description: >-
+            {{ $labels.instance }}
+            {{ with printf "streamcot_waiting{job=%q, instance=%q} == 1" $labels.job $labels.instance | query -}}
+            is waiting: {{ . | first | label "cause" }}{{ else }}makes no progress{{ end }}.
           runbook: docs/runbook.md#streamcotstalled
 
       - alert: StreamcotLagGrowing
         expr: |
-          sum by (job) (streamcot_consumer_lag_messages) > 1000
+          job:streamcot_serving_lag_messages > 1000
           and
-          sum by (job) (streamcot_consumer_lag_messages) > 60 * sum by (job) (rate(streamcot_predictions_total[5m]))
+          job:streamcot_serving_lag_messages > 60 * sum by (job) (rate(streamcot_predictions_total[5m]))
           and
-          sum by (job) (deriv(streamcot_consumer_lag_messages[10m])) > 0
+          deriv(job:streamcot_serving_lag_messages[10m]) > 0
         for: 10m
         labels: {severity: critical}
         annotations:
@@ -61,8 +84,12 @@ groups:
 
   - name: streamcot-data
     rules:
+      # On a busy stream a view can break and be healed between two scrapes, so an alarm counts for a while.
+      - record: job_kind_view:streamcot_alarm:recent
+        expr: max by (job, kind, view) (streamcot_alarm == 1 or increase(streamcot_alarms_raised_total[4m]) > 0)
+
       - alert: StreamcotViewMoved
-        expr: max by (job, view) (streamcot_alarm{kind="input"}) == 1
+        expr: max by (job, view) (job_kind_view:streamcot_alarm:recent{kind="input"})
         labels: {severity: warning}
         annotations:
           summary: The inputs of {{ or $labels.view "every view" }} have moved
@@ -70,7 +97,7 @@ groups:
           runbook: docs/runbook.md#streamcotviewmoved
 
       - alert: StreamcotViewMissing
-        expr: max by (job, view) (streamcot_alarm{kind="missing"}) == 1
+        expr: max by (job, view) (job_kind_view:streamcot_alarm:recent{kind="missing"})
         labels: {severity: warning}
         annotations:
           summary: Records lack {{ or $labels.view "their views" }}
@@ -78,7 +105,7 @@ groups:
           runbook: docs/runbook.md#streamcotviewmissing
 
       - alert: StreamcotViewsDisagree
-        expr: max by (job, view) (streamcot_alarm{kind="agreement"}) == 1
+        expr: max by (job, view) (job_kind_view:streamcot_alarm:recent{kind="agreement"})
         labels: {severity: warning}
         annotations:
           summary: '{{ with $labels.view }}{{ . }} disagrees with the other views{{ else }}The views disagree{{ end }}'
@@ -94,7 +121,7 @@ groups:
           runbook: docs/runbook.md#streamcotviewbenched
 
       - alert: StreamcotClassMixShifted
-        expr: max by (job) (streamcot_alarm{kind="prior"}) == 1
+        expr: max by (job) (job_kind_view:streamcot_alarm:recent{kind="prior"})
         labels: {severity: info}
         annotations:
           summary: The mix of classes has shifted in {{ $labels.job }}
@@ -159,19 +186,50 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Every label of {{ $labels.job }} is {{ $labels.class }}
-          description: With one class there is nothing to learn, and every record is predicted to be {{ $labels.class }}.
+          description: With one class there is nothing to learn. If only positives are ever labelled, set labels.default.
           runbook: docs/runbook.md#streamcotoneclass
+
+      - alert: StreamcotLabelsSkewed
+        expr: max by (job) (streamcot_labels_skewed) == 1
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: The labels of {{ $labels.job }} are no random sample
+          description: Labelled records plainly differ from the rest. What can be seen of that is corrected for.
+          runbook: docs/runbook.md#streamcotlabelsskewed
 
   - name: streamcot-state
     rules:
       - alert: StreamcotInstanceDown
-        expr: up{job=~"streamcot.*"} == 0 and on (job) max by (job) (up) == 1
+        expr: instance:streamcot_up == 0 and on (job) instance:streamcot_up == 1
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: A process of {{ $labels.job }} is down
-          description: '{{ $labels.instance }} does not answer scrapes. The others do.'
+          description: '{{ $labels.instance }} does not answer scrapes, or keeps restarting. Others are up.'
           runbook: docs/runbook.md#streamcotinstancedown
+
+      # Scorers lack a version that is 5 minutes old; or their learner is away or stalled; or it is falling behind.
+      - alert: StreamcotModelStale
+        expr: |
+          min by (job) (streamcot_model_version and on (job, instance) streamcot_role{role="scorer"})
+            < max by (job) (streamcot_model_version offset 5m and on (job, instance) instance:streamcot_learner)
+          or
+          count by (job) (streamcot_role{role="scorer"})
+            unless on (job) (
+              instance:streamcot_learner and on (job, instance) instance:streamcot_up == 1 unless instance:streamcot_stalled
+            )
+          or
+          max by (job) (
+            streamcot_consumer_lag_messages > 1000 and deriv(streamcot_consumer_lag_messages[10m]) > 0
+            and on (job, instance) instance:streamcot_learner
+          )
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.job }} serves a stale model'
+          description: The learner is away or behind, or its models do not reach a scorer. Predictions go on.
+          runbook: docs/runbook.md#streamcotmodelstale
 
       - alert: StreamcotSnapshotsFailing
         expr: sum by (job, instance) (increase(streamcot_snapshot_failures_total[10m])) > 0

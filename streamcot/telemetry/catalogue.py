@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
+from streamcot.labelling.queries import Reason
 from streamcot.learning.status import LearningStatus
 from streamcot.monitoring.alarms import Kind
 from streamcot.monitoring.status import MonitorStatus
@@ -46,10 +47,14 @@ class Figures:
         risk = self.learning.risk
         return {name: getattr(risk, name + suffix) for name in ("supervised", "rewritten")} if risk else {}
 
-    def alarms(self) -> dict[tuple[str, str], bool]:
-        quiet = [(kind, "") for kind in get_args(Kind)]
-        quiet += [(kind, view) for view in self.monitor.views for kind in ("input", "missing", "agreement")]
-        return dict.fromkeys(quiet, False) | {(alarm.kind, alarm.view or ""): True for alarm in self.monitor.alarms}
+    def effects(self) -> dict[tuple[str, str], float]:
+        return {(alarm.kind, alarm.view or ""): alarm.effect for alarm in self.monitor.alarms}
+
+    def no_alarms(self) -> dict[tuple[str, str], int]:
+        """A zero for every alarm that could be raised."""
+        possible = [(kind, "") for kind in get_args(Kind)]
+        possible += [(kind, view) for view in self.monitor.views for kind in ("input", "missing", "agreement")]
+        return dict.fromkeys(possible, 0)
 
 
 def _from_zero(words: Any, counts: Mapping[Any, int]) -> dict[str, int]:
@@ -57,12 +62,19 @@ def _from_zero(words: Any, counts: Mapping[Any, int]) -> dict[str, int]:
     return dict.fromkeys(get_args(words), 0) | dict(counts)
 
 
-VIEW, CLASS = ("view",), ("class",)
+VIEW, CLASS, ALARM = ("view",), ("class",), ("kind", "view")
+WORKING = "Is it working?"
+"""The one section that a scorer has figures for."""
 
 # fmt: off
 SECTIONS = {
-    "Is it working?": [
-        Metric("records_total", "Records read.", lambda f: f.done["records", ""]),
+    WORKING: [
+        Metric("role", "1 for the process's role: `scorer`, `learner` or `both`.",
+               lambda f: {f.loop.role or "both": 1}, ("role",)),
+        Metric("model_version", "The version being served, as in each prediction; on a learner, the latest.",
+               lambda f: f.learning.model),
+        Metric("records_total", "Records read; on a learner, those that its scorers told it of.",
+               lambda f: f.done["records", ""]),
         Metric("position_records", "Records read over the life of the state, as in an alarm's `at`.",
                lambda f: f.loop.status.records),
         Metric("predictions_total", "Predictions sent.", lambda f: f.loop.predictions),
@@ -91,6 +103,14 @@ SECTIONS = {
         Metric("labels_unjoined_total", "Labels that could not be joined to a record and learned, by reason.",
                lambda f: _from_zero(Unjoined, f.loop.unjoined), ("reason",)),
         Metric("labels_waiting", "Labels that wait for their records.", lambda f: f.loop.labels_waiting),
+        Metric("labels_defaulted_total", "Default labels learned, for records that got no label in time.",
+               lambda f: f.loop.labels_defaulted),
+        Metric("labels_maturing", "Labels held until the default labels of their period are due.",
+               lambda f: f.loop.labels_maturing),
+        Metric("labels_skewed", "1 while the latest labels are plainly no random sample of the records.",
+               lambda f: f.learning.skewed),
+        Metric("queries_total", "Records put up for labelling, by reason.",
+               lambda f: _from_zero(Reason, f.loop.queries), ("reason",)),
         Metric("classes", "Classes seen in labels.", lambda f: len(f.learning.classes)),
         Metric("class_prior_ratio", "The estimated share of each class.",
                lambda f: f.by_class(f.learning.priors), CLASS),
@@ -112,8 +132,11 @@ SECTIONS = {
     ],
     "What changed?": [
         Metric("alarm", "1 while an alarm stands. The view is empty where none can be blamed.",
-               Figures.alarms, ("kind", "view")),
-        Metric("alarms_raised_total", "Alarms raised.", lambda f: _from_zero(Kind, f.frame.raised), ("kind",)),
+               lambda f: f.no_alarms() | dict.fromkeys(f.effects(), 1), ALARM),
+        Metric("alarm_effect", "The size of the change that raised a standing alarm, as in its `effect`.",
+               Figures.effects, ALARM),
+        Metric("alarms_raised_total", "Alarms raised, also those that cleared between two scrapes.",
+               lambda f: f.no_alarms() | f.frame.raised, ALARM),
         Metric("view_drift", "How far a view's inputs have moved, where 1 raises the alarm.",
                lambda f: f.by_view("drift"), VIEW),
         Metric("view_disagreement_ratio", "Share of recent records on which a view differs from its peers.",
@@ -139,7 +162,6 @@ SECTIONS = {
                lambda f: f.learning.gamma),
         Metric("independence_ratio", "One minus the dependence of the views' errors, given the class.",
                lambda f: f.learning.independence),
-        Metric("model_version", "The version being served, as in each prediction.", lambda f: f.learning.model),
         Metric("rounds_total", "Full learning rounds.", lambda f: f.done["rounds", ""]),
         Metric("learner_failures_total", "Times that a learner failed and sat out.",
                lambda f: {name: f.done["failures", name] for name in f.learning.weights | f.learning.failures},

@@ -31,5 +31,6 @@ def start_logging(structured: bool, level: str = "info") -> None:
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(JsonLines() if structured else logging.Formatter("%(levelname)s %(message)s"))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.captureWarnings(True)
     for package in ("streamcot", "streamcot_connectors"):
         logging.getLogger(package).setLevel(level.upper())

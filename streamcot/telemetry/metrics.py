@@ -10,7 +10,7 @@ from prometheus_client.core import Metric as Family
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-from streamcot.telemetry.catalogue import SECTIONS, Figures, Metric
+from streamcot.telemetry.catalogue import SECTIONS, WORKING, Figures, Metric
 from streamcot.telemetry.recorder import LATENCY_BOUNDS, Recorder
 
 # Classes and view names come from the data, so a mistake upstream must not flood Prometheus.
@@ -25,7 +25,8 @@ class Frames(Collector):
     def collect(self) -> Iterator[Family]:
         if frame := self.recorder.frame:
             figures = Figures(frame)
-            yield from (_family(metric, figures) for metrics in SECTIONS.values() for metric in metrics)
+            for section in [WORKING] if frame.reading.role == "scorer" else SECTIONS:
+                yield from (_family(metric, figures) for metric in SECTIONS[section])
 
 
 def registry(recorder: Recorder) -> CollectorRegistry:

@@ -26,7 +26,7 @@ class Frame(Struct, frozen=True):
     reading: Reading
     time: float
     done: Counter[tuple[str, str]]  # what the engine has done in this process, as in `_counts`
-    raised: dict[str, int]  # alarms, by kind
+    raised: dict[tuple[str, str], int]  # alarms, by kind and view
     batches: list[int]  # for each of LATENCY_BOUNDS: how many took at most that long, and longer than the one before
     batch_seconds: float
 
@@ -39,7 +39,7 @@ class Recorder:
         self.alarms: tuple[Alarm, ...] = ()
         self.timeline = Timeline()
         self._history = history
-        self._raised: Counter[str] = Counter()
+        self._raised: Counter[tuple[str, str]] = Counter()
         self._batches = [0] * len(LATENCY_BOUNDS)
         self._batch_seconds = 0.0
         self._stale_at = 0.0
@@ -67,7 +67,7 @@ class Recorder:
 
     def _announce(self, alarm: Alarm) -> None:
         raised = alarm.state == "raised"
-        self._raised[alarm.kind] += raised
+        self._raised[alarm.kind, alarm.view or ""] += raised
         self.alarms = (*self.alarms, alarm)[-MAX_ALARMS:]
         level = logging.WARNING if raised else logging.INFO
         log.log(

@@ -14,13 +14,18 @@ from streamcot.telemetry.reading import Reading
 from streamcot.telemetry.recorder import Recorder
 from streamcot.telemetry.timeline import Point
 
+WORST_CLASSES = 6
+
 
 def render(recorder: Recorder, title: str, live: bool = False) -> str:
     """A live page reloads itself, and fetches the library from its server. Any other holds all that it needs."""
     points, alarms, frame = recorder.timeline.points, recorder.alarms, recorder.frame
     if frame is None:
-        return '<!doctype html><meta http-equiv="refresh" content="2"><title>streamcot</title>Starting.'
+        return _notice("Starting.")
     reading = frame.reading
+    if reading.role == "scorer":
+        model = reading.status.learning.model
+        return _notice(f"{_state(reading)}. This scorer has model {model}; the learner's page has accuracy and alarms.")
     points = (*points, Point(reading.status.records, frame.time, reading.status.monitoring))
     episodes = _episodes(alarms, reading.status.monitoring.alarms)
     return Template(files(__package__).joinpath("page.html").read_text(encoding="utf-8")).substitute(
@@ -30,7 +35,9 @@ def render(recorder: Recorder, title: str, live: bool = False) -> str:
         else "accuracy, agreement and drift",
         tiles=_tiles(reading),
         alarms=_alarms(episodes),
+        cautions=_cautions(reading),
         views=_views(reading),
+        classes=_classes(reading),
         learners=_learners(reading),
         library='<script src="plotly.js"></script>' if live else f"<script>{library()}</script>",
         figure=msgspec.json.encode(figure(points, episodes), enc_hook=float).decode().replace("<", "\\u003c"),
@@ -42,6 +49,10 @@ def library() -> str:
     from plotly.offline import get_plotlyjs
 
     return get_plotlyjs()
+
+
+def _notice(html: str) -> str:
+    return f'<!doctype html><meta http-equiv="refresh" content="2"><title>streamcot</title>{html}'
 
 
 def _episodes(changes: Sequence[Alarm], standing: Sequence[Alarm]) -> list[Episode]:
@@ -83,6 +94,18 @@ def _tiles(reading: Reading) -> str:
     return "".join(f"<div><dt>{name}</dt><dd><big>{value}</big>{note}</dd></div>" for name, value, note in tiles)
 
 
+def _cautions(reading: Reading) -> str:
+    learning, cautions = reading.status.learning, []
+    if len(learning.classes) == 1:
+        cautions.append(
+            f"Every label so far is {learning.classes[0]}, so every record is predicted to be that. "
+            "If only positives are ever labelled, set labels.default."
+        )
+    if learning.skewed:
+        cautions.append("The latest labels are plainly no random sample. Only labels marked audit can correct it all.")
+    return "".join(f'<section class="bad">{escape(caution)}</section>' for caution in cautions)
+
+
 def _alarms(episodes: Sequence[Episode]) -> str:
     rows = [
         (
@@ -111,6 +134,13 @@ def _views(reading: Reading) -> str:
         for name, view in reading.status.monitoring.views.items()
     ]
     return _table(("view", "state", "present", "pseudo-labels", "of them right"), rows)
+
+
+def _classes(reading: Reading) -> str:
+    monitoring = reading.status.monitoring
+    worst = sorted(monitoring.recall.items(), key=lambda item: item[1])[:WORST_CLASSES]
+    rows = [(name, _share(recall), _share(monitoring.precision.get(name))) for name, recall in worst]
+    return _table(("class", "recall", "precision"), rows)
 
 
 def _learners(reading: Reading) -> str:

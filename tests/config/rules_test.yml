@@ -1,13 +1,19 @@
 # For `promtool test rules`. Each check lists all that fires at that time, so a stray alert fails it too.
 rule_files: [../../config/prometheus/rules.yml]
 evaluation_interval: 1m
+group_eval_order: [streamcot-harm, streamcot-data, streamcot-labels, streamcot-state]
 
 tests:
   - name: a healthy fleet is quiet, also while it works off a backlog and through a restart
     interval: 1m
     input_series:
       - {series: 'up{job="streamcot", instance="a"}', values: 1x20 0 1x40}
-      - {series: 'up{job="streamcot", instance="learner"}', values: 1x60}
+      - {series: 'up{job="streamcot", instance="learner"}', values: 1x40 0 0 1x20}
+      - {series: 'streamcot_role{job="streamcot", instance="a", role="scorer"}', values: 1x60}
+      - {series: 'streamcot_role{job="streamcot", instance="learner", role="learner"}', values: 1x40 stale _ 1x20}
+      - {series: 'streamcot_model_version{job="streamcot", instance="a"}', values: 0+10x60}
+      - {series: 'streamcot_model_version{job="streamcot", instance="learner"}', values: 3+10x60}
+      - {series: 'process_start_time_seconds{job="streamcot", instance="a"}', values: 0x20 _ 1300x40}
       - {series: 'streamcot_records_total{job="streamcot", instance="a"}', values: 0+6000x20 0+6000x40}
       - {series: 'streamcot_predictions_total{job="streamcot", instance="a"}', values: 0+6000x20 0+6000x40}
       - {series: 'streamcot_labels_total{job="streamcot", instance="learner"}', values: 0+60x60}
@@ -22,6 +28,8 @@ tests:
         eval_time: 22m
       - expr: *firing
         eval_time: 33m
+      - expr: *firing
+        eval_time: 43m
       - expr: *firing
         eval_time: 55m
 
@@ -44,20 +52,101 @@ tests:
         exp_samples:
           - {value: 1, labels: '{alertname="StreamcotDown", severity="critical"}'}
 
-  - name: a long outage
+  - name: a process that keeps restarting is down, until it stays up
+    interval: 1m
+    input_series:
+      - {series: 'up{job="streamcot", instance="a"}', values: 1 0 1 0 1 0 1 0 1 0 1x20}
+      - {series: 'process_start_time_seconds{job="streamcot", instance="a"}', values: 0 stale 110 stale 230 stale 350 stale 470 stale 590x20}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 8m
+        exp_samples:
+          - {value: 1, labels: '{alertname="StreamcotDown", severity="critical"}'}
+      - expr: *firing
+        eval_time: 13m
+
+  - name: a learner with no scorer serves nothing
+    interval: 1m
+    input_series:
+      - {series: 'up{job="streamcot", instance="learner"}', values: 1x20}
+      - {series: 'streamcot_role{job="streamcot", instance="learner", role="learner"}', values: 1x20}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 3m
+        exp_samples:
+          - {value: 1, labels: '{alertname="StreamcotDown", severity="critical"}'}
+
+  - name: a learner that is away, then stalled, then behind makes the model stale, and pages nobody
+    interval: 1m
+    input_series:
+      - {series: 'up{job="streamcot", instance="a"}', values: 1x99}
+      - {series: 'streamcot_role{job="streamcot", instance="a", role="scorer"}', values: 1x99}
+      - {series: 'streamcot_predictions_total{job="streamcot", instance="a"}', values: 0+10x99}
+      - {series: 'up{job="streamcot", instance="learner"}', values: _x15 1x80}
+      - {series: 'streamcot_role{job="streamcot", instance="learner", role="learner"}', values: _x15 1x80}
+      - {series: 'streamcot_waiting{job="streamcot", instance="learner", cause="disk"}', values: _x15 0x4 1x14 0x60}
+      - {series: 'streamcot_records_total{job="streamcot", instance="learner"}', values: _x15 0+10x80}
+      - {series: 'streamcot_consumer_lag_messages{job="streamcot", instance="learner", topic="d"}', values: _x40 0+2000x20 0x20}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 12m
+        exp_samples: &stale
+          - {value: 1, labels: '{alertname="StreamcotModelStale", severity="warning"}'}
+      - expr: *firing
+        eval_time: 18m
+      - expr: *firing
+        eval_time: 33m
+        exp_samples: *stale
+      - expr: *firing
+        eval_time: 38m
+      - expr: *firing
+        eval_time: 58m
+        exp_samples: *stale
+      - expr: *firing
+        eval_time: 65m
+
+  - name: one scorer gets no new models; a model that rests is not stale
+    interval: 1m
+    input_series:
+      - {series: 'up{job="streamcot", instance="a"}', values: 1x99}
+      - {series: 'up{job="streamcot", instance="learner"}', values: 1x99}
+      - {series: 'streamcot_role{job="streamcot", instance="a", role="scorer"}', values: 1x99}
+      - {series: 'streamcot_role{job="streamcot", instance="b", role="scorer"}', values: 1x99}
+      - {series: 'streamcot_role{job="streamcot", instance="learner", role="learner"}', values: 1x99}
+      - {series: 'streamcot_model_version{job="streamcot", instance="learner"}', values: 7x30 8x30}
+      - {series: 'streamcot_model_version{job="streamcot", instance="a"}', values: 7x30 8x30}
+      - {series: 'streamcot_model_version{job="streamcot", instance="b"}', values: 7x60}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 40m
+      - expr: *firing
+        eval_time: 50m
+        exp_samples: *stale
+
+  - name: a long outage, whose cause changes
     interval: 1m
     input_series:
       - {series: 'up{job="streamcot", instance="a"}', values: 1x999}
-      - {series: 'streamcot_waiting{job="streamcot", instance="a", cause="broker"}', values: 1x10 0x10}
+      - {series: 'streamcot_waiting{job="streamcot", instance="a", cause="broker"}', values: 0x2 1x7 0x10}
+      - {series: 'streamcot_waiting{job="streamcot", instance="a", cause="starting"}', values: 1x2 0x18}
     promql_expr_test:
       - expr: *firing
         eval_time: 4m
       - expr: *firing
         eval_time: 6m
         exp_samples:
-          - {value: 1, labels: '{alertname="StreamcotStalled", severity="critical", instance="a", cause="broker"}'}
+          - {value: 1, labels: '{alertname="StreamcotStalled", severity="critical", instance="a"}'}
       - expr: *firing
         eval_time: 12m
+    alert_rule_test:
+      - alertname: StreamcotStalled
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {job: streamcot, instance: a, severity: critical}
+            exp_annotations:
+              summary: streamcot is up but not serving
+              description: 'a is waiting: broker.'
+              runbook: docs/runbook.md#streamcotstalled
 
   - name: a loop that stops turning
     interval: 1m
@@ -75,11 +164,7 @@ tests:
     input_series:
       - {series: 'up{job="streamcot", instance="a"}', values: 1x999}
       - {series: 'streamcot_records_total{job="streamcot", instance="a"}', values: 5x20}
-      - {series: 'streamcot_labels_total{job="streamcot", instance="a"}', values: 5x20}
-      - {series: 'streamcot_dead_letters_total{job="streamcot", instance="a"}', values: 5x20}
       - {series: 'streamcot_records_total{job="streamcot", instance="b"}', values: 5x20}
-      - {series: 'streamcot_labels_total{job="streamcot", instance="b"}', values: 5x20}
-      - {series: 'streamcot_dead_letters_total{job="streamcot", instance="b"}', values: 5x20}
       - {series: 'streamcot_consumer_lag_messages{job="streamcot", instance="a", topic="t"}', values: 50x20}
       - {series: 'streamcot_consumer_lag_messages{job="streamcot", instance="b", topic="t"}', values: 0x20}
     promql_expr_test:
@@ -154,6 +239,20 @@ tests:
           - {value: 1, labels: '{alertname="StreamcotClassMixShifted", severity="info"}'}
       - expr: *firing
         eval_time: 3m
+
+  - name: an alarm that no scrape saw standing
+    interval: 1m
+    input_series:
+      - {series: 'up{job="streamcot", instance="a"}', values: 1x999}
+      - {series: 'streamcot_alarm{job="streamcot", instance="a", kind="input", view="image"}', values: 0x20}
+      - {series: 'streamcot_alarms_raised_total{job="streamcot", instance="a", kind="input", view="image"}', values: 0 0 1x20}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 4m
+        exp_samples:
+          - {value: 1, labels: '{alertname="StreamcotViewMoved", severity="warning", view="image"}'}
+      - expr: *firing
+        eval_time: 7m
 
   - name: one dead letter
     interval: 1m
@@ -253,5 +352,18 @@ tests:
           - exp_labels: {job: streamcot, class: fraud, severity: warning}
             exp_annotations:
               summary: Every label of streamcot is fraud
-              description: With one class there is nothing to learn, and every record is predicted to be fraud.
+              description: With one class there is nothing to learn. If only positives are ever labelled, set labels.default.
               runbook: docs/runbook.md#streamcotoneclass
+
+  - name: only the doubtful are labelled
+    interval: 1m
+    input_series:
+      - {series: 'up{job="streamcot", instance="a"}', values: 1x999}
+      - {series: 'streamcot_labels_skewed{job="streamcot", instance="a"}', values: 1x60}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 25m
+      - expr: *firing
+        eval_time: 35m
+        exp_samples:
+          - {value: 1, labels: '{alertname="StreamcotLabelsSkewed", severity="info"}'}

@@ -11,9 +11,8 @@ from tests.servers.prometheus import promtool
 from tests.stored import ROOT, assert_stored
 
 CONFIG = ROOT / "config"
-RULES = [
-    rule for group in yaml.safe_load((CONFIG / "prometheus/rules.yml").read_text())["groups"] for rule in group["rules"]
-]
+GROUPS = yaml.safe_load((CONFIG / "prometheus/rules.yml").read_text())["groups"]
+RULES = [rule for group in GROUPS for rule in group["rules"] if "alert" in rule]
 RULE_TESTS = ROOT / "tests/config/rules_test.yml"
 
 
@@ -39,7 +38,7 @@ def test_every_alert_has_a_test_and_a_runbook_entry():
 def test_rules_and_runbook_name_real_metrics():
     known = {f"streamcot_{metric.name}" for metrics in SECTIONS.values() for metric in metrics}
     for name in ("config/prometheus/rules.yml", "docs/runbook.md"):
-        assert set(re.findall(r"streamcot_\w+", (ROOT / name).read_text(encoding="utf-8"))) <= known
+        assert set(re.findall(r"(?<!:)streamcot_\w+", (ROOT / name).read_text(encoding="utf-8"))) <= known
 
 
 def test_example_settings_load_also_with_every_line_switched_on(tmp_path):

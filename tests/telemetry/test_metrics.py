@@ -1,10 +1,15 @@
+import gc
 import re
+import tracemalloc
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from msgspec.structs import replace
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
-from streamcot.telemetry.catalogue import SECTIONS
+from streamcot.telemetry.catalogue import SECTIONS, WORKING
 from streamcot.telemetry.metrics import MAX_LABEL_LENGTH, MAX_SERIES, Frames
 from tests.servers.prometheus import promtool
 from tests.stored import ROOT, assert_stored
@@ -33,6 +38,7 @@ def full(monkeypatch):
         "waiting": "disk",
     }
     counts |= {"snapshot_time": 1_700_000_050.0, "snapshot_seconds": 0.02, "snapshot_failures": 1}
+    counts |= {"queries": {"doubt": 8}, "labels_defaulted": 30, "labels_maturing": 6}
     return recorded(reading(standing=[alarm(4000)], **counts), [alarm(4000)], seconds=0.03)
 
 
@@ -56,7 +62,13 @@ def test_promtool_finds_no_fault(full):
 
 def test_counters_start_at_zero_and_unknown_figures_are_absent():
     blank = recorded(BLANK)
-    for name in ("records_total", "dead_letters_total", "labels_unjoined_total", "alarms_raised_total", "alarm"):
+    for name in (
+        "records_total",
+        "dead_letters_total",
+        "labels_unjoined_total",
+        "queries_total",
+        "alarms_raised_total",
+    ):
         assert {sample.value for sample in samples(blank, name)} == {0}
     assert not re.search("^streamcot_(accuracy|estimated|risk|gamma|snapshot_timestamp)", scrape(blank), re.MULTILINE)
 
@@ -78,3 +90,45 @@ def test_a_lone_class_is_named():
         {"class": "fraud"}
     ]
     assert not samples(recorded(reading()), "only_class")
+
+
+@settings(max_examples=15, deadline=None, derandomize=True)
+@given(st.lists(st.text(max_size=20), min_size=1, max_size=5, unique=True))
+def test_any_names_of_classes_come_back_from_a_scrape(classes):
+    assert [sample.labels["class"] for sample in samples(recorded(reading(classes=classes)), "recall_ratio")] == classes
+
+
+def test_an_alarm_that_came_and_went_is_still_counted():
+    recorder = recorded(reading(), [alarm(100), alarm(200, "cleared")])
+    assert not any(sample.value for sample in samples(recorder, "alarm"))
+    raised = [sample.labels for sample in samples(recorder, "alarms_raised_total") if sample.value]
+    assert raised == [{"kind": "input", "view": "image"}]
+
+
+def test_a_scorer_says_nothing_of_what_only_its_learner_knows():
+    recorder = recorded(replace(BLANK, role="scorer"))
+    assert [sample.labels for sample in samples(recorder, "role")] == [{"role": "scorer"}]
+    assert set(re.findall(r"# TYPE streamcot_(\w+)", scrape(recorder))) == {metric.name for metric in SECTIONS[WORKING]}
+
+
+def test_a_scrape_shows_one_moment_though_the_loop_goes_on():
+    recorder, families = recorded(reading(1000, labels=1000, predictions=1000)), {}
+    for step, family in enumerate(Frames(recorder).collect(), 2000):
+        recorder.publish(reading(step, labels=step, predictions=step))
+        families[family.name] = family
+    assert {families[f"streamcot_{name}"].samples[0].value for name in ("records", "predictions", "labels")} == {1000}
+
+
+def test_scrapes_leave_nothing_behind(full):
+    def held_after(scrapes):
+        for _ in range(scrapes):
+            scrape(full)
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0]
+
+    tracemalloc.start()
+    try:
+        before, after = held_after(20), held_after(60)
+    finally:
+        tracemalloc.stop()
+    assert after - before < len(scrape(full))

@@ -44,7 +44,7 @@ def test_readings_are_taken_only_when_due(monkeypatch):
 def test_only_the_last_alarms_are_kept_but_all_are_counted():
     recorder = recorded(reading(), [alarm(at, ("raised", "cleared")[at % 2]) for at in range(1000)])
     assert len(recorder.alarms) == MAX_ALARMS and recorder.alarms[-1].at == 999
-    assert recorder.frame.raised == {"input": 500}
+    assert recorder.frame.raised == {("input", "image"): 500}
 
 
 def test_an_alarm_is_logged_as_one_json_line(caplog):

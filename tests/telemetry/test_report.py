@@ -5,6 +5,8 @@ import re
 import subprocess
 from html import unescape
 
+from msgspec.structs import replace
+
 from streamcot.telemetry.recorder import Recorder
 from streamcot.telemetry.report import render
 from streamcot.telemetry.server import serving
@@ -63,3 +65,12 @@ def test_the_daemons_port_draws_the_same_story(tmp_path):
 
 def test_an_empty_stream_has_a_page():
     assert "<h2>Alarms</h2><p>None.</p>" in render(recorded(BLANK), "empty", live=True)
+
+
+def test_a_lone_class_is_named_as_text():
+    assert "Every label so far is &lt;b&gt;," in render(recorded(reading(classes=["<b>"])), "fraud", live=True)
+    assert "Every label" not in render(recorded(reading()), "listings", live=True)
+
+
+def test_a_scorer_points_to_its_learner():
+    assert "has model 17; the learner's page" in render(recorded(replace(reading(), role="scorer")), "", live=True)

@@ -3,13 +3,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --editable .
 
-.PHONY: demo test lint generated
+# Without bytecode, each of the many processes that the tests start would compile its libraries again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test lint bench generated
 
 demo: .venv/.run
 	$(BIN)/streamcot demo
 
+# Each worker starts a Kafka broker of its own.
 test: .venv/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 2 --dist worksteal
 
 lint: .venv/.dev
 	$(BIN)/ruff check
@@ -17,7 +21,10 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Rewrite the files that come from code: the dashboard, the metrics page and the stored scrape.
+bench: .venv/.bench
+	$(BIN)/python benchmarks/all.py
+
+# Rewrite the files that come from code: the dashboard, the reference pages and the stored scrape.
 generated: .venv/.dev
 	REGENERATE=1 $(BIN)/pytest --quiet -k is_up_to_date
 
@@ -32,4 +39,8 @@ $(BIN)/uv:
 
 .venv/.dev: pyproject.toml | $(BIN)/uv
 	$(INSTALL) --requirements pyproject.toml --all-extras --group dev
+	@touch $@
+
+.venv/.bench: .venv/.dev
+	$(INSTALL) --group bench
 	@touch $@

@@ -134,6 +134,7 @@ class Batch(Struct, frozen=True):
     records: Records
     labels: list[LabelEvent] = []  # in the order they came
     rejects: list[Reject] = []
+    names: dict[int, str] = {}  # the terms and keys behind the hashed columns that were first met in it
 
 
 class Example(Struct, frozen=True):

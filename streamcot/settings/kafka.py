@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Secret, SecretStr, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, Secret, SecretStr, field_validator, model_validator
 
 from streamcot.settings.section import Section
 
@@ -100,6 +100,14 @@ class KafkaSettings(Section):
     """Where messages that cannot be used go, with the reason; by default `<topic>.dead-letters`."""
     alarms_topic: Topic | None = None
     """A topic for alarms, besides the log and the metrics."""
+    queries_topic: Topic | None = None
+    """Where requests for labels go, if `labels` asks for any; by default `<topic>.queries`."""
+    digests_topic: Topic | None = None
+    """With roles: where scorers tell the learner what they served; by default `<group>.digests`."""
+    models_topic: Topic | None = None
+    """With roles: where the learner publishes its model; by default `<group>.models`."""
+    view_wait: float = Field(default=10, gt=0, le=3600)
+    """How many seconds apart a record and its views on other topics may be."""
     group: str | None = None
     """The consumer group; by default `streamcot.<topic>`."""
     delivery: Literal["at_least_once", "exactly_once"] = "at_least_once"

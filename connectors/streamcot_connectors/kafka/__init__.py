@@ -5,7 +5,6 @@ from contextlib import closing
 from pathlib import Path
 
 from streamcot.errors import UserError
-from streamcot.settings.kafka import KafkaSettings
 from streamcot.settings.root import Settings
 from streamcot_connectors.kafka.client import ClientError, Writer, open_client
 from streamcot_connectors.kafka.contact import first_contact, hiding_secrets
@@ -25,7 +24,7 @@ def connect(settings: Settings, directory: Path) -> tuple[KafkaSource, KafkaSink
     return source, KafkaSink(session, source, settings.output)
 
 
-def produce(settings: KafkaSettings, batches: Iterable[list[tuple[bytes, bytes]]]) -> None:
+def produce(settings: Settings, batches: Iterable[list[tuple[bytes, bytes]]]) -> None:
     """Write keys and values to the records' topic, which is created if it is missing."""
     topic, client = names_in(settings).records, open_client(settings.brokers, settings.kafka)
 

@@ -22,6 +22,9 @@ PATIENCE = 10.0
 SESSION_TIMEOUT = 10.0
 """Seconds until the group forgets a dead member. A replacement without its state directory waits that long."""
 
+TRANSACTION_TIMEOUT = 20.0
+"""Seconds until the brokers abort the transaction of a writer that never comes back. Its readers wait that long."""
+
 REFUSAL = r"SASL (auth|\S+ mechanism)|Sasl\w+Error|kafka\.sasl|certificate"
 
 OURS = (
@@ -66,8 +69,8 @@ class Admin(Protocol):
     def topics(self, names: Collection[str]) -> dict[str, Topic]:
         """Those of the topics that exist."""
 
-    def create(self, name: str, partitions: int) -> None:
-        """Make a topic with the brokers' defaults, unless it exists."""
+    def create(self, name: str, partitions: int, config: Mapping[str, str] = {}) -> None:
+        """Make a topic with the brokers' defaults for the rest, unless it exists."""
 
     def offsets(self, partitions: Collection[Partition], end: bool) -> Offsets:
         """The oldest offsets, or those after the last committed messages."""

@@ -1,7 +1,7 @@
 """The client seam on confluent-kafka."""
 
 import logging
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -33,6 +33,7 @@ PRODUCER = {
     "partitioner": "murmur2_random",
     "linger.ms": 5,
     "delivery.report.only.error": True,
+    "transaction.timeout.ms": int(client.TRANSACTION_TIMEOUT * 1000),
 }
 UNWRITABLE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE, KafkaError.INVALID_RECORD)
 
@@ -124,8 +125,8 @@ class ConfluentAdmin:
                 found[name] = client.Topic(identity, len(topic.partitions), rights)
         return found
 
-    def create(self, name: str, partitions: int) -> None:
-        futures = self._admin.create_topics([NewTopic(name, partitions)], request_timeout=PATIENCE)
+    def create(self, name: str, partitions: int, config: Mapping[str, str] = {}) -> None:
+        futures = self._admin.create_topics([NewTopic(name, partitions, config=dict(config))], request_timeout=PATIENCE)
         self._result(futures[name], name, unless=KafkaError.TOPIC_ALREADY_EXISTS)
 
     def offsets(self, partitions: Collection[Partition], end: bool) -> Offsets:

@@ -33,10 +33,8 @@ def first_contact(client: Client, settings: KafkaSettings, work: Callable[[], T]
     deadline, brokers = time.monotonic() + PATIENCE - 1, ",".join(settings.brokers)
     while True:
         attempt = on_a_thread(work)
-        while (
-            not wait([attempt], 0.1).done and not client.trouble.refused
-        ):  # The libraries would try a bad login for ever.
-            pass
+        while not wait([attempt], 0.1).done and not client.trouble.refused:
+            pass  # The libraries would try a bad login for ever.
         if attempt.done() and not isinstance(attempt.exception(), ClientError):
             return attempt.result()
         if client.trouble.refused:

@@ -3,7 +3,7 @@
 import logging
 import ssl
 import uuid
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any
 from weakref import WeakSet
@@ -34,7 +34,13 @@ CONSUMER = {
 }
 SPARSE = {"max_partition_fetch_bytes": 32 << 10, "fetch_max_wait_ms": 10}
 MEMBER = {"session_timeout_ms": int(client.SESSION_TIMEOUT * 1000), "heartbeat_interval_ms": 1000}
-PRODUCER = {"batch_size": 512 << 10, "linger_ms": 5, "allow_auto_create_topics": False, "metrics_enabled": False}
+PRODUCER = {
+    "batch_size": 512 << 10,
+    "linger_ms": 5,
+    "allow_auto_create_topics": False,
+    "metrics_enabled": False,
+    "transaction_timeout_ms": int(client.TRANSACTION_TIMEOUT * 1000),
+}
 KINDS = (kafka.KafkaConsumer, kafka.KafkaProducer, kafka.KafkaAdminClient)
 
 # Its log repeats every retry and, at debug level, quotes logins. The connector reports outages itself.
@@ -129,9 +135,9 @@ class PythonAdmin:
         return found
 
     @translated()
-    def create(self, name: str, partitions: int) -> None:
+    def create(self, name: str, partitions: int, config: Mapping[str, str] = {}) -> None:
         with suppress(errors.TopicAlreadyExistsError):
-            self._admin.create_topics({name: {"num_partitions": partitions}})
+            self._admin.create_topics({name: {"num_partitions": partitions, "configs": dict(config)}})
 
     @translated()
     def offsets(self, partitions: Collection[Partition], end: bool) -> Offsets:

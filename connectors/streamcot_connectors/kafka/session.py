@@ -11,10 +11,10 @@ from pathlib import Path
 
 from streamcot.connector import Aborted, Unavailable
 from streamcot.errors import UserError
-from streamcot.settings.kafka import KafkaSettings
+from streamcot.settings.root import Settings
 from streamcot_connectors.kafka.client import SESSION_TIMEOUT, ClientError, Offsets, Writer, open_client
 from streamcot_connectors.kafka.contact import first_contact, hiding_secrets, on_a_thread
-from streamcot_connectors.kafka.topics import names_in, prepare
+from streamcot_connectors.kafka.topics import Names, names_in, prepare
 from streamcot_connectors.kafka.watch import Watch
 
 SLOW = 2.0
@@ -25,8 +25,8 @@ GROUP_INTERVAL = 0.25
 
 
 class Session:
-    def __init__(self, settings: KafkaSettings, directory: Path) -> None:
-        self.settings, self.names = settings, names_in(settings)
+    def __init__(self, settings: Settings, directory: Path, names: Names | None = None) -> None:
+        self.settings, self.names = settings, names or names_in(settings)
         self.client = open_client(settings.brokers, settings.kafka)
         self.exactly_once = settings.delivery == "exactly_once"
         self.committed: Offsets = {}
@@ -168,7 +168,7 @@ def _instance_id(directory: Path) -> str:
     """The name of this daemon in its group and its transactions. A restart takes over at once under the same name."""
     path = directory / "kafka-instance"
     with suppress(FileNotFoundError, ValueError):
-        return f"streamcot-{uuid.UUID(path.read_text())}"
+        return f"streamcot-run-{uuid.UUID(path.read_text())}"
     try:
         path.write_text(str(uuid.uuid4()))
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Predictions, alarms and dead letters to Kafka."""
+"""Predictions, queries, alarms and dead letters to Kafka."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -9,6 +9,7 @@ import msgspec
 from streamcot.connector import Mark
 from streamcot.events.batch import Array, Reject
 from streamcot.events.output import as_messages
+from streamcot.labelling.queries import Query
 from streamcot.monitoring.alarms import Alarm
 from streamcot.scoring.answers import Answers
 from streamcot.settings.learning import OutputSettings
@@ -51,6 +52,13 @@ class KafkaSink:
         self._uncommitted_bytes += sum(map(len, values))
 
     @aborting()
+    def queries(self, queries: Sequence[Query]) -> None:
+        if queries and (topic := self._session.names.queries):
+            keys = [q.id.encode() if isinstance(q.id, str) else msgspec.json.encode(q.id) for q in queries]
+            messages = [(None, key, msgspec.json.encode(query)) for key, query in zip(keys, queries, strict=True)]
+            self._session.writer().send(topic, messages)
+
+    @aborting()
     def alarms(self, alarms: Sequence[Alarm]) -> None:
         if alarms and (topic := self._session.names.alarms):
             keys = [f"{alarm.kind}:{alarm.view or ''}".encode() for alarm in alarms]
@@ -65,10 +73,8 @@ class KafkaSink:
             faults[reject.place].append(reject)
         for place, found in faults.items():
             message = self._source.last[place]
-            if (
-                not message.value or found[0].kind == "tombstone"
-            ):  # A tombstone is routine, and holds nothing to look at.
-                continue
+            if not message.value or found[0].kind == "tombstone":
+                continue  # A tombstone is routine, and holds nothing to look at.
             key, value = message.key and message.key[:10_000], message.value[:DEAD_LETTER_BYTES]
             facts = {
                 "kind": found[0].kind,

@@ -64,14 +64,14 @@ class KafkaSource:
         self._session.check_group()
         # They are kept until they are decoded, which may have to wait for a schema registry.
         messages, places = self._undecoded = self._undecoded or self._read(timeout, labels_wanted)
-        batch = decode(self._decoder, messages, places, self._session.names.labels)
+        batch = self._decode(messages, places)
         self.last, self._undecoded = dict(zip(places.tolist(), messages, strict=True)), None
         return batch
 
     def marks(self) -> list[Mark]:
-        for lane in self._lanes.values():
-            mark = self._marks[lane.number]
-            self._marks[lane.number] = Mark(mark.name, max(mark.offset, lane.mark), mark.note)
+        for number, offset in self._reached().items():
+            mark = self._marks[number]
+            self._marks[number] = Mark(mark.name, max(mark.offset, offset), mark.note)
         return list(self._marks)
 
     def offsets(self, marks: Sequence[Mark]) -> dict[Partition, int]:
@@ -79,21 +79,15 @@ class KafkaSource:
         return {partition: marks[lane.number].offset for partition, lane in self._lanes.items()}
 
     def reread(self, places: Array) -> Batch:
-        survey = self._session.watch.latest
         messages: list[Message] = []
         lanes: list[int] = []
         for partition, lane in list(self._lanes.items()):
-            offsets = places["offset"][places["lane"] == lane.number]
-            kept = (survey.first.get(partition, 0) <= offsets) & (offsets < max(lane.end, lane.position))
-            try:
-                found = self._rereader.read(partition, offsets[kept].tolist())
-            except ClientError as error:
-                raise Unavailable(f"cannot read late labels' records again: {error}") from None
+            found = self._read_again(partition, lane, places["offset"][places["lane"] == lane.number])
             messages += found
             lanes += [lane.number] * len(found)
         places = places_of(messages, lanes)
         order = np.argsort(places)
-        return decode(self._late_decoder, [messages[row] for row in order], places[order], None)
+        return self._decode_again([messages[row] for row in order], places[order])
 
     def describe(self, place: tuple[int, int]) -> str:
         return f"{self._marks[place[0]].name}@{place[1]}"
@@ -114,11 +108,32 @@ class KafkaSource:
             self._fetch(0.01 if any(lane.held for lane in self._lanes.values()) else timeout)
         except OutOfRange:
             self._recover(self._session.watch.next())
-        messages, places = release(self._lanes.values(), labels_wanted)
+        messages, places = self._release(labels_wanted)
         self._pause_those_ahead()
         if not messages:
             self._session.watch.check()
         return messages, places
+
+    def _release(self, labels_wanted: bool) -> tuple[list[Message], Array]:
+        return release(self._lanes.values(), labels_wanted)
+
+    def _reached(self) -> dict[int, int]:
+        """By lane, the oldest offset that a restart would need."""
+        return {lane.number: lane.mark for lane in self._lanes.values()}
+
+    def _decode(self, messages: list[Message], places: Array) -> Batch:
+        return decode(self._decoder, messages, places, self._session.names.labels)
+
+    def _decode_again(self, messages: list[Message], places: Array) -> Batch:
+        return decode(self._late_decoder, messages, places, None)
+
+    def _read_again(self, partition: Partition, lane: Lane, offsets: Array) -> list[Message]:
+        first = self._session.watch.latest.first.get(partition, 0)
+        kept = (first <= offsets) & (offsets < max(lane.end, lane.position))
+        try:
+            return self._rereader.read(partition, offsets[kept].tolist())
+        except ClientError as error:
+            raise Unavailable(f"cannot read late labels' records again: {error}") from None
 
     def _lane(self, number: int, partition: Partition, offset: int) -> Lane:
         return Lane(number, partition[0] == self._session.names.labels, offset)

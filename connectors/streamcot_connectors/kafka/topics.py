@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from streamcot.errors import UserError
-from streamcot.settings.kafka import KafkaSettings
+from streamcot.settings.root import Settings
 from streamcot_connectors.kafka.client import Admin, ClientError, Topic, denied
 
 log = logging.getLogger(__name__)
@@ -19,21 +19,26 @@ class Names(Struct, frozen=True):
     dead_letters: str
     alarms: str | None
     group: str
+    queries: str | None = None
+    lookups: tuple[str, ...] = ()  # the topics of views that come apart from their records
+    extra_inputs: tuple[str, ...] = ()
+    extra_outputs: tuple[str, ...] = ()
 
     @property
     def inputs(self) -> list[str]:
-        return [name for name in (self.records, self.labels) if name]
+        return [name for name in (self.records, self.labels, *self.lookups, *self.extra_inputs) if name]
 
     @property
     def outputs(self) -> list[str]:
-        return [name for name in (self.predictions, self.dead_letters, self.alarms) if name]
+        names = self.predictions, self.dead_letters, self.alarms, self.queries, *self.extra_outputs
+        return [name for name in names if name]
 
     @property
     def rights(self) -> dict[str, str]:
         return dict.fromkeys(self.inputs, "READ") | dict.fromkeys(self.outputs, "WRITE")
 
 
-def names_in(settings: KafkaSettings) -> Names:
+def names_in(settings: Settings) -> Names:
     if not settings.brokers:
         raise UserError("no brokers are set: give --brokers HOST:PORT, STREAMCOT_BROKERS or `brokers` in the settings")
     if not settings.topic:
@@ -46,6 +51,7 @@ def names_in(settings: KafkaSettings) -> Names:
         settings.dead_letter_topic or f"{topic}.dead-letters",
         settings.alarms_topic,
         settings.group or f"streamcot.{topic}",
+        (settings.queries_topic or f"{topic}.queries") if settings.labels.asks else None,
     )
     for name in set(names.inputs) & set(names.outputs):
         raise UserError(f'topic "{name}" is both read and written, which would never end; name another for the output')

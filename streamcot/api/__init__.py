@@ -1,0 +1,5 @@
+"""The Python API, in River's style."""
+
+from streamcot.api.classifier import Classifier
+
+__all__ = ["Classifier"]

@@ -1,0 +1,151 @@
+import doctest
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from streamcot import Classifier
+from streamcot.api import classifier
+from streamcot.errors import UserError
+from tests import streams
+
+EVENTS = [event for event in streams.events(400, share=0.25) if "views" in event]
+XS, YS = [event["views"] for event in EVENTS], [event.get("label") for event in EVENTS]
+
+
+def replay(*arguments):
+    subprocess.run([sys.executable, "-m", "streamcot", "replay", *arguments], check=True, capture_output=True)
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    model, directory = Classifier(), tmp_path_factory.mktemp("saved")
+    model.learn_many(XS[:300], YS[:300])
+    model.save(directory)
+    return directory
+
+
+@pytest.fixture
+def model(saved):
+    return Classifier.load(saved)
+
+
+def test_the_examples_run(tmp_path, monkeypatch):
+    page = Path(__file__).parents[2] / "docs" / "python.md"
+    monkeypatch.chdir(tmp_path)
+    for outcome in (doctest.testmod(classifier), doctest.testfile(str(page), module_relative=False)):
+        assert outcome.attempted and not outcome.failed
+
+
+def test_single_calls_answer_as_replay_does_and_its_state_opens(tmp_path):
+    replay(streams.write(tmp_path / "events", EVENTS), "--predictions", tmp_path / "out", "--state", tmp_path / "state")
+    model, confidences = Classifier(), []
+    for x, y in zip(XS, YS, strict=True):
+        confidences.append(max(model.predict_proba_one(x).values(), default=0))
+        model.learn_one(x, y)
+    assert confidences == pytest.approx([p["confidence"] or 0 for p in streams.read(tmp_path / "out")], abs=2e-3)
+    assert Classifier.load(tmp_path / "state").predict_proba_many(XS) == model.predict_proba_many(XS)
+    with pytest.raises(UserError, match="save to another directory"):
+        model.save(tmp_path / "state")
+
+
+def test_saving_and_batching_change_no_later_prediction(model):
+    unbroken = Classifier()
+    unbroken.learn_many(XS, YS)
+    for x, y in zip(XS[300:], YS[300:], strict=True):
+        model.learn_one(x, y)
+    assert model.predict_proba_many(XS) == unbroken.predict_proba_many(XS)
+
+
+def test_replay_starts_from_a_saved_model(model, tmp_path):
+    model.save(tmp_path / "state")
+    events = streams.write(tmp_path / "events", EVENTS[300:])
+    replay(events, "--predictions", tmp_path / "out", "--state", tmp_path / "state")
+    assert streams.read(tmp_path / "out")[0]["label"] == model.predict_one(XS[300])
+
+
+def test_before_any_label():
+    model = Classifier()
+    model.learn_many([])
+    model.learn_many(XS[:70])
+    assert (model.predict_one(XS[0]), model.predict_proba_one(XS[0]), model.predict_many([])) == (None, {}, [])
+    assert model.status().records == 70
+
+
+def test_every_form_of_batch_gives_the_same(model):
+    columns = {name: [x[name] for x in XS] for name in XS[0]}
+    mixed = columns | {"size": np.array(columns["size"]), "owner": pd.DataFrame(columns["owner"])}
+    frame, expected = pd.DataFrame(columns, index=range(7, 407)), model.predict_proba_many(XS)
+    assert model.predict_proba_many(mixed) == model.predict_proba_many(iter(XS)) == expected
+    assert model.predict_proba_many(frame).to_dict("records") == expected
+    assert model.predict_many(frame)[9] == model.predict_one(frame.loc[9]) == max(expected[2], key=expected[2].get)
+
+
+@pytest.mark.parametrize("form", ["matrix", "frame", "dicts"])
+def test_flat_features_are_learned(form):
+    rng = np.random.default_rng(0)
+    truth = rng.integers(2, size=100)
+    matrix = rng.normal(truth[:, None], 1, (100, 40))
+    frame = pd.DataFrame(matrix).assign(town=pd.array(rng.choice(["Ulm", None], 100), "string"))
+    xs = {"matrix": matrix, "frame": frame, "dicts": frame.to_dict("records")}[form]
+    model = Classifier()
+    model.learn_many(xs, pd.Series(truth, dtype="Int64").where(np.arange(100) % 10 == 0))
+    assert len(model.status().monitoring.views) == 1
+    assert set(map(type, model.classes)) == {int}
+    assert np.mean(np.array(model.predict_many(xs)) == truth) > 0.9
+
+
+def test_a_record_that_is_changed_in_place_is_read_anew():
+    reused, copied, x = Classifier(), Classifier(), {"size": np.zeros(4), "owner": {}}
+    for event, y in zip(XS[:70], YS, strict=False):
+        reused.predict_one(x)
+        x["size"][:], x["owner"]["age"] = event["size"], event["owner"]["age"]
+        reused.learn_one(x, y)
+        copied.learn_one({"size": event["size"], "owner": {"age": event["owner"]["age"]}}, y)
+    assert reused.predict_proba_one(x) == copied.predict_proba_one(x)
+
+
+@pytest.mark.parametrize(
+    ("xs", "ys", "message"),
+    [
+        ([XS[0], {"size": [1, 2]}], None, 'record 1: view "size" has 2 numbers; earlier records had 4 numbers'),
+        ([{"size": [1, 2, "many", 4]}], None, 'item 3 is "many"'),
+        (XS[:2], ["ant"], "2 records but 1 labels"),
+        (XS[:1], [["ant"]], "not a string, a number or a boolean"),
+        ({"size": [[1] * 4], "text": ["a", "b"]}, None, "different numbers of records"),
+        (XS[:1] * 2001, range(2001), "are ids being given as labels"),
+    ],
+)
+def test_a_bad_call_says_why_and_changes_nothing(model, xs, ys, message):
+    with pytest.raises(ValueError, match=message):
+        model.learn_many(xs, ys)
+    assert (model.status().records, len(model.classes)) == (300, 3)
+
+
+def test_a_missing_view_raises_an_alarm(model):
+    model.learn_many(XS * 2)
+    model.learn_many([{"size": x["size"], "owner": x["owner"]} for x in XS])
+    assert ("missing", "text") in [(alarm.kind, alarm.view) for alarm in model.alarms]
+
+
+def test_settings_are_checked_and_saved(tmp_path):
+    with pytest.raises(UserError, match=r"did you mean learning\.iterations"):
+        Classifier(learning={"iteration": 1})
+    Classifier(views={"words": "title"}, learning={"iterations": 1}).save(tmp_path)
+    settings = Classifier.load(tmp_path, learning={"tau_pseudo": 0.7}).settings
+    assert (list(settings.views), settings.learning.iterations, settings.learning.tau_pseudo) == (["words"], 1, 0.7)
+
+
+def test_it_ends_a_river_pipeline_and_gives_probabilities():
+    from river import datasets, evaluate, metrics, preprocessing
+
+    pipeline = preprocessing.StandardScaler() | Classifier()
+    assert evaluate.progressive_val_score(datasets.Phishing().take(60), pipeline, metrics.ROCAUC()).get() > 0.6
+
+
+def test_importing_the_package_imports_nothing_heavy():
+    code = "import sys, streamcot.cli; sys.exit('numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -9,12 +9,17 @@ from msgspec import Struct, field
 
 from streamcot.connector import Mark
 from streamcot.engine import Engine, EngineState
+from streamcot.errors import UserError
 from streamcot.events.batch import Array, Batch, Example, Reject
 from streamcot.events.shapes import Shapes
 from streamcot.joins.labels import Counts, JoinState, LabelJoin
 from streamcot.joins.reread import Rereader
-from streamcot.joins.trial import Trial
+from streamcot.joins.trial import Trial, with_answer
+from streamcot.labelling.asking import Asking
+from streamcot.labelling.clock import Clock
+from streamcot.labelling.pieces import piece, together
 from streamcot.labelling.queries import Query
+from streamcot.labelling.silence import Silence
 from streamcot.monitoring.alarms import Alarm
 from streamcot.scoring.answers import Answers
 from streamcot.settings.root import Settings
@@ -30,6 +35,9 @@ class State(Struct):
     shapes: Shapes = field(default_factory=Shapes)
     join: JoinState = field(default_factory=JoinState)
     index: IndexState = field(default_factory=IndexState)
+    clock: Clock = field(default_factory=Clock)
+    asking: Asking = field(default_factory=Asking)
+    silence: Silence = field(default_factory=Silence)
     marks: list[Mark] = []  # how far each lane has been learned from
     written: dict[str, int] = {}  # how long each output file was by then
     settings: dict[str, Any] = {}  # those that shaped the model
@@ -63,27 +71,92 @@ class Pipeline:
         self.engine = Engine(settings.learning, settings.monitoring, settings.output, state.engine, worker)
         self.join = LabelJoin(settings.labels, state.join, index, counts)
         self.rereader = Rereader(self.join, reread, reader)
-        self._shapes, self._trial = state.shapes, trial
+        self._shapes, self._trial, self._labels = state.shapes, trial, settings.labels
+        self._clock, self._silence = state.clock, state.silence
+        self._asking = state.asking if settings.labels.asks else Asking()
+        self._wait = settings.labels.default_after.total_seconds() if settings.labels.default_after else None
+        if self._silence.cohorts:
+            self.join.keep_from(self._silence.cohorts[0].start)
+
+    @property
+    def maturing(self) -> int:
+        """How many labels are held until the default labels of their time are due."""
+        return self._silence.maturing
 
     def state(self) -> State:
-        return State(self.engine.state, self._shapes, self.join.frozen(), self.join.index.state)
+        join, index = self.join.frozen(), self.join.index.state
+        return State(self.engine.state, self._shapes, join, index, self._clock, self._asking, self._silence)
 
     def step(self, decoded: Batch) -> Result:
-        """Answer a batch and learn from it."""
-        batch, first = self._shapes.admit(decoded), self.engine.state.records
-        examples = self.rereader.complete(self.join.match(batch.records, batch.labels))
-        if self._trial:
-            examples = self._trial.reveal(examples, first, len(batch.records))
-        outcome = self.engine.process(batch.records, examples, self._shapes.names)
-        self.join.remember(decoded.records, batch.records, batch.places, outcome.answers.served)
-        if self._trial:
-            self._trial.judge(outcome.answers, first)
-        self._count_refused(outcome.refused)
-        return Result(batch.ids, batch.places, outcome.answers, outcome.alarms, batch.rejects)
+        """Answer a batch and learn from it.
+
+        Queries are chosen, and default labels fall due, just before records that the events fix. The batch is cut
+        there, so that where it began and ended makes no difference.
+        """
+        if self._wait is None and not self._labels.asks:
+            return self._step(decoded, self._silence.give_up())
+        clock = self._read_clock(decoded)
+        results, queries, start = [], [], None
+        due = [] if self._wait else self._silence.give_up()
+        while True:
+            position, ahead = self.join.position, clock[start:]
+            to_ask = self._asking.due(position, ahead, self._labels) if self._labels.asks else len(ahead)
+            to_turn = self._silence.due(position, ahead, self._wait) if self._wait else len(ahead)
+            stop = (start or 0) + min(to_ask, to_turn)
+            results.append(self._step(piece(decoded, start, stop), due, clock[start:stop]))
+            if stop == len(clock):
+                break
+            queries += self._ask(float(clock[stop])) if to_ask <= to_turn else []
+            start, due = stop, self._turn(float(clock[stop])) if to_turn <= to_ask else []
+        alarms = [alarm for result in results for alarm in result.alarms]
+        rejects = sorted((reject for result in results for reject in result.rejects), key=lambda reject: reject.place)
+        answers = together([result.answers for result in results if len(result.places)] or [results[0].answers])
+        return Result(decoded.ids, decoded.places, answers, alarms, rejects, queries)
 
     def answer(self, batch: Batch) -> Result:
         """Answer a batch that has been learned from before."""
         return Result(batch.ids, batch.places, self.engine.answer(batch.records), [], batch.rejects)
+
+    def _step(self, decoded: Batch, due: list[Example], clock: Array | None = None) -> Result:
+        batch, first, classes = self._shapes.admit(decoded), self.join.position, self.engine.learner.classes
+        examples = self.rereader.complete(self.join.match(batch.records, batch.labels, batch.places))
+        if self._trial:
+            examples = self._trial.reveal(examples, first, len(batch.records))
+        now, held = self._silence.sort(self._asking.marked(examples))
+        outcome = self.engine.process(batch.records, due + now, self._shapes.names)
+        answers = outcome.answers
+        self.join.remember(decoded.records, batch.records, batch.places, answers.served)
+        if self._labels.asks:
+            self._asking.see(first, batch.ids, batch.records, answers.served)
+            self._asking.strike(examples)
+        if clock is not None and self._silence.cohorts and self._labels.default is not None:
+            default = classes.number(self._labels.default) if len(self._silence.defaulted) else None
+            self._silence.see(first, batch.records, clock, answers.served, default)
+            self._silence.hold([with_answer(example, answers, first) for example in held])
+        if self._trial:
+            self._trial.judge(answers, first, classes, self._asking.ids)
+        self._count_refused(outcome.refused)
+        return Result(batch.ids, batch.places, answers, outcome.alarms, batch.rejects)
+
+    def _read_clock(self, batch: Batch) -> Array:
+        clock = self._clock.read(batch.records.times)
+        if len(clock) and not self._clock.latest and (self._wait or self._labels.ask_per_day):
+            setting = "default_after" if self._wait else "ask_per_day"
+            raise UserError(f"labels.{setting} goes by event time, and the records have none; name its field in `time`")
+        return clock
+
+    def _ask(self, now: float) -> list[Query]:
+        queries, positions = self._asking.ask(self.join.position, now, self.engine.learner, self._labels)
+        if self._trial:
+            self._trial.asked(positions, self.join.position)
+        return queries
+
+    def _turn(self, now: float) -> list[Example]:
+        assert self._wait and self._labels.default is not None
+        examples, defaulted = self._silence.turn(self.join.position, now, self._labels.default, self._wait)
+        self.join.counts.defaulted += defaulted
+        self.join.keep_from(self._silence.cohorts[0].start)
+        return examples
 
     def _count_refused(self, refused: list[tuple[Example, str]]) -> None:
         unjoined = self.join.counts.unjoined

@@ -21,6 +21,8 @@ app = typer.Typer(
 )
 
 Config = Annotated[Path | None, Argument(metavar="CONFIG", help="A YAML file of settings.")]
+ConfigFlag = Annotated[Path | None, Option("--config", metavar="C", help="A YAML file of settings.")]
+Output = Annotated[str | None, Option(metavar="OUT", help="Write them here; - is standard output.")]
 Brokers = Annotated[str | None, Option(metavar="H:P", help="Kafka brokers, separated by commas.")]
 Topic = Annotated[str | None, Option(metavar="T", help="The topic of records.")]
 LabelsTopic = Annotated[str | None, Option(metavar="T", help="A topic of labels.")]
@@ -93,15 +95,20 @@ def replay(
     file: Annotated[
         str, Argument(metavar="FILE", help="JSON Lines, CSV or Parquet, gzipped or not; - is standard input.")
     ],
-    config: Annotated[Path | None, Option(metavar="C", help="A YAML file of settings.")] = None,
-    predictions: Annotated[str | None, Option(metavar="OUT", help="Write them here; - is standard output.")] = None,
-    alarms: Annotated[str | None, Option(metavar="OUT", help="Write them here; - is standard output.")] = None,
+    config: ConfigFlag = None,
+    predictions: Output = None,
+    alarms: Output = None,
+    queries: Output = None,
     explain: Annotated[bool, Option("--explain", help="Add each view's label, the twin's and the accuracy.")] = False,
     report: Report = None,
     state: Annotated[Path | None, Option(metavar="DIR", help="Start from the state here, and save to it.")] = None,
     label_share: Annotated[
-        float, Option(min=0, max=1, metavar="SHARE", help="Learn from this share of the labels, and score on the rest.")
-    ] = 1.0,
+        float | None,
+        Option(min=0, max=1, metavar="SHARE", help="Learn from this share of the labels, and score on the rest."),
+    ] = None,
+    labeller: Annotated[
+        bool, Option("--labeller", help="Learn only the labels that are asked for. --label-share sets the budget.")
+    ] = False,
     label_delay: Annotated[int, Option(min=0, metavar="N", help="Hold each label back for N records.")] = 0,
     seed: Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="Draws the labels for --label-share.")] = 0,
 ) -> None:
@@ -109,14 +116,35 @@ def replay(
 
     Exits with 1 if some lines could not be used, and with 2 if it could not run.
     """
-    from streamcot.cli.replaying import play
+    from streamcot.cli.replaying import NO_BUDGET, play
     from streamcot.joins.trial import Trial
     from streamcot.settings.loading import load
 
     # The daemon's own settings name its state, which a trial run over a file must not learn into unasked.
-    settings = load(config, output__explain=explain or None).model_copy(update={"state": state})
-    trial = Trial(label_share, label_delay, seed) if label_share < 1 or label_delay else None
-    raise typer.Exit(play(file, settings, predictions, alarms, report, trial))
+    budget = label_share or None if labeller else None
+    settings = load(config, output__explain=explain or None, labels__ask_share=budget)
+    settings = settings.model_copy(update={"state": state})
+    if labeller and (label_share == 0 or not settings.labels.asks):
+        raise UserError(f"{NO_BUDGET}, or give --label-share above 0")
+    shown = 0 if labeller else 1 if label_share is None else label_share
+    trial = Trial(shown, label_delay, seed, labeller) if shown < 1 or label_delay else None
+    raise typer.Exit(play(file, settings, predictions, alarms, queries, report, trial))
+
+
+@app.command()
+def train(
+    files: Annotated[list[str], Argument(metavar="FILE...", help="JSON Lines, CSV or Parquet, as for `replay`.")],
+    state: StateDirectory,
+    config: ConfigFlag = None,
+) -> None:
+    """Learn from labelled history, in any order, into a state that `run` or `replay` starts from.
+
+    Exits with 1 if some lines could not be used, and with 2 if it could not run.
+    """
+    from streamcot.cli.training import teach
+    from streamcot.settings.loading import load
+
+    raise typer.Exit(teach(files, load(config), state))
 
 
 @app.command()

@@ -45,7 +45,7 @@ def go_back(directory: Path, number: int) -> None:
             raise UserError(f"{error}; choose another") from None
         newest = store.load(directory, State)[0] or older
         join = gone_back(newest.join, older.join)
-        state = replace(newest, engine=older.engine, shapes=older.shapes, settings=older.settings, join=join)
+        state = replace(older, join=join, index=newest.index, marks=newest.marks, written=newest.written)
         saved = store.save(directory, snapshot.pack(state))
     print(
         f"Snapshot {saved} now has the model of snapshot {number}. The labels that came with the "

@@ -1,6 +1,5 @@
 """`streamcot replay`."""
 
-import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 from streamcot_connectors.files import FileSink, FileSource
 
 from streamcot.cli.signals import stopping
+from streamcot.cli.summary import UNJOINED, Line, counted, problems, show
 from streamcot.daemon import Daemon
 from streamcot.errors import UserError
 from streamcot.joins.trial import Trial
@@ -18,27 +18,31 @@ from streamcot.telemetry.recorder import Recorder
 
 REPORT_BATCH = 100
 """The page gains a point only between batches, so a short file needs small ones."""
-
-_UNJOINED = {
-    "no_record": "with no record",
-    "overflow": "dropped while waiting for their records",
-    "gone": "whose record could not be read again",
-    "class_limit": "past the limit on classes",
-}
+NO_BUDGET = "queries need a budget; set labels.ask_share or labels.ask_per_day"
 
 
 def play(
-    file: str, settings: Settings, predictions: str | None, alarms: str | None, report: Path | None, trial: Trial | None
+    file: str,
+    settings: Settings,
+    predictions: str | None,
+    alarms: str | None,
+    queries: str | None,
+    report: Path | None,
+    trial: Trial | None,
 ) -> int:
     """Returns the exit status."""
     start_logging(structured=False, level="warning")
     if trial and settings.state:
-        raise UserError("--label-share and --label-delay make an experiment from scratch; leave out --state")
-    _check_outputs(file, {"--predictions": predictions, "--alarms": alarms, "--report": report})
+        raise UserError(
+            "--label-share, --label-delay and --labeller make an experiment from scratch; leave out --state"
+        )
+    if queries and not settings.labels.asks:
+        raise UserError(NO_BUDGET)
+    _check_outputs(file, {"--predictions": predictions, "--alarms": alarms, "--queries": queries, "--report": report})
     began = time.monotonic()
     source = FileSource(file, settings, REPORT_BATCH if report else None)
     recorder = Recorder(history=report is not None)
-    daemon = Daemon(settings, source, FileSink(source, settings, predictions, alarms), recorder, trial=trial)
+    daemon = Daemon(settings, source, FileSink(source, settings, predictions, alarms, queries), recorder, trial=trial)
     with stopping(daemon.stop) as signals:
         reading = daemon.run()
     lines = [*_summary(reading, recorder, time.monotonic() - began), *(_scores(trial) if trial else [])]
@@ -53,8 +57,7 @@ def play(
 
         report.write_text(render(recorder, title=Path(file).name), encoding="utf-8")
         lines.append(("report", str(report)))
-    for name, text in lines:
-        print(f"{name:9} {text}", file=sys.stderr if "-" in (predictions, alarms) else sys.stdout)
+    show(lines, aside="-" in (predictions, alarms, queries))
     faulty = reading.rejects.keys() - {"tombstone"} or "class_limit" in reading.unjoined
     return 128 + signals[0] if signals else int(bool(faulty))
 
@@ -72,17 +75,24 @@ def _check_outputs(file: str, outputs: dict[str, str | Path | None]) -> None:
             raise UserError(f"{flag} {name} would overwrite {other}; name another file")
 
 
-def _summary(reading: Reading, recorder: Recorder, seconds: float) -> Iterator[tuple[str, str]]:
+def _summary(reading: Reading, recorder: Recorder, seconds: float) -> Iterator[Line]:
     learning, monitoring = reading.status.learning, reading.status.monitoring
     yield "records", f"{reading.predictions:,} in {seconds:.1f} s"
     yield "views", ", ".join(monitoring.views) or "none"
     fates = {
         "repeated": reading.labels_repeated,
         "still waiting for their records": reading.labels_waiting,
-        **{_UNJOINED[reason]: count for reason, count in reading.unjoined.items()},
+        "held until labels.default_after has passed": reading.labels_maturing,
+        **{UNJOINED[reason]: count for reason, count in reading.unjoined.items()},
     }
-    yield "labels", ", ".join([f"{reading.labels:,}", *(f"{n:,} {fate}" for fate, n in fates.items() if n)])
+    yield "labels", counted(f"{reading.labels:,}", fates)
+    if reading.queries:
+        yield (
+            "queries",
+            counted(f"{sum(reading.queries.values()):,}", {f"for {r}": n for r, n in sorted(reading.queries.items())}),
+        )
     learned = f"{len(learning.classes):,}, from {learning.labels_learned:,} labels learned"
+    learned = counted(learned, {"by default": reading.labels_defaulted})
     yield "classes", learned if learning.classes else "none, so no prediction has a label"
     figures = {
         "on recent labels": monitoring.accuracy,
@@ -94,12 +104,10 @@ def _summary(reading: Reading, recorder: Recorder, seconds: float) -> Iterator[t
     raised = sum(recorder.frame.raised.values()) if recorder.frame else 0
     standing = ", ".join(alarm.kind + (f" on {alarm.view}" if alarm.view else "") for alarm in monitoring.alarms)
     yield "alarms", f"{raised:,} raised" + (f"; standing: {standing}" if standing else "")
-    if reading.rejects:
-        kinds = ", ".join(f"{count:,} {kind}" for kind, count in sorted(reading.rejects.items()))
-        yield "problems", f"{sum(reading.rejects.values()):,} ({kinds})"
+    yield from problems(reading.rejects)
 
 
-def _scores(trial: Trial) -> Iterator[tuple[str, str]]:
+def _scores(trial: Trial) -> Iterator[Line]:
     if trial.hidden:
         error, twin = trial.errors / trial.hidden, trial.twin_errors / trial.hidden
         yield "error", f"{error:.4f} on {trial.hidden:,} hidden labels, {twin:.4f} for the labels-only twin"

@@ -4,6 +4,7 @@ A label belongs to the latest record before it that has its id, or else to the n
 the order of events: not on how they were cut into batches, nor on which records are still in memory.
 """
 
+import math
 import zlib
 from collections import Counter, OrderedDict
 from collections.abc import Iterator, Sequence
@@ -12,7 +13,7 @@ from heapq import merge
 import numpy as np
 from msgspec import Struct, field
 
-from streamcot.events.batch import Array, Batch, Example, Label, LabelEvent, Records
+from streamcot.events.batch import PLACE, Array, Batch, Example, Label, LabelEvent, Records
 from streamcot.events.identity import canonical
 from streamcot.joins import stripped
 from streamcot.joins.recent import Recent
@@ -69,6 +70,7 @@ class JoinState(Struct):
 class Counts(Struct):
     read: int = 0
     repeated: int = 0
+    defaulted: int = 0  # default labels learned
     unjoined: Counter = field(default_factory=Counter)  # by reason
 
 
@@ -77,14 +79,27 @@ class LabelJoin:
 
     def __init__(self, settings: LabelSettings, state: JoinState, index: Index, counts: Counts) -> None:
         self.settings, self.state, self.index, self.counts = settings, state, index, counts
+        self.sampled = False  # whether most records come without their views, and so must be read again for a label
+        self._kept_from = math.inf  # records from this position on are joined, however far back they are
         self._early = OrderedDict(state.early)  # A plain dict takes ever longer to find its oldest key.
         self._recent = Recent()
         self._labelled: dict[int, Entry] = {}  # by key: what labels changed about records of earlier batches
         self._marked: dict[int, int] = {}  # by row: the hashes of the labels of this batch's records
+        self._places = np.empty(0, PLACE)  # of this batch's records
+        self._unanswered: list[Entry] = []  # those of them that are to be read again
 
     def frozen(self) -> JoinState:
         state = self.state
         return JoinState(state.position, dict(self._early), list(state.late), state.skipped, state.era)
+
+    @property
+    def position(self) -> int:
+        """That of the next record, as examples count them."""
+        return self.state.position - sum(end - start for start, end in self.state.skipped)
+
+    def keep_from(self, position: int) -> None:
+        """Stretch the horizon back to the example with this position."""
+        self._kept_from = position
 
     @property
     def waiting(self) -> int:
@@ -94,10 +109,10 @@ class LabelJoin:
     def crowded(self) -> bool:
         return len(self._early) > MOST_WAITING // 2
 
-    def match(self, records: Records, labels: Sequence[LabelEvent]) -> list[Joined]:
+    def match(self, records: Records, labels: Sequence[LabelEvent], places: Array) -> list[Joined]:
         """The labels that now have a record, in order."""
         self.counts.read += len(labels)
-        self._labelled, self._marked = {}, {}
+        self._labelled, self._marked, self._places, self._unanswered = {}, {}, places, []
         events = list(self._events(records, labels))
         known = self._look_up(events)
         rows: dict[int, int] = {}  # by key: its latest record so far in this batch
@@ -109,7 +124,7 @@ class LabelJoin:
                 rows[key] = after - 1
                 if early := self._early.pop(key, None):
                     found = self._join_in_batch(records, rows[key], early, after)
-            elif key in rows and after - rows[key] - 1 <= self.settings.horizon:
+            elif key in rows and self._in_reach(self.state.position + rows[key], self.state.position + after):
                 found = self._join_in_batch(records, rows[key], event, after)
             else:
                 found = self._join_to_earlier(known, event)
@@ -129,12 +144,15 @@ class LabelJoin:
         entries["position"] = np.arange(self.state.position, self.state.position + len(records))
         entries["place"], entries["served"], entries["stripped"] = places, served, stripped.masks(decoded, records)
         entries["label"][list(self._marked)] = list(self._marked.values())
+        for entry in self._unanswered:
+            _, _, entry.served, entry.stripped, _ = entries[entry.position - self.state.position].item()
         self.index.append(records.keys, entries)
         self._recent.add(self.state.position, records)
         self.state.position += len(records)
 
     def tidy(self) -> None:
-        self.index.tidy(self.state.position - self.settings.horizon, self.settings.horizon)
+        oldest = min(self.state.position - self.settings.horizon, self._kept_from)
+        self.index.tidy(int(oldest), self.settings.horizon)
 
     def rejoin(self, joined: Sequence[Joined], reread: Batch) -> list[Example]:
         """Complete late labels with their records. The id is checked too: another message may be at that place."""
@@ -165,18 +183,24 @@ class LabelJoin:
         found = self.index.find(key for key, label in firsts.items() if label is not None)
         return {key: Entry(*entry) for key, entry in found.items()}
 
-    def _join_in_batch(self, records: Records, row: int, label: LabelEvent | Early, after: int) -> Example | None:
+    def _join_in_batch(
+        self, records: Records, row: int, label: LabelEvent | Early, after: int
+    ) -> Example | Late | None:
         before, self._marked[row] = self._marked.get(row, 0), self._hash(label.label)
         if before == self._marked[row]:
             self.counts.repeated += 1
             return None
+        if self._is_hollow(records, row):
+            entry = Entry(self.state.position + row, self._places[row].item(), _UNANSWERED, 0, self._marked[row])
+            self._unanswered.append(entry)
+            return Late(int(records.keys[row]), entry, label.label, label.audit, bool(before))
         position = self._engine_position(self.state.position + row)
         return Example(records, row, label.label, after, position, None, label.audit, bool(before))
 
     def _join_to_earlier(self, known: dict[int, Entry], label: LabelEvent) -> Example | Late | None:
         now = self.state.position + label.after
         entry = known.get(label.key)
-        if entry is None or now - entry.position - 1 > self.settings.horizon:
+        if entry is None or not self._in_reach(entry.position, now):
             if label.record is None:
                 self._wait(label, now)
                 return None
@@ -190,7 +214,13 @@ class LabelJoin:
         if label.record is not None:
             return self._example(label.record, 0, late, label.after)
         held = self._recent.get(entry.position) if entry.place != NOWHERE else None
-        return self._example(*held, late, label.after) if held else late
+        return self._example(*held, late, label.after) if held and not self._is_hollow(*held) else late
+
+    def _in_reach(self, position: int, now: int) -> bool:
+        return now - position - 1 <= self.settings.horizon or position >= self._kept_from
+
+    def _is_hollow(self, records: Records, row: int) -> bool:
+        return self.sampled and not any(rows.present[row] for rows in records.views.values())
 
     def _example(self, records: Records, row: int, late: Late, after: int) -> Example:
         position = None if late.entry.place == NOWHERE else self._engine_position(late.entry.position)

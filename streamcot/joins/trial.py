@@ -1,7 +1,7 @@
 """Hiding and delaying a labelled file's labels, to see what a smaller budget of labels would have bought."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import xxhash
@@ -9,23 +9,29 @@ from msgspec.structs import replace
 
 from streamcot.events.batch import Example
 from streamcot.events.identity import canonical
+from streamcot.learning.classes import Classes
 from streamcot.scoring.answers import Answers
 
 
 class Trial:
-    """Stands between the join and the engine: call `reveal` before each batch is answered and `judge` after."""
+    """Stands between the join and the engine: call `reveal` before each batch is answered and `judge` after.
 
-    def __init__(self, share: float, delay: int, seed: int) -> None:
-        self.share, self.delay, self.seed = share, delay, seed
+    It shows a random `share` of the labels, and as a `labeller` those of the records that are `asked` for.
+    """
+
+    def __init__(self, share: float, delay: int, seed: int, labeller: bool = False) -> None:
+        self.share, self.delay, self.seed, self.labeller = share, delay, seed, labeller
         self.hidden = self.errors = self.twin_errors = 0
         self._kept: list[Example] = []  # this batch's hidden labels
         self._delayed: deque[tuple[int, Example]] = deque()  # with the position at which each is due
+        self._known: dict[int, Example] = {}  # by position: hidden labels that may yet be asked for
+        self._asked: set[int] = set()  # positions whose labels are further on in the file
 
     def reveal(self, examples: Sequence[Example], first: int, count: int) -> list[Example]:
         """The labels that are due among the `count` records from position `first`."""
         self._kept = []
         for example in examples:
-            if example.position is None or self._is_shown(example.position):
+            if example.position is None or self.shows(example.position):
                 self._delayed.append((first + example.after + self.delay, example))
             elif not example.corrects:
                 self._kept.append(example)
@@ -35,28 +41,42 @@ class Trial:
             due.append(replace(example, after=position - first))
         return due
 
-    def judge(self, answers: Answers, first: int) -> None:
-        """Count the mistakes on hidden labels. No answer is a mistake too."""
-        numbers = {canonical(label): number for number, label in enumerate(answers.classes)}
+    def judge(self, answers: Answers, first: int, classes: Classes, shortlist: Collection[int]) -> None:
+        """Count the mistakes on hidden labels, and keep those of the shortlist. No answer is a mistake too."""
+        self._known = {position: example for position, example in self._known.items() if position in shortlist}
         for example in self._kept:
-            label, twin, _ = _served(example, answers, first)
-            truth = numbers.get(canonical(example.label))
+            label, twin, _ = example.served or answers.served[(example.position or 0) - first].item()
+            truth = classes.numbers.get(canonical(example.label))
             self.hidden += 1
             self.errors += label != truth
             self.twin_errors += twin != truth
-        # Those still to come are cut loose from their batch, which would otherwise stay in memory with them.
+            if example.position in shortlist:
+                self._known[example.position] = with_answer(example, answers, first)
         for index in range(len(self._delayed) - 1, -1, -1):
             due, example = self._delayed[index]
             if due - self.delay < first:
                 break
-            record = example.records.take(np.array([example.row]))
-            served = None if example.position is None else _served(example, answers, first)
-            self._delayed[index] = due, replace(example, records=record, row=0, served=served)
+            self._delayed[index] = due, _alone(with_answer(example, answers, first))
 
-    def _is_shown(self, position: int) -> bool:
-        return xxhash.xxh3_64_intdigest(position.to_bytes(8), self.seed) < self.share * 2**64
+    def asked(self, positions: Sequence[int], now: int) -> None:
+        for position in positions if self.labeller else ():
+            if example := self._known.pop(position, None):
+                self._delayed.append((now + self.delay, _alone(example)))
+            else:
+                self._asked.add(position)
+
+    def shows(self, position: int) -> bool:
+        drawn = xxhash.xxh3_64_intdigest(position.to_bytes(8), self.seed) < self.share * 2**64
+        return drawn or position in self._asked
 
 
-def _served(example: Example, answers: Answers, first: int) -> tuple[int, int, float]:
-    assert example.position is not None
-    return example.served or answers.served[example.position - first].item()
+def with_answer(example: Example, answers: Answers, first: int) -> Example:
+    """With what was served for its record, if that is among these answers from position `first`."""
+    if example.served or example.position is None:
+        return example
+    return replace(example, served=answers.served[example.position - first].item())
+
+
+def _alone(example: Example) -> Example:
+    """Cut loose from its batch, which would otherwise stay in memory with it."""
+    return replace(example, records=example.records.take(np.array([example.row])), row=0)

@@ -55,7 +55,7 @@ class Rig:
             self.records += "views" in event and not labels_only
             self.log.append(json.dumps(event).encode())
         batch = self.shapes.admit(decoded := self.read(places, labels_only))
-        examples = self.rereader.complete(self.join.match(batch.records, batch.labels))
+        examples = self.rereader.complete(self.join.match(batch.records, batch.labels, batch.places))
         served = np.array([(0, 0, n) for n in range(first, self.records)], SERVED)
         self.join.remember(decoded.records, batch.records, batch.places, served)
         self.join.tidy()

@@ -1,0 +1,110 @@
+"""`streamcot train`."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from msgspec.structs import replace
+from streamcot_connectors.files import FileSink, FileSource
+
+from streamcot.cli.summary import UNJOINED, counted, problems, show
+from streamcot.connector import Mark
+from streamcot.errors import UserError
+from streamcot.events.batch import SERVED, Example, Records
+from streamcot.events.shapes import Shapes
+from streamcot.joins.labels import Counts, JoinState, LabelJoin
+from streamcot.joins.reread import Rereader
+from streamcot.labelling.history import History, Taught
+from streamcot.pipeline import State
+from streamcot.settings.changes import shaping
+from streamcot.settings.root import Settings
+from streamcot.state import store
+from streamcot.state.index import Index, IndexState
+from streamcot.state.snapshot import pack
+from streamcot.telemetry.logs import start_logging
+from streamcot.threads import Inline
+
+POLL_SECONDS = 1.0
+
+
+def teach(files: Sequence[str], settings: Settings, directory: Path) -> int:
+    """Returns the exit status. The state is written once, at the end, so an interrupted training leaves none."""
+    start_logging(structured=False, level="warning")
+    began, rejects = time.monotonic(), Counter[str]()
+    with store.locked(directory), TemporaryDirectory(prefix="streamcot-") as scratch:
+        state = store.load(directory, State)[0] or State()
+        learner = state.engine.learner
+        if learner.labels:
+            raise UserError(
+                f"{directory} already holds a model; name a new directory and all the files at once, "
+                "or add labels to that model with `replay --state`"
+            )
+        learner.configure(settings.learning, settings.output)
+        history = History(learner, settings.labels)
+        # The history has a join of its own: its ids, which may be mere row numbers, mean nothing in the stream.
+        join = LabelJoin(settings.labels, JoinState(), Index(Path(scratch), IndexState(), Inline()), Counts())
+        for position, records, examples in _joined(files, settings, state.shapes, join, rejects):
+            history.see(position, records, examples)
+        taught = history.teach(settings.learning, state.engine.records)
+        if not taught.labels:
+            raise UserError(_why_nothing(join, taught, settings))
+        store.save(directory, pack(replace(state, settings=shaping(settings))))
+
+    join.counts.unjoined["no_record"] += join.waiting
+    fates = {
+        "repeated": join.counts.repeated,
+        **{UNJOINED[reason]: count for reason, count in join.counts.unjoined.items()},
+        "left out as younger than labels.default_after": taught.too_young,
+    }
+    lines = [
+        ("records", f"{join.position:,} in {time.monotonic() - began:.1f} s"),
+        ("views", ", ".join(sorted(state.shapes.usual))),
+        ("labels", counted(f"{join.counts.read:,}", fates)),
+        (
+            "classes",
+            counted(
+                f"{len(learner.model.classes):,}, from {taught.labels:,} labels learned",
+                {"by default": taught.defaulted},
+            ),
+        ),
+    ]
+    if taught.held_out:
+        lines.append(("error", f"{taught.errors:.4f} on {taught.held_out:,} labels held out at first"))
+    show([*lines, *problems(rejects), ("state", str(directory))])
+    return int(bool(rejects or join.counts.unjoined["overflow"]))
+
+
+def _joined(
+    files: Sequence[str], settings: Settings, shapes: Shapes, join: LabelJoin, rejects: Counter[str]
+) -> Iterator[tuple[int, Records, list[Example]]]:
+    """Each batch's first position, its records, and the labels that found theirs."""
+    marks: list[Mark] = []
+    for file in files:
+        with closing(FileSource(file, settings)) as source:
+            source.start(marks)
+            rereader, sink = Rereader(join, source.reread, None), FileSink(source, settings)
+            while (decoded := source.poll(POLL_SECONDS)) is not None:
+                batch = shapes.admit(decoded)
+                sink.rejects(batch.rejects)
+                rejects.update(reject.kind for reject in batch.rejects)
+                yield (
+                    join.position,
+                    batch.records,
+                    rereader.complete(join.match(batch.records, batch.labels, batch.places)),
+                )
+                join.remember(decoded.records, batch.records, batch.places, np.zeros(len(batch.records), SERVED))
+                join.tidy()
+                join.index.prune(())
+            marks = source.marks()
+
+
+def _why_nothing(join: LabelJoin, taught: Taught, settings: Settings) -> str:
+    if taught.too_young:
+        return "the history is shorter than labels.default_after, so no record's silence means anything yet"
+    if not join.counts.read:
+        return f'no row has a label in "{settings.label}"; name the field that holds it with the setting `label`'
+    return "no label belongs to a record that has a view; check the settings `id` and `views`"

@@ -1,0 +1,144 @@
+"""Learning from history: a bounded sample of it, shuffled, so that the order of its rows means nothing."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec import Struct
+
+from streamcot.errors import UserError
+from streamcot.events.batch import Array, Example, Label, Records
+from streamcot.labelling.clock import Clock
+from streamcot.labelling.draws import Purpose, draws
+from streamcot.labelling.sample import Sample, gathered, noted, with_views
+from streamcot.labelling.silence import DEFAULTS_PER_LABEL
+from streamcot.learning import windows
+from streamcot.learning.classes import MAX_CLASSES
+from streamcot.learning.learner import Learner
+from streamcot.learning.windows import NOTE, Window, balanced, joined
+from streamcot.scoring.scorer import score
+from streamcot.settings.labels import LabelSettings
+from streamcot.settings.learning import LearningSettings
+
+POOL = windows.HISTORY + windows.RECENT
+HELD_OUT = 0.2, 1000  # the share of the labels that judge the panel before they are learned, and the most
+SITTINGS = 4  # in which they do, since the referee's weights move a step at a time
+
+
+class Taught(Struct, frozen=True):
+    labels: int  # that were learned
+    defaulted: int  # of those, the default ones
+    too_young: int  # labels left out, since the silence of the records around them means nothing yet
+    held_out: int
+    errors: float  # the share of those that the model got wrong before it learned them
+
+
+class History:
+    """Call `see` for each batch, and then `teach`."""
+
+    def __init__(self, learner: Learner, settings: LabelSettings) -> None:
+        self._learner, self._settings, self._clock = learner, settings, Clock()
+        self._latest = -np.inf
+        self._records, self._answered = Sample(), np.empty(0, np.int64)
+        self._labelled = Window()
+        self._new: list[Window] = []
+        self._dropped = np.zeros(MAX_CLASSES)  # by class: the weight of the labels that there was no room for
+
+    def see(self, position: int, records: Records, examples: Sequence[Example]) -> None:
+        """Take records from this position on, and labels of these or earlier ones."""
+        self._latest = np.fmax.reduce(self._clock.read(records.times), initial=self._latest)
+        positions = position + np.arange(len(records))
+        room = (
+            (POOL, windows.POOL_BYTES) if self._settings.default is None else (windows.LABELS // 2, windows.LABEL_BYTES)
+        )
+        self._records = self._records.offered(records, noted(positions, draws(positions, Purpose.POOL)), *room)
+        if not examples:
+            return
+        notes = np.zeros(len(examples), NOTE)
+        notes["position"], notes["weight"] = [example.position for example in examples], 1
+        notes["label"] = [self._number(example.label) for example in examples]
+        self._answered = np.intersect1d(np.r_[self._answered, notes["position"]], self._records.positions)
+        self._new.append(new := Window(gathered(examples), notes))
+        if sum(map(len, self._new)) > new.room(windows.LABELS, windows.LABEL_BYTES) // 2:
+            self._settle()
+
+    def teach(self, settings: LearningSettings, at: int) -> Taught:
+        """Fill the windows and run the rounds. The history is put before the first of the `at` records of a stream."""
+        self._settle()
+        too_young, defaults = self._add_defaults()
+        learner, window, self._labelled = self._learner, self._labelled, Window()
+        if not len(window):
+            return Taught(0, 0, too_young, 0, 0)
+        labels, weights = window.notes["label"], window.notes["weight"]
+        weights = weights * (1 + self._dropped[labels] / np.bincount(labels, weights)[labels])
+        shuffle = np.random.default_rng(0).permutation
+        examples = [
+            Example(
+                window.records, row, learner.classes.names[labels[row]], 0, at - len(window) + n, weight=weights[row]
+            )
+            for n, row in enumerate(shuffle(len(window)).tolist())
+        ]
+        pool = self._records.thinned(POOL).members.records
+        pool = pool.take(shuffle(len(pool)))
+        if not at:
+            learner.pool.start = -len(pool)
+            learner.pool.add(pool, -len(pool))
+
+        first = len(examples) - min(int(HELD_OUT[0] * len(examples)), HELD_OUT[1])
+        self._learn(examples[:first], at)
+        learner.adopt(*learner.round(at, settings)())
+        held_out = np.array([example.row for example in examples[first:]], int)
+        wrong = score(learner.model, window.records.take(held_out)).served["label"] != labels[held_out]
+        learner.latest = score(learner.model, pool).probabilities
+        for part in np.array_split(np.arange(first, len(examples)), SITTINGS):
+            self._learn([examples[n] for n in part], at)
+        learner.adopt(*learner.round(at, settings)())
+        errors = float(np.average(wrong, weights=weights[held_out])) if len(wrong) else 0
+        return Taught(
+            len(window), int(np.isin(window.notes["position"], defaults).sum()), too_young, len(wrong), errors
+        )
+
+    def _learn(self, examples: list[Example], at: int) -> None:
+        self._learner.receive(examples)
+        self._learner.update(at, frozen=False)
+
+    def _number(self, label: Label) -> int:
+        if (number := self._learner.classes.number(label)) is None:
+            raise UserError(f"the labels have more than {MAX_CLASSES} classes; does `label` name a field of ids?")
+        return number
+
+    def _settle(self) -> None:
+        """Keep each record's last label, and no more labels than fit: a random choice, thinning the commonest."""
+        window, self._labelled, self._new = joined([self._labelled, *self._new]), Window(), []
+        positions, labels = window.notes["position"], window.notes["label"]
+        rows = len(window) - 1 - np.unique(positions[::-1], return_index=True)[1]
+        rows = rows[with_views(window.records)[rows]]
+        rows = rows[np.argsort(draws(positions[rows], Purpose.HISTORY))]
+        kept = balanced(labels[rows], window.room(windows.LABELS, windows.LABEL_BYTES))
+        dropped = np.delete(rows, kept)
+        self._dropped += np.bincount(labels[dropped], window.notes["weight"][dropped], MAX_CLASSES)
+        self._labelled = window.take(rows[kept])
+
+    def _add_defaults(self) -> tuple[int, Array]:
+        """Give silent records the default label. Returns the count of labels too young, and the positions given."""
+        default, wait = self._settings.default, self._settings.default_after
+        if default is None or wait is None:
+            return 0, np.empty(0, int)
+        sample = self._records.thinned(max(POOL, DEFAULTS_PER_LABEL * len(self._labelled)))
+        silent = ~np.isin(sample.positions, self._answered)
+
+        def young(records: Records) -> Array:
+            return records.times > self._latest - wait.total_seconds()
+
+        left_out = young(self._labelled.records) & (silent & young(sample.members.records)).any()
+        if left_out.any():
+            labels = self._labelled.notes["label"]
+            self._dropped *= np.bincount(labels[~left_out], minlength=MAX_CLASSES)
+            self._dropped /= np.maximum(np.bincount(labels, minlength=MAX_CLASSES), 1)
+        rows = np.flatnonzero(silent & ~young(sample.members.records))
+        notes = np.zeros(len(rows), NOTE)
+        notes["position"], notes["weight"] = sample.members.notes["position"][rows], sample.weights[rows]
+        notes["label"] = self._number(default)
+        self._new = [Window(sample.members.records.take(rows), notes)]
+        self._labelled = self._labelled.take(np.flatnonzero(~left_out))
+        self._settle()
+        return int(left_out.sum()), notes["position"]

@@ -1,0 +1,107 @@
+import random
+
+import pytest
+from pydantic import ValidationError
+
+from streamcot.errors import UserError
+from streamcot.labelling import silence
+from streamcot.settings.labels import LabelSettings
+from streamcot.state import index
+from tests.labelling.rig import DAY, Rig
+
+SETTINGS = {"default": "fine", "default_after": "10 days"}
+
+
+def record(n, day, value=0.0):
+    return {"id": n, "time": day * DAY, "views": {"v": [value]}}
+
+
+def payments(count, days=40, share=0.02):
+    """Frauds are reported 1 to 9 days late."""
+    draw, timed = random.Random(0), []
+    for n in range(count):
+        day, fraud = n * days / count, draw.random() < share
+        timed.append((day, record(n, day, draw.gauss(3 * fraud, 1))))
+        if fraud:
+            timed.append((day + draw.uniform(1, 9), {"id": n, "label": "fraud"}))
+    return [event for day, event in sorted(timed, key=lambda pair: pair[0]) if day < days]
+
+
+def test_each_stretch_is_learned_whole_when_its_time_is_up_and_in_its_true_proportions(tmp_path):
+    events = payments(40_000)
+    rig = Rig(tmp_path, learns=False, **SETTINGS).feed(events)
+    frauds = {event["id"] for event in events if "label" in event}
+    assert all(10_000 <= at - position <= 10_500 for at, position, *_ in rig.learned)
+    end = max(position for _, position, *_ in rig.learned)
+    assert end > 29_500
+    real = {position: weight for _, position, label, weight, *_ in rig.learned if label == "fraud"}
+    silent = {position: weight for _, position, label, weight, *_ in rig.learned if label == "fine"}
+    assert real == {n: 1 for n in frauds if n <= end} and not frauds & silent.keys()
+    assert len(silent) == rig.counts.defaulted < end / 3
+    assert sum(silent.values()) == pytest.approx(end - len(real), rel=0.04)
+    assert rig.pipeline.maturing == len(frauds) - len(real)
+
+
+def test_batches_and_restarts_change_nothing(tmp_path):
+    events, settings = payments(500, 16, 0.1), SETTINGS | {"ask_per_day": 3}
+    whole = Rig(tmp_path / "whole", **settings).feed(events)
+    cut = Rig(tmp_path / "cut", **settings).feed(events, 7, restarts=(20, 55, 70))
+    assert {label for _, _, label, *_ in whole.learned} == {"fine", "fraud"}
+    assert (cut.learned, cut.served, cut.queries) == (whole.learned, whole.served, whole.queries)
+
+
+def test_a_label_that_comes_too_late_corrects_the_default(tmp_path):
+    rig = Rig(tmp_path, **SETTINGS).feed([record(n, n) for n in range(20)])
+    rig.restart()
+    rig.feed([{"id": 2, "label": "fraud"}])
+    rig.pipeline.engine.rest()
+    learner = rig.pipeline.engine.learner
+    notes = learner.labelled.notes
+    assert [learner.classes.names[n] for n in notes["label"][notes["position"] == 2]] == ["fraud"]
+
+
+def test_a_held_label_can_be_corrected(tmp_path):
+    events = [record(0, 0), {"id": 0, "label": "fraud"}, record(1, 1), {"id": 0, "label": "refund"}]
+    rig = Rig(tmp_path, learns=False, **SETTINGS).feed(events + [record(n, n) for n in range(2, 20)], 3)
+    assert [(label, corrects) for _, at, label, _, corrects, _ in rig.learned if at == 0] == [("refund", False)]
+
+
+def test_neither_a_wrong_clock_nor_a_pause_cuts_a_wait_short(tmp_path):
+    days = [n / 10 for n in range(50)] + [50 + n / 10 for n in range(150)]
+    events = [record(n, {20: 9000, 90: 0}.get(n, day)) for n, day in enumerate(days)]
+    rig = Rig(tmp_path, learns=False, **SETTINGS).feed(events)
+    assert len(rig.learned) > 80 and all(days[at] - days[position] >= 10 for at, position, *_ in rig.learned)
+
+
+def test_memory_is_bounded_when_labels_are_many_and_their_weights_make_up_for_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(silence, "ROOM", (16, 1 << 20))
+    rig = Rig(tmp_path, learns=False, **SETTINGS).feed(payments(20_000, 20, share=0.5))
+    assert rig.pipeline.maturing <= 16 * (silence.COHORTS + 2)
+    weights = [sum(w for _, _, label, w, *_ in rig.learned if label == name) for name in ("fraud", "fine")]
+    assert weights == pytest.approx([5000, 5000], rel=0.12)
+
+
+def test_the_horizon_stretches_over_the_wait(tmp_path, monkeypatch):
+    monkeypatch.setattr(index, "TAIL", 16)
+    events = payments(1000, share=0.1)
+    short = Rig(tmp_path / "short", learns=False, horizon=5, **SETTINGS).feed(events, 50, restarts=(8,))
+    assert short.learned == Rig(tmp_path / "long", learns=False, **SETTINGS).feed(events).learned
+
+
+def test_held_labels_are_learned_once_the_setting_is_gone(tmp_path):
+    rig = Rig(tmp_path, learns=False, **SETTINGS).feed([record(0, 0), {"id": 0, "label": "fraud"}])
+    rig.restart({})
+    assert [label for _, _, label, *_ in rig.feed([record(1, 1)]).learned] == ["fraud"]
+
+
+def test_records_without_times_are_refused(tmp_path):
+    with pytest.raises(UserError, match="default_after goes by event time"):
+        Rig(tmp_path, **SETTINGS).feed([{"id": 1, "views": {"v": [1]}}])
+
+
+def test_the_settings_come_as_a_pair_and_take_any_class_and_spelling_of_time():
+    for wait in (3600, "3600", "01:00:00", "PT1H"):
+        assert LabelSettings(default=False, default_after=wait).default_after.total_seconds() == 3600
+    for alone in ({"default": 0}, {"default_after": 5}):
+        with pytest.raises(ValidationError, match="both"):
+            LabelSettings(**alone)

@@ -1,6 +1,8 @@
 """Array views. Where a whole column is alike, it is read from JSON text with no Python object for any number."""
 
+import struct
 from collections.abc import Sequence
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -42,6 +44,15 @@ def from_rows(cells: Sequence[Array]) -> Array | None:
     ):
         return None
     return np.array(cells)
+
+
+def from_lists(cells: Sequence[list[Any]]) -> Array | None:
+    """(n, width) from lists of numbers, or None if they are not all that, or not all as wide."""
+    try:
+        data = b"".join(starmap(struct.Struct(f"{len(cells[0])}d").pack, cells))
+    except (struct.error, OverflowError):
+        return None
+    return np.frombuffer(data).reshape(len(cells), len(cells[0]))
 
 
 def from_packed_json(cells: Sequence[Raw]) -> Array | None:

@@ -4,35 +4,40 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from itertools import compress
+from functools import cached_property
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
-from msgspec import Raw
 
 from streamcot.events.batch import Array, Batch, LabelEvent, Records, Reject, Rows
 from streamcot.events.hashing import Vocabulary
 from streamcot.events.identity import hash_ids
-from streamcot.events.mapping import NULL, check_id, check_label, column, field_types, key_value
+from streamcot.events.mapping import check_id, check_label, column, field_types, key_value
 from streamcot.events.messages import Failures, MessageParser, Table
 from streamcot.events.numeric import parse_numeric
-from streamcot.events.values import Unusable, seconds, shown
+from streamcot.events.values import Unusable, any_given, chosen, plain, seconds, shown
 from streamcot.events.views import Problem, ViewReader
 from streamcot.settings.fields import MAX_VIEWS, MESSAGE_KEY, Fields
 
 
 class Decoder:
-    """What comes out for a message depends on that message alone. Give each thread a decoder of its own."""
+    """Give each thread a decoder of its own."""
 
     def __init__(self, fields: Fields) -> None:
         self.fields = fields
         self._vocabulary = Vocabulary(fields.categories)
-        self._parser = MessageParser(field_types(fields), _registry(fields))
+        self._leads: dict[str, int] = {}
+        self._registry = _registry(fields)
         self._encoders = {name: _encoder(view.encoder) for name, view in fields.views.items() if view.encoder}
-        paths = [path for view in fields.views.values() for path in view.fields] or ["views"]
-        self._view_fields = {*paths, *(path.partition(".")[0] for path in paths)}
+        self._paths = [path for view in fields.views.values() for path in view.fields] or ["views"]
+        self._view_fields = {*self._paths, *(path.partition(".")[0] for path in self._paths)}
         self._needs_keys = any(path.partition(".")[0] == MESSAGE_KEY for path in fields.id)
+
+    @cached_property
+    def _parser(self) -> MessageParser:
+        """Tables need none, and their columns may have names that it cannot take."""
+        return MessageParser(field_types(self.fields), self._registry)
 
     def decode(
         self,
@@ -43,14 +48,19 @@ class Decoder:
         labels_only: Array | bool = False,
     ) -> Batch:
         """`times` are the messages' own, in seconds. `labels_only` marks those from a labels topic."""
-        numeric = None if self.fields.views else parse_numeric(messages, self._parser.wanted)
-        table, failures = (numeric[0], {}) if numeric else self._parser.table(messages)
-        if self._needs_keys:
-            table[MESSAGE_KEY] = [key_value(key, self._parser) for key in keys or [None] * len(messages)]
-        return self._batch(table, places, failures, times, labels_only, messages, numeric[1] if numeric else None)
+        table, failures, matrices = self._parse(messages, keys)
+        return self._batch(table, places, failures, times, labels_only, messages, matrices)
+
+    def identify(
+        self, messages: Sequence[bytes | None], keys: Sequence[bytes | None] | None = None
+    ) -> list[int | None]:
+        """For each message, its id's hash if `decode` would make a record of it. No view is read."""
+        table, failures, _ = self._parse(messages, keys)
+        ids, _, _, is_record = self._classify(table, len(messages), failures, messages)
+        return [key if wanted else None for key, wanted in zip(hash_ids(ids).tolist(), is_record, strict=True)]
 
     def decode_table(self, table: Table, places: Array, failures: Failures) -> Batch:
-        """Rows of a CSV or Parquet file, as a list of cells for each column."""
+        """Rows of a CSV or Parquet file, as the cells of each column."""
         return self._batch(table, places, failures, None, False, None)
 
     def records(self, items: Sequence[Mapping[str, Any]]) -> Records:
@@ -59,11 +69,37 @@ class Decoder:
         table: Table = {name: [item.get(name) for item in items] for name in names} or {"views": list(items)}
         views, problems = self._views(table, len(items))
         times = self._times(table, len(items), None, problems)
-        self._vocabulary.new_names()
         if problems:
             row, reason = min(problems)
             raise ValueError(f"record {row}: {reason}" if len(items) > 1 else reason)
         return Records(np.zeros(len(items), np.uint64), times, views)
+
+    def new_names(self) -> dict[int, str]:
+        """The terms and keys behind the hashed columns that were first met since the last call or batch."""
+        return self._vocabulary.new_names()
+
+    def _parse(
+        self, messages: Sequence[bytes | None], keys: Sequence[bytes | None] | None
+    ) -> tuple[Table, Failures, dict[str, Array] | None]:
+        numeric = None if self.fields.views else parse_numeric(messages, self._parser.wanted)
+        table, failures = (numeric[0], {}) if numeric else self._parser.table(messages)
+        if self._needs_keys:
+            table[MESSAGE_KEY] = [key_value(key, self._parser) for key in keys or [None] * len(messages)]
+        return table, failures, numeric[1] if numeric else None
+
+    def _classify(
+        self, table: Table, count: int, failures: Failures, messages: Sequence[bytes | None] | None
+    ) -> tuple[list[Any], dict[int, Any], Array, Array]:
+        """The ids, the labels by row, which rows have views, and which are records."""
+        labels = self._labels(table, count, failures)
+        has_views = any_given([column(table, path, count) for path in self._paths])
+        is_record = has_views.copy()
+        for row in np.flatnonzero(~has_views).tolist():
+            if row not in labels and row not in failures:
+                is_record[row] = messages is None or self._is_blank_record(messages[row], row, failures)
+        ids = self._ids(table, count, failures)
+        is_record[list(failures)] = False
+        return ids, labels, has_views, is_record
 
     def _batch(
         self,
@@ -76,24 +112,20 @@ class Decoder:
         matrices: dict[str, Array] | None = None,
     ) -> Batch:
         count = len(places)
-        labels = self._labels(table, count, failures)
-        has_views = self._has_views(table, count)
-        is_record = has_views.copy()
-        for row in np.flatnonzero(~has_views).tolist():
-            if row not in labels and row not in failures:
-                is_record[row] = messages is None or self._is_blank_record(messages[row], row, failures)
-        ids = self._ids(table, count, failures)
+        ids, labels, has_views, is_record = self._classify(table, count, failures, messages)
         is_record &= np.logical_not(labels_only)
-        is_record[list(failures)] = False
         keys = hash_ids(ids)
         untimed: list[Problem] = []
         times = self._times(table, count, times, untimed)
         problems = [(row, "time", reason) for row, reason in untimed if row not in failures]
 
         def records_at(wanted: Array) -> Records:
-            rows, chosen = np.flatnonzero(wanted), wanted.tolist()
-            chosen_cells = {name: list(compress(table[name], chosen)) for name in self._view_fields & table.keys()}
-            views, faults = self._views(chosen_cells, len(rows), matrices)
+            rows = np.flatnonzero(wanted)
+            if matrices:
+                views, faults = self._arrays({name: chosen(m, wanted[has_views]) for name, m in matrices.items()})
+            else:
+                cells = {name: chosen(table[name], wanted) for name in self._view_fields & table.keys()}
+                views, faults = self._views(cells, len(rows))
             problems.extend((int(rows[row]), "view", reason) for row, reason in faults)
             return Records(keys[rows], times[rows], views)
 
@@ -102,7 +134,7 @@ class Decoder:
         brings_views = np.zeros(count, bool)
         brings_views[labelled] = (has_views & ~is_record)[labelled]
         brought = records_at(brings_views) if brings_views.any() else Records()
-        audits = column(table, self.fields.audit, count)
+        audits = column(table, self.fields.audit, count) if labelled else []
         facts = (keys, np.cumsum(is_record), places, times, np.cumsum(brings_views) * brings_views)
         events = [
             LabelEvent(
@@ -118,12 +150,10 @@ class Decoder:
         ]
         problems += [(row, kind, reason) for row, (kind, reason) in failures.items()]
         rejects = [Reject(places[row].item(), kind, reason) for row, kind, reason in sorted(problems)]
-        ids = list(compress(ids, is_record.tolist()))
-        self._vocabulary.new_names()
-        return Batch(ids, places[is_record], records, events, rejects)
+        return Batch(list(chosen(ids, is_record)), places[is_record], records, events, rejects, self.new_names())
 
     def _ids(self, table: Table, count: int, failures: Failures) -> list[Any]:
-        parts = [column(table, path, count) for path in self.fields.id]
+        parts = [plain(column(table, path, count)) for path in self.fields.id]
         for path, cells in zip(self.fields.id, parts, strict=True):
             if set(map(type, cells)) <= {str, int} and "" not in cells:
                 continue
@@ -143,7 +173,7 @@ class Decoder:
 
     def _times(self, table: Table, count: int, own: Array | None, problems: list[Problem]) -> Array:
         times = np.full(count, np.nan) if own is None else np.array(own, np.float64)
-        cells = column(table, self.fields.time, count) if self.fields.time else []
+        cells = list(column(table, self.fields.time, count)) if self.fields.time else []
         if cells.count(None) == len(cells):
             return times
         for row, cell in enumerate(cells):
@@ -154,42 +184,31 @@ class Decoder:
                 problems.append((row, str(problem)))
         return times
 
-    def _has_views(self, table: Table, count: int) -> Array:
-        if not self.fields.views:
-            return np.array([cell is not None for cell in table["views"]], bool)
-        found = np.zeros(count, bool)
-        for path in {path for view in self.fields.views.values() for path in view.fields}:
-            cells = column(table, path, count)
-            found |= np.array([c is not None and (type(c) is not Raw or c != NULL) for c in cells], bool)
-            if found.all():
-                break
-        return found
-
     def _is_blank_record(self, message: bytes | None, row: int, failures: Failures) -> bool:
         """Tell what a message with no view and no label is: a record of nulls, a null label, or a mistake."""
         given: dict[str, Any] = {}
         with suppress(Unusable):
             given = self._parser.value(message)
-        paths = [path for view in self.fields.views.values() for path in view.fields] or ["views"]
-        if any(path in given or path.partition(".")[0] in given for path in paths):
+        if not self._view_fields.isdisjoint(given):
             return True
         if self.fields.label not in given and self.fields.label.partition(".")[0] not in given:
             failures[row] = (
                 "fields",
-                f"no views under {shown(paths)} and no label under {shown(self.fields.label)}; the message has "
-                f"{shown(list(given))}, so name its fields in the `views` and `label` settings",
+                f"no views under {shown(self._paths)} and no label under {shown(self.fields.label)}; the message "
+                f"has {shown(list(given))}, so name its fields in the `views` and `label` settings",
             )
         return False
 
-    def _views(
-        self, table: Table, count: int, matrices: dict[str, Array] | None = None
-    ) -> tuple[dict[str, Rows], list[Problem]]:
-        reader = ViewReader(count, self._vocabulary)
-        if matrices and count:
-            for name, matrix in matrices.items():
-                reader.add_matrix(name, matrix if len(matrix) == count else matrix[table["views"]])
-        elif not self.fields.views:
-            _read_named(reader, table["views"])
+    def _arrays(self, matrices: dict[str, Any]) -> tuple[dict[str, Rows], list[Problem]]:
+        reader = ViewReader(len(next(iter(matrices.values()))), self._vocabulary, self._leads)
+        for name, matrix in matrices.items():
+            reader.add_matrix(name, matrix)
+        return dict(sorted(reader.views.items())), reader.problems
+
+    def _views(self, table: Table, count: int) -> tuple[dict[str, Rows], list[Problem]]:
+        reader = ViewReader(count, self._vocabulary, self._leads)
+        if not self.fields.views:
+            _read_named(reader, list(table["views"]))
         for name, view in self.fields.views.items():
             columns = [column(table, path, count) for path in view.fields]
             if view.encoder:
@@ -199,6 +218,11 @@ class Decoder:
             else:
                 reader.read_several(name, view.fields, columns, view.kind)
         return dict(sorted(reader.views.items())), reader.problems
+
+
+def batch_size(fields: Fields, usual: int) -> int:
+    """How many messages to decode at once. A sentence model takes milliseconds for each, and holds up all else."""
+    return min(usual, 64) if any(view.encoder for view in fields.views.values()) else usual
 
 
 def _read_named(reader: ViewReader, cells: list[Any]) -> None:
@@ -228,6 +252,6 @@ def _registry(fields: Fields) -> Any:
 
 
 def _encoder(model: str) -> Any:
-    from streamcot.features.encoder import load
+    from streamcot.events.encoder import load
 
     return load(model)

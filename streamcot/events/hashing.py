@@ -9,17 +9,18 @@ from xxhash import xxh32_intdigest
 
 from streamcot.events.batch import Array
 from streamcot.events.identity import canonical
-from streamcot.events.terms import folded, terms
-from streamcot.events.values import number
+from streamcot.events.terms import folded
+from streamcot.events.values import Cells, number, plain
 
 MAX_CACHED = 100_000
 LONGEST_NAME = 80
+_TERM_SLOTS = 2**18
 
 Entries = tuple[Array, Array, Array]  # starts, columns and values, as in `Sparse`
 
 
 class Vocabulary(dict[Any, int]):
-    """The column of a term (bytes), of a number's key (str) or of a category (its key and its string).
+    """The column of a number's key (a string), of a category (its key and its string) or of a term (bytes).
 
     Columns are hashes, so the entries are only a cache. Snapshots depend on the hashes: they must never change.
     """
@@ -27,6 +28,7 @@ class Vocabulary(dict[Any, int]):
     def __init__(self, categories: Collection[str]) -> None:
         self.categories = frozenset(categories)
         self._names: dict[int, str] = {}
+        self._terms_met = np.zeros(_TERM_SLOTS, np.uint32)
 
     def __missing__(self, item: bytes | str | tuple[str, Any]) -> int:
         if isinstance(item, bytes):
@@ -55,13 +57,23 @@ class Vocabulary(dict[Any, int]):
     def columns(self, items: Iterable[Any], count: int) -> Array:
         return np.fromiter(map(self.__getitem__, items), np.uint32, count)
 
+    def term_columns(self, terms: list[bytes]) -> Array:
+        """Hashing a term again is quicker than finding it among many."""
+        columns = np.fromiter(map(xxh32_intdigest, terms), np.uint32, len(terms)) | 1
+        slots = (columns >> 1) % _TERM_SLOTS
+        new = (self._terms_met[slots] != columns).nonzero()[0]
+        self._terms_met[slots[new]] = columns[new]
+        for column, n in dict(zip(columns[new].tolist(), new.tolist(), strict=True)).items():
+            self._names[column] = terms[n][:LONGEST_NAME].decode(errors="ignore")
+        return columns
 
-def hash_texts(texts: Sequence[str], vocabulary: Vocabulary) -> Entries:
-    words = list(map(terms, texts))
+
+def hash_terms(words: Sequence[list[bytes]], vocabulary: Vocabulary) -> Entries:
+    """Count the terms of each text."""
     rows = _row_numbers(words)
-    cells = np.sort(rows << 32 | vocabulary.columns(chain.from_iterable(words), len(rows)))
+    cells = np.sort(rows << 32 | vocabulary.term_columns(list(chain.from_iterable(words))))
     firsts = _firsts(cells)
-    return _entries(cells[firsts], np.diff(firsts, append=len(cells)).astype(np.float64), len(texts))
+    return _entries(cells[firsts], np.diff(firsts, append=len(cells)).astype(np.float64), len(words))
 
 
 def hash_objects(objects: Sequence[dict[Any, Any]], vocabulary: Vocabulary) -> Entries:
@@ -70,11 +82,16 @@ def hash_objects(objects: Sequence[dict[Any, Any]], vocabulary: Vocabulary) -> E
     return _merged(_row_numbers(objects), *_hash_values(keys, values, vocabulary), len(objects))
 
 
-def hash_columns(table: dict[Any, list[Any]], vocabulary: Vocabulary) -> Entries:
-    """The same for objects that are given as a list of values for each key, which is several times as fast."""
+def hash_columns(table: dict[Any, Cells], vocabulary: Vocabulary) -> Entries:
+    """The same for objects that are given as the values under each key, which is several times as fast."""
     count = len(next(iter(table.values())))
-    columns, numbers = np.empty((count, len(table)), np.uint32), np.empty((count, len(table)))
-    for n, (key, values) in enumerate(table.items()):
+    columns, numbers = np.empty((len(table), count), np.uint32).T, np.empty((len(table), count)).T
+    for n, key in enumerate(sorted(table, key=vocabulary.__getitem__)):  # Rows of numbers alone then need no sorting.
+        values = table[key]
+        if isinstance(values, np.ndarray) and key not in vocabulary.categories:
+            columns[:, n], numbers[:, n] = vocabulary[key], values
+            continue
+        values = plain(values) if isinstance(values, np.ndarray) else values
         kinds = set(map(type, values)) - {type(None)}
         if kinds <= {int, float} and key not in vocabulary.categories:
             columns[:, n], numbers[:, n] = vocabulary[key], _numbers(values)
@@ -113,11 +130,11 @@ def _merged(rows: Array, columns: Array, numbers: Array, count: int) -> Entries:
     """Drop what is missing, and keep one number where two keys of a row have the same hash."""
     given = np.isfinite(numbers)
     cells, numbers = (rows << 32 | columns)[given], numbers[given]
-    order = cells.argsort()
-    cells, numbers = cells[order], numbers[order]
-    if (cells[1:] == cells[:-1]).any():
-        firsts = _firsts(cells)
-        cells, numbers = cells[firsts], np.maximum.reduceat(numbers, firsts)
+    if (cells[1:] <= cells[:-1]).any():
+        order = cells.argsort(kind="stable")
+        cells, numbers = cells[order], numbers[order]
+        if len(firsts := _firsts(cells)) < len(cells):
+            cells, numbers = cells[firsts], np.maximum.reduceat(numbers, firsts)
     return _entries(cells, numbers, count)
 
 

@@ -2,16 +2,17 @@
 
 import math
 from collections import Counter
+from contextlib import suppress
 from typing import Any
 
+import numpy as np
 from msgspec import Raw
 
 from streamcot.events.envelopes import unwrap
 from streamcot.events.messages import MessageParser, Table
-from streamcot.events.values import Unusable, parse, shown
+from streamcot.events.values import Cells, Unusable, parse, plain, shown
 from streamcot.settings.fields import MESSAGE_KEY, Fields
 
-NULL = Raw(b"null")
 LONGEST_LABEL = 1_000
 
 
@@ -25,25 +26,24 @@ def field_types(fields: Fields) -> dict[str, Any]:
     return types if views else types | {"views": dict[str, Raw] | None}
 
 
-def column(table: Table, path: str, count: int) -> list[Any]:
+def column(table: Table, path: str, count: int) -> Cells:
     """The value at a dotted path in each row, or None. A field whose own name has the dots comes first."""
-    cells = table.get(path) or [None] * count
+    cells = table[path] if path in table else [None] * count
     root, _, rest = path.partition(".")
     if not rest or root not in table:
         return cells
-    steps = rest.split(".")
-    return [_follow(outer, steps) if cell is None else cell for cell, outer in zip(cells, table[root], strict=True)]
+    steps, pairs = rest.split("."), zip(plain(cells), plain(table[root]), strict=True)
+    return [_follow(outer, steps) if cell is None else cell for cell, outer in pairs]
 
 
 def key_value(key: bytes | None, parser: MessageParser) -> Any:
     """A message's key as an id: its JSON if it is a string or an object in JSON, its text, or else its number."""
     if not key:
         return None
-    if key[:1] in b'{"' or (key[0] == 0 and len(key) > 8):
-        try:
+    # The first five bytes of a small Java Long are zeros too, but no schema has the number 0.
+    if key[:1] in b'{"' or (key[0] == 0 and len(key) > 5 and any(key[:5])):
+        with suppress(Unusable):
             return parser.value(key) if key[0] == 0 else unwrap(parse(key))
-        except Unusable:
-            pass
     text = key.decode(errors="replace")
     if text.isprintable() and "\ufffd" not in text:
         return text
@@ -86,7 +86,7 @@ def _follow(value: Any, steps: list[str]) -> Any:
                 return None
         if isinstance(value, dict):
             value = value.get(step)
-        elif isinstance(value, list) and step.isdecimal() and int(step) < len(value):
+        elif isinstance(value, list | np.ndarray) and step.isdecimal() and int(step) < len(value):
             value = value[int(step)]
         else:
             return None

@@ -2,18 +2,18 @@
 
 from collections.abc import Callable, Collection, Sequence
 from operator import attrgetter
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
-from msgspec import Raw
 
 from streamcot.events.envelopes import MARKERS, Skipped, as_object, unwrap
-from streamcot.events.values import Unusable, parse
+from streamcot.events.values import Cells, Unusable, parse
 
 MAX_MESSAGE_BYTES = 16 * 2**20
 
-Table = dict[str, list[Any]]  # A cell is None where its field is absent.
+Table = dict[str, Cells]
 Failures = dict[int, tuple[str, str]]  # For a row that is of no use: the kind of reject, and the reason.
+_Nothing = Literal["\0"]  # A field of this type fails its message, even when it is null.
 
 
 class MessageParser:
@@ -21,22 +21,13 @@ class MessageParser:
         """`types` has each field's type: `Raw` leaves it as JSON text. `read_framed` reads a registry's format."""
         self.wanted: Collection[str] = types.keys()
         self._read_framed = read_framed
-        types = dict.fromkeys(MARKERS, Any) | types
-        self._attributes = {name: f"field{number}" for number, name in enumerate(types)}
-        event = msgspec.defstruct(
-            "Event",
-            [(self._attributes[name], kind, None) for name, kind in types.items()],
-            rename={attribute: name for name, attribute in self._attributes.items()},
-            gc=False,
-        )
-        self._decode = msgspec.json.Decoder(event).decode
-        self._nothing = event()
+        self._attributes = {name: f"field{number}" for number, name in enumerate([*MARKERS, *types])}
+        self._decode = self._decoder(types)
+        self._decode_bare = self._decoder(types | dict.fromkeys(MARKERS, _Nothing))
+        self._nothing = self._decode(b"{}")
 
     def table(self, messages: Sequence[bytes | None]) -> tuple[Table, Failures]:
         events, awkward = self._strictly(messages)
-        for marker in MARKERS:
-            if any(cells := self._column(events, marker)):
-                awkward.update(row for row, cell in enumerate(cells) if cell)
         failures: Failures = {}
         for row in awkward:
             events[row] = self._nothing
@@ -50,7 +41,7 @@ class MessageParser:
                 failures[row] = "fields", '"views" must be an object, as in {"text": "red shoes", "image": [0.1, 0.7]}'
             except RecursionError:
                 failures[row] = "syntax", "the JSON is nested too deeply"
-        return {name: self._column(events, name) for name in self.wanted}, failures
+        return {name: list(map(attrgetter(self._attributes[name]), events)) for name in self.wanted}, failures
 
     def value(self, message: bytes | None) -> Any:
         """Read one message the slow way, which forgives more and explains better."""
@@ -64,20 +55,22 @@ class MessageParser:
             raise Unusable("it starts with a zero byte, as in a Schema Registry's wire format; set `schema_registry`")
         return unwrap(self._read_framed(message), self.wanted)
 
-    def _strictly(self, messages: Sequence[Any]) -> tuple[list[Any], set[int]]:
+    def _strictly(self, messages: Sequence[Any]) -> tuple[list[Any], list[int]]:
         """An event for each message, and the rows of those that are not plain, valid JSON objects."""
-        failed = set()
+        failed = []
         if not all(messages) or max(map(len, messages), default=0) > MAX_MESSAGE_BYTES:
             messages = [message if message and len(message) <= MAX_MESSAGE_BYTES else b"" for message in messages]
         events: list[Any] = []
         remaining = iter(messages)
         while len(events) < len(messages):
             try:
-                events.extend(map(self._decode, remaining))  # On an error, it keeps those that came before.
+                events.extend(map(self._decode_bare, remaining))  # On an error, it keeps those that came before.
             except (ValueError, RecursionError):
-                failed.add(len(events))
+                failed.append(len(events))
                 events.append(self._nothing)
         return events, failed
 
-    def _column(self, events: list[Any], name: str) -> list[Any]:
-        return list(map(attrgetter(self._attributes[name]), events))
+    def _decoder(self, types: dict[str, Any]) -> Callable[[bytes], Any]:
+        fields = [(self._attributes[name], kind, None) for name, kind in types.items()]
+        names = {self._attributes[name]: name for name in types}
+        return msgspec.json.Decoder(msgspec.defstruct("Event", fields, rename=names, gc=False)).decode

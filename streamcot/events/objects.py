@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from streamcot.events.terms import is_prose, terms
-from streamcot.events.values import Unusable, number
+from streamcot.events.values import Cells, Unusable, number
 
 MAX_DEPTH = 32
 FEWEST_ROWS = 32  # With fewer, it does not pay to go a key at a time.
@@ -22,12 +22,12 @@ def flattened(fields: dict[Any, Any]) -> dict[Any, Any]:
     return fields if is_flat(fields.values()) else dict(leaves(fields))
 
 
-def as_columns(objects: list[dict[Any, Any]]) -> dict[Any, list[Any]] | None:
+def as_columns(objects: list[dict[Any, Any]]) -> dict[Any, Cells] | None:
     """The values under each key, if the objects are many, flat, and all have the same keys."""
     if len(objects) < FEWEST_ROWS or len(objects[0]) < 2 or len(set(map(len, objects))) > 1:
         return None
     try:
-        columns = {key: list(map(itemgetter(key), objects)) for key in objects[0]}
+        columns: dict[Any, Cells] = {key: list(map(itemgetter(key), objects)) for key in objects[0]}
     except KeyError:
         return None
     return columns if all(map(is_flat, columns.values())) else None

@@ -1,7 +1,7 @@
 """Answers as JSON: one prediction for each record."""
 
 from collections.abc import Sequence
-from itertools import repeat
+from itertools import compress, repeat
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,11 @@ from streamcot.settings.learning import OutputSettings
 
 DECIMALS = 6  # About all that float32 has.
 _ENCODER = json.Encoder()
+
+
+class Chance(Struct, gc=False):
+    label: Any
+    probability: float
 
 
 class Prediction(Struct, gc=False):
@@ -39,6 +44,8 @@ def as_messages(ids: Sequence[Any], answers: Answers, settings: OutputSettings) 
 def predictions(ids: Sequence[Any], answers: Answers, settings: OutputSettings) -> list[Prediction]:
     classes = np.array([*answers.classes, None], object)  # So class -1 is null.
     served, chances = answers.served, answers.probabilities
+    if chances is not None and None in answers.classes:  # Those that were merged into others.
+        chances = chances * [label is not None for label in answers.classes]
     columns: list[Any] = [
         ids,
         classes[served["label"]].tolist(),
@@ -60,22 +67,20 @@ def _rounded(values: Array) -> list[Any]:
     return values.astype(np.float64).round(DECIMALS).tolist()
 
 
-def _top(chances: Array, classes: Array, count: int) -> list[list[dict[str, Any]]]:
+def _top(chances: Array, classes: Array, count: int) -> list[list[Chance]]:
     """A class that was not yet known when a row was scored has exactly 0 there, and is left out."""
-    best = np.argsort(-chances, axis=1, kind="stable")[:, :count]
-    chances = np.take_along_axis(chances, best, axis=1)
-    return [
-        [{"label": label, "probability": chance} for label, chance in zip(labels[:known], row, strict=False)]
-        for labels, row, known in zip(classes[best].tolist(), _rounded(chances), (chances > 0).sum(1), strict=True)
-    ]
+    rest, rows, ranks = np.array(chances, order="C"), np.arange(len(chances)), []
+    for _ in range(min(count, chances.shape[1])):  # Quicker than sorting hundreds of classes.
+        best = rest.argmax(1)
+        ranks.append(map(Chance, classes[best].tolist(), _rounded(rest[rows, best])))
+        rest[rows, best] = -1
+    return [row[:known] for known, *row in zip(np.count_nonzero(chances, 1).tolist(), *ranks, strict=True)]
 
 
-def _all(chances: Array, answers: Answers) -> list[dict[str, float]]:
-    names = [canonical(label) for label in answers.classes]
-    return [
-        {name: chance for name, chance, is_known in zip(names, row, known, strict=True) if is_known}
-        for row, known in zip(_rounded(chances), (chances > 0).tolist(), strict=True)
-    ]
+def _all(chances: Array, answers: Answers) -> list[dict[Any, float]]:
+    names = [label is not None and canonical(label) for label in answers.classes]
+    rows = zip(_rounded(chances), (chances > 0).tolist(), strict=True)
+    return [dict(compress(zip(names, row, strict=True), known)) for row, known in rows]
 
 
 def _view_labels(numbers: dict[str, Array], classes: Array, count: int) -> list[dict[str, Any]]:

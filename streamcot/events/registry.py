@@ -1,14 +1,14 @@
 """Avro and JSON in a Schema Registry's wire format: a zero byte, the schema's number in four, and the event."""
 
 import io
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from streamcot.connector import Unavailable
-from streamcot.errors import UserError
+from streamcot.errors import Unavailable, UserError
 from streamcot.events.values import Unusable, parse
 
 try:
@@ -19,6 +19,7 @@ except ImportError:
 
 _HEADER = 5
 _TIMEOUT_SECONDS = 3
+_DOUBT_SECONDS = 10  # How long a schema is taken not to exist, before the registry is asked again.
 _NOT_FOUND = range(40400, 40500)  # The registry's own codes. Any other 404 is from a wrong URL.
 
 Read = Callable[[bytes], Any]
@@ -38,12 +39,13 @@ class Registry:
         """Raises `Unavailable` while the registry cannot be asked, since the message is not at fault."""
         if len(message) < _HEADER:
             raise Unusable("the message is too short for a Schema Registry's wire format")
-        return self._reader(int.from_bytes(message[1:_HEADER]))(message[_HEADER:])
+        return self._reader(int.from_bytes(message[1:_HEADER]), time.monotonic() // _DOUBT_SECONDS)(message[_HEADER:])
 
-    def _new_reader(self, number: int) -> Read:
+    def _new_reader(self, number: int, period: float) -> Read:
+        """The client keeps the schemas that it has found, so a new period asks only about the others."""
         schema = self._ask(self._client.get_schema, number)
         if schema is None:
-            raise Unusable(f"the registry at {self._url} has no schema {number}")
+            return _refusing(f"the registry at {self._url} has no schema {number}")
         if schema.schema_type == "JSON":
             return parse
         if schema.schema_type not in (None, "AVRO"):
@@ -67,7 +69,9 @@ class Registry:
         for reference in schema.references or ():
             if (version := (reference.subject, reference.version)) not in seen:
                 seen.add(version)
-                self._parsed(self._ask(self._client.get_version, *version, True).schema, named, seen)
+                if (found := self._ask(self._client.get_version, *version, True)) is None:
+                    raise ValueError(f"it refers to {reference.subject}, which the registry no longer has")
+                self._parsed(found.schema, named, seen)
         return fastavro.parse_schema(parse(schema.schema_str or ""), named)
 
     def _ask(self, question: Callable[..., Any], *arguments: Any) -> Any:
@@ -81,9 +85,9 @@ class Registry:
                 raise UserError(
                     f"the registry at {self._url} answered {status}; check the URL and credentials in `schema_registry`"
                 ) from None
-            raise Unavailable(f"the registry at {self._url} answered {status}") from None
+            raise Unavailable(f"the registry at {self._url} answered {status}", "registry") from None
         except Exception as error:  # The client lets the errors of its HTTP library through.
-            raise Unavailable(f"cannot reach the registry at {self._url}: {error}") from None
+            raise Unavailable(f"cannot reach the registry at {self._url}: {error}", "registry") from None
 
 
 def _refusing(reason: str) -> Read:

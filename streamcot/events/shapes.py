@@ -1,6 +1,6 @@
 """Keeps each view to its usual shape, so that no odd record sets a wrong one, and follows a lasting change."""
 
-from itertools import islice
+from itertools import islice, repeat
 
 import numpy as np
 from msgspec import Struct, structs
@@ -20,6 +20,9 @@ class Usual(Struct):
     last: int = 0  # the number of the last record that had this name
 
 
+_NONE = Usual("")
+
+
 class Shapes(Struct):
     usual: dict[str, Usual] = {}  # by the view's name
     records: int = 0
@@ -27,17 +30,22 @@ class Shapes(Struct):
 
     def admit(self, batch: Batch) -> Batch:
         """Strip and report the views that have an odd shape. Their records go on with the other views."""
-        self._remember(getattr(batch, "names", {}))
+        self._remember(batch.names)
         views, first = batch.records.views, self.records
         self.records += len(batch.records)
-        if all(view_name(key) in self.usual and self.usual[view_name(key)].key == key for key in views):
-            for key, view in views.items():
-                rows, usual = view.present.nonzero()[0], self.usual[view_name(key)]
+        kept = {key: view.present for key, view in views.items()}
+        doubtful = {view_name(key) for key in views if self.usual.get(view_name(key), _NONE).key != key}
+        votes: list[tuple[int, str]] = []
+        for key, present in kept.items():
+            rows = present.nonzero()[0]
+            if view_name(key) in doubtful:
+                kept[key] = present.copy()
+                votes += zip(rows.tolist(), repeat(key))
+            else:
+                usual = self.usual[view_name(key)]
                 usual.lead, usual.last = min(usual.lead + len(rows), LONGEST_LEAD), first + int(rows[-1])
-            return batch
-        kept = {key: view.present.copy() for key, view in views.items()}
         rejects = []
-        for row, key in sorted((row, key) for key, present in kept.items() for row in present.nonzero()[0].tolist()):
+        for row, key in sorted(votes):
             if reason := self._vote(key, first + row):
                 kept[key][row] = False
                 rejects.append(Reject(batch.places[row].item(), "shape", reason))
@@ -49,6 +57,7 @@ class Shapes(Struct):
 
     def _remember(self, names: dict[int, str]) -> None:
         """Common names came early or soon come again, so the newer half is the one to forget."""
+        names = {column: name for column, name in names.items() if column not in self.names}
         if len(self.names) + len(names) > MAX_NAMES:
             self.names = dict(islice(self.names.items(), MAX_NAMES // 2))
         self.names.update(islice(names.items(), MAX_NAMES // 2))
@@ -65,7 +74,7 @@ class Shapes(Struct):
         usual.last = position
         if key != usual.key and usual.lead > 1:
             usual.lead -= 1
-            return f"view {shown(name)} has {_described(key)}; earlier records had {_described(usual.key)}"
+            return f"view {shown(name)} has {described(key)}; earlier records had {described(usual.key)}"
         usual.key, usual.lead = key, min(usual.lead + 1, LONGEST_LEAD) if key == usual.key else 1
         return None
 
@@ -74,6 +83,9 @@ def _only(view: Rows, present: np.ndarray) -> Rows:
     return structs.replace(view.take(present.nonzero()[0]), present=present)
 
 
-def _described(key: str) -> str:
+def described(key: str) -> str:
+    """A view's shape in words."""
     shape = key.partition(":")[0]
-    return {"text": "text", "object": "an object", "1": "one number"}.get(shape, f"{shape} numbers")
+    if shape.isdecimal():
+        return "one number" if shape == "1" else f"{shape} numbers"
+    return "an object" if shape == "object" else shape

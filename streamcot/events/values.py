@@ -4,14 +4,25 @@ import json
 import math
 import re
 import unicodedata
+from collections.abc import Iterable, Sequence
 from datetime import UTC, date, datetime
+from itertools import compress
 from typing import Any
 
 import msgspec
+import numpy as np
+from msgspec import Raw
+
+from streamcot.events.batch import Array
+
+Cells = list[Any] | Array
+"""One field of n messages: a value, JSON text or None for each; or else (n,) or (n, width) floats, NaN for None."""
 
 # Codes with a leading zero, such as "007", are not numbers.
 _NUMBER = re.compile(r"[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
-_NO_NUMBER = frozenset({"", "nan", "inf", "-inf", "infinity", "-infinity", "null", "n/a", "#n/a"})
+_NO_NUMBER = re.compile(r"|null|#?n/a|[-+]?(nan(\(\w*\))?|inf|infinity)", re.IGNORECASE)
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+_NULL = Raw(b"null")
 _LATEST_SECONDS = 1e11  # The year 5138. A larger time is in a smaller unit.
 
 
@@ -22,6 +33,9 @@ class Unusable(ValueError):
 def parse(text: bytes | str) -> Any:
     """Read JSON, with the NaN and Infinity that Python writes, and a byte order mark."""
     try:
+        text = text if isinstance(text, str) else text.decode("utf-8-sig")
+        if _SURROGATE.search(text):  # Java and JavaScript can cut a text inside an emoji, and UTF-8 has no half ones.
+            text = json.dumps(json.loads(text), ensure_ascii=False).encode(errors="replace")
         return json.loads(text)
     except json.JSONDecodeError as error:
         raise Unusable(
@@ -41,13 +55,17 @@ def number(value: Any) -> float | None:
         value = unicodedata.normalize("NFKC", value).strip()
         if _NUMBER.fullmatch(value):
             return float(value)
-        return math.nan if value.lower() in _NO_NUMBER else None
+        return math.nan if _NO_NUMBER.fullmatch(value) else None
     try:
         return math.nan if value is None else float(value)
     except OverflowError:
         return math.nan
     except (TypeError, ValueError):
         return None
+
+
+def is_numeral(text: str) -> bool:
+    return _NUMBER.fullmatch(text) is not None
 
 
 def seconds(value: Any) -> float:
@@ -70,24 +88,61 @@ def seconds(value: Any) -> float:
 
 def shown(value: Any) -> str:
     """A user's value for a message: short, and with no control characters."""
-    text = json.dumps(value, ensure_ascii=False, default=str).encode(errors="replace").decode()
+    try:
+        text = json.dumps(value, ensure_ascii=False, default=str).encode(errors="replace").decode()
+    except RecursionError:
+        return "[[[…"
     return text if len(text) <= 60 else text[:59] + "…"
 
 
-def plain(cells: list[Any]) -> list[Any]:
-    """Parse the cells that are still JSON text. One that cannot be parsed becomes its `Unusable`."""
+def given(cells: Cells) -> Array:
+    """Which cells hold something."""
+    if isinstance(cells, np.ndarray):
+        return ~np.isnan(cells) if cells.ndim == 1 else ~np.logical_and.reduce(np.isnan(cells), axis=1)
+    there = bytearray([cell is not None and (type(cell) is not Raw or cell != _NULL) for cell in cells])
+    return np.frombuffer(there, bool)
+
+
+def any_given(columns: Sequence[Cells]) -> Array:
+    """Which rows hold something in any of the columns."""
+    there = given(columns[0])
+    for cells in columns[1:]:
+        if there.all():
+            break
+        there |= given(cells)
+    return there
+
+
+def chosen(cells: Cells, wanted: Array) -> Cells:
+    if wanted.all():
+        return cells
+    return cells[wanted] if isinstance(cells, np.ndarray) else list(compress(cells, wanted.tolist()))
+
+
+def plain(cells: Cells) -> list[Any]:
+    """A Python value for each cell. JSON text that cannot be parsed becomes its `Unusable`."""
+    if isinstance(cells, np.ndarray):
+        values = cells.tolist() if cells.ndim == 1 else cells
+        return [value if there else None for value, there in zip(values, given(cells).tolist(), strict=True)]
     kinds = set(map(type, cells))
-    if msgspec.Raw not in kinds:
+    if Raw not in kinds:
         return cells
     if len(kinds) == 1:
         try:
             return list(map(msgspec.json.decode, cells))
         except (ValueError, RecursionError):
             pass
-    return [_plain(cell) if isinstance(cell, msgspec.Raw) else cell for cell in cells]
+    return [_plain(cell) if isinstance(cell, Raw) else cell for cell in cells]
 
 
-def _plain(cell: msgspec.Raw) -> Any:
+def checked(values: Iterable[Any]) -> None:
+    """Raise the first `Unusable` that `plain` left among these."""
+    for value in values:
+        if isinstance(value, Unusable):
+            raise value
+
+
+def _plain(cell: Raw) -> Any:
     try:
         return parse(bytes(cell))
     except Unusable as problem:

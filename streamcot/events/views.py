@@ -1,87 +1,103 @@
-"""One view of many records: from the values that were sent to arrays, sorted by the shape that each turns out to have."""
+"""One view of many records: from the values that were sent to arrays, sorted by the shape that each has."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from itertools import compress
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from msgspec import Raw
 
 from streamcot.events import arrays
 from streamcot.events.batch import Array, Dense, Rows, Sparse, view_key
-from streamcot.events.hashing import Entries, Vocabulary, hash_columns, hash_objects, hash_texts
-from streamcot.events.objects import FEWEST_ROWS, as_columns, flattened, is_flat, leaves, with_words
-from streamcot.events.terms import is_prose
-from streamcot.events.identity import canonical
-from streamcot.events.values import Unusable, number, parse, plain, shown
+from streamcot.events.forms import Shape, Shaped, as_text, combined, shaped, text_lead
+from streamcot.events.hashing import Entries, Vocabulary, hash_columns, hash_objects, hash_terms
+from streamcot.events.objects import FEWEST_ROWS, as_columns, is_flat
+from streamcot.events.terms import is_prose, terms
+from streamcot.events.values import Cells, Unusable, any_given, chosen, given, plain, shown
 
-Shape = int | str
+VOTERS = 64  # So many records of a batch have a say in whether a view of several fields is text.
+
 Problem = tuple[int, str]  # a row, and why its view was left out
 
 
-class ViewReader:
-    """Collects the views of `count` records."""
+class SentenceModel(Protocol):
+    shape: str
 
-    def __init__(self, count: int, vocabulary: Vocabulary) -> None:
-        self.count = count
-        self.vocabulary = vocabulary
+    def __call__(self, texts: list[str]) -> Array: ...
+
+
+class ViewReader:
+    """Collects the views of `count` records. `leads` keeps each view's `text_lead` from one batch to the next."""
+
+    def __init__(self, count: int, vocabulary: Vocabulary, leads: dict[str, int]) -> None:
         self.views: dict[str, Rows] = {}
         self.problems: list[Problem] = []
+        self._all, self._vocabulary, self._leads = np.arange(count), vocabulary, leads
 
-    def read(self, name: str, cells: list[Any], kind: str | None = None, rows: Array | None = None) -> None:
-        """Add a view from one cell for each record, or for each of `rows`. A cell is a value, or JSON text."""
-        rows = np.arange(self.count) if rows is None else rows
-        kinds = set(map(type, cells))
-        if (matrix := _matrix(cells, kinds, kind)) is not None:
-            self._add(name, matrix.shape[1], rows, matrix)
+    def read(self, name: str, cells: Cells, kind: str | None = None, rows: Array | None = None) -> None:
+        """Add a view from one cell for each record, or for each of `rows`."""
+        rows = self._all if rows is None else rows
+        if isinstance(cells, np.ndarray) and cells.ndim == 2 and kind in (None, "array"):
+            there = given(cells)
+            self.add_matrix(name, np.asarray(chosen(cells, there)), rows[there])
             return
-        if Raw in kinds:
-            cells = plain(cells)
-            kinds = set(map(type, cells))
-        if kinds == {str} and kind in (None, "text") and not any(c[:1] in "[{" or c.isspace() for c in cells):
-            self._add(name, "text", rows, cells)
-        elif kinds == {dict} and kind in (None, "object") and (columns := as_columns(cells)):
-            self._add_hashed(name, "object", rows, hash_columns(columns, self.vocabulary))
+        if isinstance(cells, list) and (matrix := _matrix(cells, kind)) is not None:
+            self.add_matrix(name, matrix, rows)
+            return
+        values = plain(cells)
+        kinds = set(map(type, values))
+        if kinds == {str} and kind in (None, "text") and not any(v[:1] in "[{" or v.isspace() for v in values):
+            self._add(name, "text", rows, list(map(terms, values)))
+        elif kinds == {dict} and kind in (None, "object") and (columns := as_columns(values)):
+            self._add_hashed(name, "object", rows, hash_columns(columns, self._vocabulary))
         else:
-            self._sort(name, rows, cells, lambda value: _shaped(value, kind))
+            self._sort(name, rows, values, lambda value: shaped(value, kind))
 
-    def read_several(self, name: str, paths: Sequence[str], columns: Sequence[list[Any]], kind: str | None) -> None:
+    def read_several(self, name: str, paths: Sequence[str], columns: Sequence[Cells], kind: str | None) -> None:
         """Add a view that is made of several fields."""
         keys = [path.removeprefix("views.").removeprefix(f"{name}.") for path in paths]  # As in the contract's shape.
-        columns, rows = list(map(plain, columns)), np.arange(self.count)
-        if kind in (None, "object") and self.count >= FEWEST_ROWS and all(_is_simple(c, kind) for c in columns):
-            if all(None in cells for cells in columns):
-                given = [any(cell is not None for cell in cells) for cells in zip(*columns, strict=True)]
-                rows, columns = rows[given], [list(compress(cells, given)) for cells in columns]
-            if len(rows):
-                self._add_hashed(
-                    name, "object", rows, hash_columns(dict(zip(keys, columns, strict=True)), self.vocabulary)
-                )
+        is_text = kind is None and self._is_text(name, columns)
+        if len(self._all) >= FEWEST_ROWS and not is_text and all(_is_simple(cells, kind) for cells in columns):
+            there = any_given(columns)
+            if there.any():
+                table = {key: chosen(cells, there) for key, cells in zip(keys, columns, strict=True)}
+                self._add_hashed(name, "object", self._all[there], hash_columns(table, self._vocabulary))
         else:
-            self._sort(name, rows, list(zip(*columns, strict=True)), lambda values: _combined(keys, values, kind))
+            self._sort(name, self._all, _by_record(columns), lambda values: combined(keys, values, kind, is_text))
 
-    def add_matrix(self, name: str, matrix: Array) -> None:
-        self._add(name, matrix.shape[1], np.arange(self.count), matrix)
-
-    def embed(self, name: str, columns: Sequence[list[Any]], encoder: Callable[[list[str]], Array]) -> None:
+    def embed(self, name: str, columns: Sequence[Cells], model: SentenceModel) -> None:
         """Add a text view as the arrays that a sentence model makes of it."""
-        cells = list(zip(*map(plain, columns), strict=True))
-        for rows, texts in self._groups(name, np.arange(self.count), cells, _as_text).values():
-            matrix = encoder(texts)
-            self._add(name, matrix.shape[1], np.array(rows), matrix)
+        for rows, texts in self._groups(name, self._all, _by_record(columns), as_text).values():
+            self.views[view_key(name, model.shape)] = Dense(self._present(rows), arrays.finite(model(texts)))
 
-    def _sort(self, name: str, rows: Array, cells: list[Any], shaped: Callable[[Any], tuple[Shape, Any]]) -> None:
-        for shape, (its_rows, values) in self._groups(name, rows, cells, shaped).items():
+    def add_matrix(self, name: str, matrix: Array, rows: Array | None = None) -> None:
+        rows, width = self._all if rows is None else rows, matrix.shape[1]
+        if width > arrays.MAX_WIDTH:
+            reason = f"view {shown(name)} has {width:,} numbers; the limit is {arrays.MAX_WIDTH:,}"
+            self.problems += [(row, reason) for row in rows.tolist()]
+        elif matrix.size:
+            self.views[view_key(name, width)] = Dense(self._present(rows), arrays.finite(matrix))
+
+    def _is_text(self, name: str, columns: Sequence[Cells]) -> bool:
+        """Most records decide for all, so that a title such as 1984, or a null price, does not change the shape."""
+        if any(isinstance(cells, np.ndarray) for cells in columns):
+            lead = -VOTERS
+        else:
+            lead = self._leads.get(name, 0) + text_lead(_by_record([cells[:VOTERS] for cells in columns]))
+        self._leads[name] = max(-VOTERS, min(lead, VOTERS))
+        return lead >= 0
+
+    def _sort(self, name: str, rows: Array, cells: list[Any], form: Callable[[Any], Shaped]) -> None:
+        for shape, (its_rows, values) in self._groups(name, rows, cells, form).items():
             self._add(name, shape, np.array(its_rows), values)
 
     def _groups(
-        self, name: str, rows: Array, cells: list[Any], shaped: Callable[[Any], tuple[Shape, Any]]
+        self, name: str, rows: Array, cells: list[Any], form: Callable[[Any], Shaped]
     ) -> dict[Shape, tuple[list[int], list[Any]]]:
         groups: dict[Shape, tuple[list[int], list[Any]]] = defaultdict(lambda: ([], []))
         for row, cell in zip(rows.tolist(), cells, strict=True):
             try:
-                shape, value = shaped(cell)
+                shape, value = form(cell)
             except Unusable as problem:
                 self.problems.append((row, f"view {shown(name)}: {problem}"))
                 continue
@@ -90,29 +106,29 @@ class ViewReader:
                 groups[shape][1].append(value)
         return groups
 
-    def _add(self, name: str, shape: Shape, rows: Array, values: Any) -> None:
-        if isinstance(shape, str):
-            hashed = hash_texts if shape == "text" else hash_objects
-            self._add_hashed(name, shape, rows, hashed(values, self.vocabulary))
-        elif shape > arrays.MAX_WIDTH:
-            reason = f"view {shown(name)} has {shape:,} numbers; the limit is {arrays.MAX_WIDTH:,}"
-            self.problems += [(row, reason) for row in rows.tolist()]
-        elif shape:
-            self.views[view_key(name, shape)] = Dense(self._present(rows), arrays.finite(np.asarray(values)))
+    def _add(self, name: str, shape: Shape, rows: Array, values: list[Any]) -> None:
+        if isinstance(shape, int):
+            self.add_matrix(name, np.array(values), rows)
+        else:
+            hashed = hash_terms if shape == "text" else hash_objects
+            self._add_hashed(name, shape, rows, hashed(values, self._vocabulary))
 
     def _add_hashed(self, name: str, shape: str, rows: Array, entries: Entries) -> None:
         self.views[view_key(name, shape)] = Sparse(self._present(rows), *entries)
 
-    def _present(self, rows: Array) -> Array:
-        present = np.zeros(self.count, bool)
-        present[rows] = True
+    def _present(self, rows: Array | list[int]) -> Array:
+        present = np.zeros(len(self._all), bool)
+        present[rows if len(rows) < len(present) else ...] = True
         return present
 
 
-def _matrix(cells: list[Any], kinds: set[type], kind: str | None) -> Array | None:
-    """The quick way, for a column of arrays that are all alike. Anything else is left to `_shaped`."""
+def _matrix(cells: list[Any], kind: str | None) -> Array | None:
+    """The quick way, for a column of arrays that are all alike. Anything else is left to `shaped`."""
+    kinds = set(map(type, cells))
     if kind in (None, "array") and kinds == {np.ndarray}:
         return arrays.from_rows(cells)
+    if kind in (None, "array") and kinds == {list}:
+        return arrays.from_lists(cells)
     if kinds != {Raw}:
         return None
     first = bytes(cells[0])
@@ -124,83 +140,14 @@ def _matrix(cells: list[Any], kinds: set[type], kind: str | None) -> Array | Non
     return None
 
 
-def _shaped(value: Any, kind: str | None) -> tuple[Shape, Any]:
-    """A value's shape, and the value as `_add` takes it. The shape is 0 if the view is absent."""
-    if isinstance(value, Unusable):
-        raise value
-    if kind == "text":
-        return _as_text([value])
-    if isinstance(value, str):
-        if not value.strip():
-            return 0, None
-        if kind == "base64":
-            return _as_array(arrays.unpack(value))
-        if value[0] + value[-1] in ("[]", "{}"):
-            value = _inner_json(value)
-    if value is None or (isinstance(value, float) and value != value):
-        return 0, None
-    if kind is None and isinstance(value, str):
-        return "text", value
-    if arrays.is_packed(value):
-        return _as_array(arrays.unpack(value[arrays.PACKED]))
-    if kind == "object" or (kind is None and isinstance(value, dict)):
-        fields = flattened(value if isinstance(value, dict) else {"value": value})
-        return "object" if fields else 0, fields
-    if kind is None and _are_words(value):
-        return _as_text(value)
-    return _as_array(value)
+def _by_record(columns: Sequence[Cells]) -> list[Any]:
+    return list(zip(*map(plain, columns), strict=True))
 
 
-def _combined(keys: Sequence[str], values: Sequence[Any], kind: str | None) -> tuple[Shape, Any]:
-    given = [value for value in values if value is not None]
-    for value in given:
-        if isinstance(value, Unusable):
-            raise value
-    if kind == "text" or not given:
-        return _as_text(given)
-    if kind == "base64":
-        return _as_array([arrays.unpack(value) for value in given])
-    if kind == "array" or (kind is None and all(map(_is_array, given))):
-        return _as_array(values)
-    fields = flattened(dict(zip(keys, values, strict=True)))
-    return "object", fields if kind else with_words(fields)
-
-
-def _as_array(value: Any) -> tuple[Shape, Array]:
-    row = arrays.from_values(value)
-    return len(row), row
-
-
-def _as_text(values: Sequence[Any]) -> tuple[Shape, str]:
-    for value in values:
-        if isinstance(value, Unusable):
-            raise value
-    parts = values
-    if not all(isinstance(value, str) for value in values):
-        parts = [key[1] if isinstance(key, tuple) else leaf for key, leaf in leaves(values)]
-    text = " ".join(canonical(part) for part in parts if part is not None and part == part)
-    return "text" if text.strip() else 0, text
-
-
-def _inner_json(text: str) -> Any:
-    """An array or an object that was sent as a string, as databases keep them; other text as it is."""
-    try:
-        return parse(text)
-    except Unusable:
-        return text
-
-
-def _is_simple(cells: list[Any], kind: str | None) -> bool:
-    """Whether a field of a view that is made of several holds nothing but numbers and categories."""
-    return is_flat(cells) and (kind == "object" or not any(isinstance(c, str) and is_prose(c) for c in set(cells)))
-
-
-def _is_array(value: Any) -> bool:
-    return arrays.is_packed(value) or (isinstance(value, list | np.ndarray) and not _are_words(value))
-
-
-def _are_words(value: Any) -> bool:
-    """Whether this is a list of tags or tokens, and not of numbers."""
-    if not isinstance(value, list | tuple) or not all(isinstance(item, str) for item in value):
+def _is_simple(cells: Cells, kind: str | None) -> bool:
+    """Whether a field of a view that is made of several holds nothing but an object's numbers and categories."""
+    if kind not in (None, "object"):
         return False
-    return any(number(item) is None for item in value)
+    if isinstance(cells, np.ndarray):
+        return cells.ndim == 1
+    return is_flat(cells) and (kind == "object" or not any(isinstance(c, str) and is_prose(c) for c in set(cells)))

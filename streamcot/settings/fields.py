@@ -1,5 +1,6 @@
 """The field mapping: where in a user's messages the id, the label, the time and the views are."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, SecretStr, StringConstraints, field_validator, model_validator
@@ -22,6 +23,8 @@ class View(Section):
     """How to read the fields, where their values do not say."""
     encoder: str | None = None
     """A sentence model that embeds this text: a name on Hugging Face, or a folder."""
+    topic: str | None = None
+    """For `run`: the topic that this view comes on, if not `topic`. It is joined to its record by id."""
 
     @model_validator(mode="before")
     @classmethod
@@ -54,6 +57,7 @@ class Fields(Section):
     @field_validator("schema_registry")
     @classmethod
     def _is_url(cls, url: SecretStr | None) -> SecretStr | None:
-        if url and not url.get_secret_value().startswith(("http://", "https://")):
-            raise ValueError("give a URL that starts with http:// or https://")
+        # A password with a bare / or # would pass for the host, and be shown in messages.
+        if url and not re.fullmatch(r"https?://([^/?#]*@)?[^/?#@]+(/[^@]*)?", url.get_secret_value()):
+            raise ValueError("give a URL that starts with http:// or https://, with any password percent-encoded")
         return url

@@ -7,67 +7,71 @@ from contextlib import suppress
 from typing import Any
 
 import msgspec
+import numpy as np
 from msgspec import Raw
 
-from streamcot.events.arrays import from_json
+from streamcot.events.arrays import finite
+from streamcot.events.batch import Array
 from streamcot.events.messages import Failures
-from streamcot.events.values import Unusable, number, parse, shown
+from streamcot.events.values import Cells, number, shown
 from streamcot.settings.fields import Fields
-from streamcot_connectors.files.layout import Holds, holds_text
+from streamcot_connectors.files.layout import Holds, holds_text, is_category
 
 _NUMBERS = msgspec.json.Decoder(list[int | float | None])
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
 # A number as it is shown to people: with separators, a currency, a per cent sign, brackets or another minus.
 _DISPLAYED = re.compile(r"[-+−(']?\s*[$€£¥]?\s*-?\d+(,\d\d)*([.,'’\s]\d{3})*([.,]\d+)?\s*[$€£¥%]?[-)]?")
-_MISSING = frozenset({"NA", "None", "?", "-", "–", "—", "\\N", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!"})
+_NULLS = frozenset({"NULL", "null", "NaN", "nan", "\\N", "#N/A"})  # Never a label, nor anything else.
+_MISSING = _NULLS | {"NA", "None", "?", "-", "–", "—", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!"}  # Not as numbers.
+_NESTED = re.compile(r"""\[\s*[-+.\d"[{].*\]|\{\s*["'].*\}|\{-?\d.*\}|\[\]|\{\}""", re.DOTALL)
 
 
-class Cells:
+class Columns:
     """What each column holds is settled by the first rows of the file."""
 
     def __init__(self, header: list[str], sample: list[list[str]], delimiter: str, categories: Collection[str]) -> None:
         given = {name: [cell for row in sample if (cell := row[n].strip())] for n, name in enumerate(header)}
         self.holds: dict[str, Holds] = {
-            name: "words" if {name, name.rpartition(".")[2]} & set(categories) else _holds(cells)
-            for name, cells in given.items()
+            name: "words" if is_category(name, categories) else _holds(cells) for name, cells in given.items()
         }
         numbers = [cell for name, cells in given.items() if self.holds[name] == "numbers" for cell in cells]
-        commas = [cell for cell in numbers if _DECIMAL_COMMA.fullmatch(cell)]
+        commas = [cell for cell in numbers if "," in cell and _DECIMAL_COMMA.fullmatch(cell)]
         # 1,234 alone could be either. Some number must show that its comma does not mark thousands.
-        self._decimal_comma = delimiter != "," and any(not re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", c) for c in commas)
+        self.decimal_comma = delimiter != "," and any(not re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", c) for c in commas)
 
-    def values(self, name: str, cells: list[str], failures: Failures) -> list[Any]:
+    def values(self, name: str, cells: Sequence[str] | Array, failures: Failures) -> Cells:
         """A column of a view."""
+        if isinstance(cells, np.ndarray):
+            return finite(cells)
         if self.holds[name] == "nested":
-            return [Raw(cell) if cell.strip() else None for cell in cells]
+            return [Raw(cell) if cell.strip() and cell not in _NULLS else None for cell in cells]
         if self.holds[name] != "numbers":
             return [cell.strip() or None for cell in cells]
         return self._numbers(cells) or [self._value(name, cell, row, failures) for row, cell in enumerate(cells)]
 
-    def arrays(self, names: list[str], rows: list[Sequence[str]], failures: Failures) -> list[Any]:
+    def arrays(self, names: list[str], columns: list[Any], failures: Failures) -> Cells:
         """Numbered columns, as one array for each row."""
-        matrix = from_json(list(map(self._json, rows)))
-        if matrix is not None and matrix.shape[1] == len(names):
-            return list(matrix)
+        if isinstance(columns[0], np.ndarray):
+            return finite(np.column_stack(columns))
         found = [
             self._numbers(cells) or [self._value(*named, row, failures) for named in zip(names, cells, strict=True)]
-            for row, cells in enumerate(rows)
+            for row, cells in enumerate(zip(*columns, strict=True))
         ]
         return [values if values.count(None) < len(values) else None for values in found]
 
-    def role(self, name: str, cells: list[str], fields: Fields) -> list[Any]:
+    def role(self, name: str, cells: Sequence[str], fields: Fields) -> list[Any]:
         """A column of ids, labels or times. Ids stay as they are written, and so do labels such as 007 and 1.10."""
         values = [cell.strip() or None for cell in cells]
         if name == fields.label:
             labels = {cell: _label(cell) for cell in set(values) if cell}
             return [cell and labels[cell] for cell in values]
-        if name == fields.time and self._decimal_comma:
+        if name == fields.time and self.decimal_comma:
             return [cell and cell.replace(",", ".") for cell in values]
         return values
 
     def _json(self, cells: Sequence[str]) -> bytes:
         """A JSON array of as many numbers as there are cells, if those are all plain numbers."""
-        if self._decimal_comma:
+        if self.decimal_comma:
             return f"[{';'.join(cells)}]".replace(".", "?").replace(",", ".").replace(";", ",").encode()
         return f"[{','.join(cells)}]".encode()
 
@@ -82,12 +86,12 @@ class Cells:
         cell = cell.strip()
         if cell in _MISSING:
             return None
-        if not (self._decimal_comma and "." in cell):
-            plain = cell.replace(",", ".") if self._decimal_comma else cell
+        if not (self.decimal_comma and "." in cell):
+            plain = cell.replace(",", ".") if self.decimal_comma else cell
             if (found := number(plain.replace("−", "-"))) is not None or (found := _padded(plain)) is not None:
                 return found if math.isfinite(found) else None
         if _DISPLAYED.fullmatch(cell):
-            example = "1234,5 like the others" if self._decimal_comma else "1234.5"
+            example = "1234,5 like the others" if self.decimal_comma else "1234.5"
             reason = f"column {shown(name)} has {shown(cell)}; write numbers plainly, as {example}"
             failures.setdefault(row, ("syntax", f"{reason}, or list the column in `categories`"))
         return cell
@@ -98,28 +102,24 @@ def _padded(cell: str) -> float | None:
 
 
 def _holds(cells: list[str]) -> Holds:
-    if cells and all(cell[0] + cell[-1] in ("[]", "{}") for cell in cells) and _is_json(cells[0]):
+    with suppress(msgspec.DecodeError):
+        _NUMBERS.decode(f"[{','.join(cells)}]")
+        return "numbers"
+    there = [cell for cell in cells if cell not in _MISSING]
+    if sum(_NESTED.fullmatch(cell) is not None for cell in there) > len(there) / 2:
         return "nested"
     if any(re.fullmatch(r"0\d+", cell) for cell in cells):
         return "words"
-    others = [
-        cell for cell in cells if number(cell) is None and cell not in _MISSING and not _DISPLAYED.fullmatch(cell)
-    ]
-    if len(others) <= len(cells) / 2:
+    others = [cell for cell in there if number(cell) is None and not _DISPLAYED.fullmatch(cell)]
+    if len(others) <= len(there) / 2:
         return "numbers"
-    return "text" if holds_text(cells) else "words"
-
-
-def _is_json(cell: str) -> bool:
-    with suppress(Unusable):
-        return parse(cell) is not None
-    return False
+    return "text" if holds_text(there) else "words"
 
 
 def _label(cell: str) -> Any:
     if cell.lower() in ("true", "false"):
         return cell.lower() == "true"
-    if cell in ("NULL", "null", "NaN", "nan", "\\N", "#N/A"):
+    if cell in _NULLS:
         return None
     with suppress(ValueError):
         value = float(cell) if "." in cell else int(cell)

@@ -22,7 +22,7 @@ class Content:
     def __init__(self, path: str) -> None:
         self.name = "stdin" if path == "-" else path
         try:
-            self._given: Any = open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-")  # noqa: PTH123, SIM115
+            self._given: Any = open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-")  # noqa: SIM115
         except OSError as error:
             raise UserError(f"cannot read {path}: {error.strerror}") from None
         packed = self._given.peek(2).startswith(_GZIP)

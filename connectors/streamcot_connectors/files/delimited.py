@@ -2,9 +2,10 @@
 
 import csv
 import logging
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from operator import itemgetter
+from typing import Any
 
 import numpy as np
 
@@ -14,12 +15,13 @@ from streamcot.events.decoder import Decoder
 from streamcot.events.messages import MAX_MESSAGE_BYTES, Failures, Table
 from streamcot.events.values import Unusable, number, shown
 from streamcot.settings.fields import Fields
-from streamcot_connectors.files.cells import Cells
+from streamcot_connectors.files.cells import Columns
 from streamcot_connectors.files.content import Content
 from streamcot_connectors.files.layout import Layout
 from streamcot_connectors.files.lines import Lines, places
 
 SAMPLE_LINES = 200
+ARROW_BYTES = 2**17  # Less text is read sooner than Arrow is imported.
 _TOTALS = ("Total", "TOTAL", "Totals", "Grand Total", "Subtotal")
 _SPREADSHEET_DAYS = (35_000, 55_000)  # 1995 to 2050, as spreadsheets count them.
 _DELIMITERS = ",;\t|"
@@ -40,26 +42,32 @@ class Delimited(Lines):
         end, self._header = self._find_header(rows, width)
         self._advance(offsets[: end + 1])
         sample = [cells for after, row in rows if after > end and isinstance(cells := self._fitted(row), list)]
-        self._cells = Cells(self._header, sample, self._delimiter, fields.categories)
-        self._layout = Layout(content.name, self._cells.holds, fields)
+        self._columns = Columns(self._header, sample, self._delimiter, fields.categories)
+        self._layout = Layout(content.name, self._columns.holds, fields)
         self._decoder = Decoder(self._layout.fields)
         self._check_times(sample)
 
     def read(self, lane: int, count: int, timeout: float) -> Batch | None:
-        rows, offsets = self._rows(self.offset, count, timeout)
+        lines, offsets = self._lines(self.offset, count, timeout)
+        if offsets[-1] - offsets[0] >= ARROW_BYTES and (columns := self._regular(lines)):
+            numbers = list(range(self.line, self.line + len(lines)))
+            self._advance(offsets)
+            return self._decode(columns, places(lane, offsets[:-1]), numbers, {})
+        rows, offsets = self._rows(lines, offsets, timeout)
         if not rows and self.content.ends_at(self.offset):
             return None
         fitted = {start: cells for start, _, row in rows if (cells := self._fitted(row)) is not None}
-        batch = self._decode(
+        batch = self._decode_rows(
             list(fitted.values()), places(lane, offsets[list(fitted)]), [self.line + n for n in fitted]
         )
         self._advance(offsets[: rows[-1][1] + 1 if rows else 1])
         return batch
 
     def reread(self, lane: int, offsets: list[int]) -> Batch:
-        found = {offset: self._fitted(row) for offset in offsets for _, _, row in self._rows(offset, 1)[0][:1]}
+        firsts = {offset: self._rows(*self._lines(offset, 1, timeout=0))[0][:1] for offset in offsets}
+        found = {offset: self._fitted(row) for offset, first in firsts.items() for _, _, row in first}
         rows = {offset: row for offset, row in found.items() if row is not None}
-        return self._decode(list(rows.values()), places(lane, list(rows)), [0] * len(rows))
+        return self._decode_rows(list(rows.values()), places(lane, list(rows)), [0] * len(rows))
 
     def _sample(self) -> tuple[list[bytes], Array]:
         """The first lines: the same ones from a pipe as from a file, however slowly they come."""
@@ -70,9 +78,25 @@ class Delimited(Lines):
             lines, ends = lines + more, ends + offsets[1:].tolist()
         return lines, np.array(ends)
 
-    def _rows(self, offset: int, count: int, timeout: float = 0) -> tuple[list[tuple[int, int, Row]], Array]:
-        """Whole rows, which may each take several lines, and the offsets of those lines."""
-        lines, offsets = self._lines(offset, count, timeout)
+    def _regular(self, lines: list[bytes]) -> list[Any] | None:
+        """The columns, read several times as fast, if each line is a row that needs no mending."""
+        from streamcot_connectors.files.arrow import read_csv
+
+        data, layout = b"".join(lines), self._layout
+        if len(data) > MAX_MESSAGE_BYTES or (b'"' in data and not _is_well_quoted(data, self._delimiter)):
+            return None
+        viewed = {*layout.plain, *(name for names in layout.arrays.values() for name in names)} - set(layout.roles)
+        numeric = [name in viewed and self._columns.holds[name] == "numbers" for name in self._header]
+        columns = read_csv(data, numeric, self._delimiter, self._columns.decimal_comma)
+        if columns is None or len(columns[0]) != len(lines):
+            return None
+        if numeric[0]:
+            return None if np.isnan(columns[0]).any() else columns
+        odd = {"", self._header[0], *_TOTALS}
+        return columns if odd.isdisjoint(cell.strip("\ufeff ") for cell in columns[0]) else None
+
+    def _rows(self, lines: list[bytes], offsets: Array, timeout: float = 0) -> tuple[list[tuple[int, int, Row]], Array]:
+        """The whole rows in these lines, and the offsets of the lines. The first row may need more of them."""
         ends = offsets.tolist()
         while not (rows := list(_split(lines, self._delimiter, self._no_more(ends)))) and lines:
             more, offsets = self._lines(ends[-1], len(lines), timeout)
@@ -126,22 +150,27 @@ class Delimited(Lines):
             return Unusable(f"the row has {len(row)} cells and the header has {width}{hint}")
         return row[:width]
 
-    def _decode(self, rows: list[Row], at: Array, lines: list[int]) -> Batch:
+    def _decode_rows(self, rows: list[Row], at: Array, lines: list[int]) -> Batch:
         failures: Failures = {n: ("syntax", str(row)) for n, row in enumerate(rows) if isinstance(row, Unusable)}
         filled = [[""] * len(self._header) if isinstance(row, Unusable) else row for row in rows]
-        layout, cells = self._layout, self._cells
+        return self._decode(list(zip(*filled, strict=True)) or [()] * len(self._header), at, lines, failures)
 
-        def column(name: str) -> list[str]:
-            return list(map(itemgetter(self._header.index(name)), filled))
-
-        table: Table = {name: cells.values(name, column(name), failures) for name in layout.plain}
-        table |= {name: cells.role(name, column(name), layout.fields) for name in layout.roles}
+    def _decode(self, columns: list[Any], at: Array, lines: list[int], failures: Failures) -> Batch:
+        """Each column is strings, or floats if they have been read already."""
+        layout, named = self._layout, dict(zip(self._header, columns, strict=True))
+        table: Table = {name: self._columns.values(name, named[name], failures) for name in layout.plain}
+        table |= {name: self._columns.role(name, named[name], layout.fields) for name in layout.roles}
         for field, names in layout.arrays.items():
-            picked = list(map(itemgetter(*map(self._header.index, names)), filled))
-            table[field] = cells.arrays(names, picked, failures)
+            table[field] = self._columns.arrays(names, [named[name] for name in names], failures)
         if layout.numbered:
             table["id"] = lines
         return self._decoder.decode_table(table, at, failures)
+
+
+def _is_well_quoted(data: bytes, delimiter: str) -> bool:
+    """Whether each quote is around a whole cell of one line, or doubled within one. Arrow forgives the others."""
+    edge = re.escape(delimiter).encode() + rb"\r\n"
+    return b'"' not in re.sub(rb'"(?<![^%b]")[^"\n]*+(?:""[^"\n]*+)*+"(?![^%b])' % (edge, edge), b"", data)
 
 
 def _split(lines: Sequence[bytes], delimiter: str, at_end: bool) -> Iterator[tuple[int, int, Row]]:
@@ -169,7 +198,7 @@ def _split(lines: Sequence[bytes], delimiter: str, at_end: bool) -> Iterator[tup
 
 
 def _usual_width(rows: list[tuple[int, int, Row]]) -> tuple[int, bool, int]:
-    """The commonest number of cells above one, and how well it fits: whether an early row of names has it, and how many."""
+    """The commonest number of cells above one, whether the first row of several cells has it, and how many do."""
     split = [row for _, _, row in rows if isinstance(row, list) and len(row) > 1]
     [(width, count)] = Counter(map(len, split)).most_common(1) or [(0, 0)]
     return width, bool(split) and len(split[0]) == width, count

@@ -3,8 +3,8 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Mapping
-from typing import Literal
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, Literal
 
 from streamcot.errors import UserError
 from streamcot.events.terms import is_prose
@@ -36,7 +36,7 @@ class Layout:
                 if (path := getattr(fields, role))
             },
         }
-        taken = {*roles["id"], roles["label"], roles.get("time"), roles["audit"]}
+        taken: set[Any] = {*roles["id"], roles["label"], roles.get("time"), roles["audit"]}
         free = [name for name in columns if name not in taken and not _INDEX.fullmatch(name)]
         self.arrays = self._arrays(free, fields)
         if fields.views:
@@ -44,12 +44,12 @@ class Layout:
         else:
             views = {} if columns.get("views") == "nested" else self._views(free)
         self.fields = fields.model_copy(update={**roles, "views": views})
-        paths = [path for view in views.values() for path in view.fields] or ["views"]
+        paths = {path for view in views.values() for path in view.fields} or {"views"}
         self.arrays = {name: members for name, members in self.arrays.items() if name in paths}
-        self.roles = [name for name in columns if _is_among(name, [path for path in taken if path])]
-        self.plain = [name for name in columns if _is_among(name, paths)]
+        self.roles = _among(columns, filter(None, taken))
+        self.plain = _among(columns, paths)
         if not self._find(self.fields.label):
-            log.warning("%s has no column %s; name the one with the labels in the `label` setting", file, '"label"')
+            log.warning('%s has no column "label"; name the one with the labels in the `label` setting', file)
 
     def _find(self, path: str) -> str | None:
         """The path as the file spells it."""
@@ -116,5 +116,11 @@ def holds_text(strings: list[str]) -> bool:
     return len(prose) > len(strings) / 2 and len(set(prose)) > len(prose) / 2
 
 
-def _is_among(column: str, paths: list[str]) -> bool:
-    return any(column in (path, path.partition(".")[0]) for path in paths)
+def is_category(column: str, categories: Collection[str]) -> bool:
+    return column in categories or column.rpartition(".")[2] in categories
+
+
+def _among(columns: Iterable[str], paths: Iterable[str]) -> list[str]:
+    """The columns that the paths name or lead into."""
+    starts = {start for path in paths for start in (path, path.partition(".")[0])}
+    return [name for name in columns if name in starts]

@@ -12,9 +12,11 @@ from xxhash import xxh3_64_hexdigest
 from streamcot.errors import UserError
 from streamcot.events.batch import Batch
 from streamcot.events.decoder import Decoder
+from streamcot.events.messages import Table
 from streamcot.settings.fields import Fields
+from streamcot_connectors.files import arrow
 from streamcot_connectors.files.content import Content
-from streamcot_connectors.files.layout import Holds, Layout, holds_text
+from streamcot_connectors.files.layout import Holds, Layout, holds_text, is_category
 from streamcot_connectors.files.lines import places
 
 SAMPLE_ROWS = 200
@@ -87,11 +89,11 @@ class Parquet:
 
     def _decode(self, rows: pa.RecordBatch, at: Any) -> Batch:
         layout = self._layout
-        table = {name: _cells(rows[name]) for name in layout.plain}
-        table |= {name: _values(rows[name]) for name in layout.roles}
+        exact = {*layout.roles, *(name for name in layout.plain if is_category(name, layout.fields.categories))}
+        table: Table = {name: arrow.cells(rows[name]) for name in layout.plain if name not in exact}
+        table |= {name: arrow.values(rows[name]) for name in exact}
         for field, names in layout.arrays.items():
-            matrix = np.column_stack([_floats(rows[name]) for name in names])
-            table[field] = [None if empty else row for row, empty in zip(matrix, np.isnan(matrix).all(1), strict=True)]
+            table[field] = np.column_stack([arrow.floats(rows[name]) for name in names])
         if layout.numbered:
             table["id"] = (at["offset"] + 1).tolist()
         return self._decoder.decode_table(table, at, {})
@@ -103,37 +105,7 @@ class Parquet:
 def _holds(column: pa.Array) -> Holds:
     if pa.types.is_nested(column.type):
         return "nested"
-    if _is_numeric(column.type):
+    if arrow.is_numeric(column.type):
         return "numbers"
-    strings = [value for value in _values(column) if isinstance(value, str)]
+    strings = [value for value in arrow.values(column) if isinstance(value, str)]
     return "text" if holds_text(strings) else "words"
-
-
-def _cells(column: pa.Array) -> list[Any]:
-    """Lists of numbers become numpy rows, with no Python object for any number."""
-    if pa.types.is_struct(column.type):
-        names = [field.name for field in column.type]
-        rows = zip(column.is_valid().to_pylist(), *map(_cells, column.flatten()), strict=True)
-        return [dict(zip(names, row, strict=True)) if valid else None for valid, *row in rows]
-    if not pa.types.is_nested(column.type) or not _is_numeric(getattr(column.type, "value_type", pa.null())):
-        return _values(column)
-    numbers, lengths = _floats(column.flatten()), column.value_lengths().fill_null(0).to_pylist()
-    ends = zip(accumulate(lengths), lengths, strict=True)
-    return [numbers[end - length : end] if length else None for end, length in ends]
-
-
-def _values(column: pa.Array) -> list[Any]:
-    if pa.types.is_timestamp(column.type):  # Python's times stop at microseconds.
-        column = column.cast(pa.timestamp("us", column.type.tz), safe=False)
-    elif pa.types.is_decimal(column.type):
-        column = column.cast(pa.float64() if column.type.scale else pa.string())
-    return column.to_pylist(maps_as_pydicts="lossy")
-
-
-def _floats(column: pa.Array) -> np.ndarray:
-    kind = column.type if column.type == pa.float32() else pa.float64()
-    return column.cast(kind, safe=False).to_numpy(zero_copy_only=False)
-
-
-def _is_numeric(kind: pa.DataType) -> bool:
-    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)

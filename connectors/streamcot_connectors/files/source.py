@@ -11,12 +11,12 @@ import numpy as np
 from streamcot.connector import Mark, Start
 from streamcot.errors import UserError
 from streamcot.events.batch import PLACE, Array, Batch, Records, concatenate
+from streamcot.events.decoder import batch_size
 from streamcot.settings.fields import Fields
 from streamcot_connectors.files.content import Content
 from streamcot_connectors.files.lines import JsonLines
 
 BATCH_RECORDS = 4096
-SLOW_BATCH_RECORDS = 128  # A sentence model takes milliseconds for each text.
 _NOTE = "file"  # A mark's note is this word, the next line's number and the fingerprint.
 _NOT_READ = {
     (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "is UTF-16 text; save it as UTF-8",
@@ -44,7 +44,7 @@ class FileSource:
     def __init__(self, path: str, fields: Fields, batch_records: int | None = None) -> None:
         self.path = path
         self._fields = fields
-        self._count = batch_records or (SLOW_BATCH_RECORDS if any(v.encoder for v in fields.views.values()) else BATCH_RECORDS)
+        self._count = batch_records or batch_size(fields, BATCH_RECORDS)
         self._file = open_format(path, fields)
         self._marks: list[Mark] = []
         self._lane = 0

@@ -1,5 +1,6 @@
 """Pretrained sentence models, which turn a text view into an array view."""
 
+import hashlib
 import json
 from functools import cache
 from pathlib import Path
@@ -34,6 +35,10 @@ class Encoder:
         self._inputs = [node.name for node in self._session.get_inputs()]
         pooling = json.loads((folder / _POOLING).read_bytes()) if (folder / _POOLING).is_file() else {}
         self._first_token_only = pooling.get("pooling_mode_cls_token", False)
+        with (folder / weights).open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        # Two models of one width embed a text quite differently, so each is a shape of its own.
+        self.shape = f"embedding {digest[:8]}" + "-cls" * self._first_token_only
 
     def __call__(self, texts: list[str]) -> Array:
         """(n, width) float32, each row of length 1. Texts go one by one, since padding would change their results."""
@@ -41,7 +46,8 @@ class Encoder:
         return np.array([embeddings[text] for text in texts])
 
     def _embed(self, text: str) -> Array:
-        ids = np.array([self._tokenizer.encode(text[:_MAX_CHARACTERS]).ids], np.int64)
+        whole = text[:_MAX_CHARACTERS].encode(errors="ignore").decode()  # The tokenizer refuses half an emoji.
+        ids = np.array([self._tokenizer.encode(whole).ids], np.int64)
         given = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
         tokens = np.atleast_2d(self._session.run(None, {name: given[name] for name in self._inputs})[0][0])
         pooled = tokens[0] if self._first_token_only else tokens.mean(axis=0)

@@ -1,0 +1,118 @@
+"""The shape that one record's view has, by the form that it was sent in."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from streamcot.events import arrays
+from streamcot.events.batch import Array
+from streamcot.events.identity import canonical
+from streamcot.events.objects import flattened, leaves, with_words
+from streamcot.events.terms import folded, is_prose, terms
+from streamcot.events.values import Unusable, checked, is_numeral, number, parse
+
+Shape = int | str
+Shaped = tuple[Shape, Any]  # a width and its numbers, "text" and its terms, "object" and its leaves; or 0 if absent
+ABSENT: Shaped = 0, None
+
+
+def shaped(value: Any, kind: str | None) -> Shaped:
+    """A view that is one field."""
+    checked([value])
+    if kind == "text":
+        return _as_terms([value])
+    if isinstance(value, str):
+        if not value.strip():
+            return ABSENT
+        if kind == "base64":
+            return _as_array(arrays.unpack(value))
+        if value[0] + value[-1] in ("[]", "{}"):
+            value = _inner_json(value)
+    if _is_null(value):
+        return ABSENT
+    if arrays.is_packed(value):
+        return _as_array(arrays.unpack(value[arrays.PACKED]))
+    if kind == "object" or (kind is None and isinstance(value, dict)):
+        fields = flattened(value if isinstance(value, dict) else {"value": value})
+        return ("object", fields) if fields else ABSENT
+    if kind is None and _is_words(value):
+        return _as_terms([value])
+    return _as_array(value)
+
+
+def combined(keys: Sequence[str], values: Sequence[Any], kind: str | None, is_text: bool) -> Shaped:
+    """A view that is made of several fields. Without a `kind`, `is_text` says what is to be made of strings."""
+    given = [value for value in values if not _is_null(value)]
+    checked(given)
+    if kind == "text" or not given:
+        return _as_terms(given)
+    if kind == "base64":
+        return _as_array([arrays.unpack(value) for value in given])
+    if kind == "array" or (kind is None and all(map(_is_array, given))):
+        return _as_array(values)
+    if kind is None and is_text:
+        shape, words = _as_terms(given)
+        # A field of one word may be a category, and then "no" means something else under each key.
+        lone = [(key, v.strip()) for key, v in zip(keys, values, strict=True) if isinstance(v, str) and not is_prose(v)]
+        return shape, shape and words + [f"{key}={folded(word)}".encode(errors="replace") for key, word in lone if word]
+    fields = flattened(dict(zip(keys, values, strict=True)))
+    return "object", fields if kind else with_words(fields)
+
+
+def text_lead(records: Sequence[Sequence[Any]]) -> int:
+    """How many more records show that some fields are text than that they are an object.
+
+    One that has only words and nulls shows nothing, since its nulls may stand for numbers.
+    """
+    lead = 0
+    for values in records:
+        given = [value for value in values if not _is_null(value)]
+        if not all(_is_words(value) and not (isinstance(value, str) and is_numeral(value)) for value in given):
+            lead -= 1
+        elif len(given) == len(values):
+            lead += 1
+    return lead
+
+
+def as_text(values: Sequence[Any]) -> Shaped:
+    """All that the values hold, as one string."""
+    checked(values)
+    parts = values
+    if not all(isinstance(value, str) for value in values):
+        parts = [key[1] if isinstance(key, tuple) else leaf for key, leaf in leaves(values)]
+    text = " ".join(canonical(part) for part in parts if not _is_null(part))
+    return ("text", text) if text.strip() else ABSENT
+
+
+def _as_terms(values: Sequence[Any]) -> Shaped:
+    shape, text = as_text(values)
+    return shape, shape and terms(text)
+
+
+def _as_array(value: Any) -> tuple[Shape, Array]:
+    row = arrays.from_values(value)
+    return len(row), row
+
+
+def _inner_json(text: str) -> Any:
+    """An array or an object that was sent as a string, as databases keep them; other text as it is."""
+    try:
+        return parse(text)
+    except Unusable:
+        return text
+
+
+def _is_null(value: Any) -> bool:
+    return value is None or (isinstance(value, float) and value != value)
+
+
+def _is_array(value: Any) -> bool:
+    return arrays.is_packed(value) or (isinstance(value, list | np.ndarray) and not _is_words(value))
+
+
+def _is_words(value: Any) -> bool:
+    """Whether this is a string, or a list of tags or tokens and not of numbers."""
+    if not isinstance(value, list | tuple) or not all(isinstance(item, str) for item in value):
+        return isinstance(value, str)
+    return any(number(item) is None for item in value)

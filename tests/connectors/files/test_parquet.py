@@ -1,0 +1,49 @@
+from datetime import UTC, datetime
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from tests.connectors.files.reading import problems, read, rows
+
+
+@pytest.fixture
+def table(tmp_path):
+    def save(**columns):
+        pq.write_table(pa.table(columns), tmp_path / "a.parquet")
+        return tmp_path / "a.parquet"
+
+    return save
+
+
+@pytest.mark.parametrize(
+    "kind", [pa.list_(pa.float32(), 2), pa.large_list(pa.float64()), pa.list_(pa.float16()), pa.list_(pa.int8())]
+)
+def test_lists_of_any_numbers_are_arrays(table, kind):
+    assert rows(table(e=pa.array([[1, 2], [3, None]], kind))) == [{"2:e": [1, 2]}, {"2:e": [3, None]}]
+
+
+def test_the_types_that_warehouses_write(table):
+    path = table(
+        id=pa.array([Decimal(2**60 + 1)], pa.decimal128(20, 0)),
+        time=pa.array([datetime(2024, 1, 31, 9, tzinfo=UTC)], pa.timestamp("ns", "UTC")),
+        label=pa.array(["a"]).dictionary_encode(),
+        price=pa.array([Decimal("1.25")]),
+        new=[True],
+        counts=pa.array([[("x", 2)]], pa.map_(pa.string(), pa.int64())),
+        __index_level_0__=[5],
+    )
+    (batch,) = read(path)
+    assert (batch.ids, batch.records.times.tolist(), batch.labels[0].label) == ([str(2**60 + 1)], [1706691600], "a")
+    assert rows(path) == [{"object:columns": {"price": 1.25, "new=true": 1}, "object:counts": {"x": 2}}]
+
+
+def test_long_codes_keep_every_digit(table):
+    found = rows(table(card=[2**60 + 1] * 40, amount=[1] * 40), categories=["card"])
+    assert found[0] == {"object:columns": {f"card={2**60 + 1}": 1, "amount": 1}}
+
+
+def test_rows_go_by_their_number_and_problems_name_it(table):
+    assert problems(table(x=[1.0, 2.0], time=["2024-01-31", "soon"]))[1] == [1, 2]
+    assert problems(table(x=[1.0, 2.0], id=["a", None]))[0][0].startswith(", row 2: no id")

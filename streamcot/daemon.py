@@ -7,16 +7,18 @@ at least once.
 
 import logging
 import time
+from abc import ABC, abstractmethod
 from collections import Counter
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from msgspec.structs import replace
 
-from streamcot.connector import Aborted, Sink, Source
+from streamcot.connector import Aborted, Sink, Source, Start
+from streamcot.engine import Status
 from streamcot.events.batch import Batch
 from streamcot.joins.labels import Counts
 from streamcot.joins.reread import NOTHING
@@ -42,8 +44,98 @@ REREAD_SECONDS = 0.02
 """The same, while late labels' records are on their way."""
 
 
-class Daemon:
-    """`live` puts rounds, snapshots and second reads on other threads, so that nothing holds up an answer."""
+class Loop(ABC):
+    """Reads, answers, sends and commits, and keeps nothing."""
+
+    def __init__(self, settings: Settings, source: Source, sink: Sink, recorder: Recorder) -> None:
+        self.settings, self.source, self.sink, self.recorder = settings, source, sink, recorder
+        self._patiently = Patience(self._publish)
+        self._serving = False
+        self._predictions, self._rejects, self._queries = 0, Counter[str](), Counter[str]()
+
+    def stop(self) -> None:
+        """Ask the loop to save and end. A signal handler or any thread may call this."""
+        self._patiently.stop()
+
+    def run(self) -> Reading:
+        """Serve until the source ends or a stop is asked for."""
+        with closing(self.source), closing(self.sink):
+            while True:
+                try:
+                    self._serve()
+                    break
+                except (Aborted, GaveUp) as trouble:
+                    if self._patiently.stopping:
+                        log.warning("%s; stopping, and the next start goes on from what was last saved", trouble)
+                        break
+                    log.warning("%s; going back to what was last saved", trouble)
+                    self._serving = False
+                    self._patiently.pause(str(trouble))
+            self._publish()
+            return self._read()
+
+    @abstractmethod
+    def _start(self) -> None: ...
+
+    @abstractmethod
+    def _handle(self, batch: Batch) -> None: ...
+
+    @abstractmethod
+    def _status(self) -> Status: ...
+
+    def _serve(self) -> None:
+        self._publish()
+        self._start()
+        self._commit_at, self._serving = time.monotonic() + self.sink.commit_interval, True
+        self._publish()
+        while not self._patiently.stopping and (batch := self._poll()) is not None:
+            self._handle(batch)
+            self._keep_up()
+        self._commit()
+
+    def _poll(self) -> Batch | None:
+        return self._patiently(self.source.poll, min(IDLE_SECONDS, self.sink.commit_interval))
+
+    def _send(self, result: Result) -> None:
+        if result.ids:
+            self._patiently(self.sink.predictions, result.ids, result.places, result.answers)
+            self._predictions += len(result.ids)
+        if result.alarms:
+            self._patiently(self.sink.alarms, result.alarms)
+        if result.queries:
+            self._patiently(self.sink.queries, result.queries)
+            self._queries.update(query.reason for query in result.queries)
+        if result.rejects:
+            self._patiently(self.sink.rejects, result.rejects)
+            self._rejects.update(reject.kind for reject in result.rejects)
+
+    def _keep_up(self) -> None:
+        """Do whatever is due between two batches."""
+        if time.monotonic() >= self._commit_at:
+            self._commit()
+            self._commit_at = time.monotonic() + self.sink.commit_interval
+
+    def _commit(self) -> None:
+        self._patiently(self.sink.commit, self.source.marks())
+
+    def _publish(self) -> None:
+        self.recorder.publish(self._read())
+
+    def _read(self) -> Reading:
+        return Reading(
+            status=self._status(),
+            role=self.settings.role,
+            predictions=self._predictions,
+            queries=dict(self._queries),
+            rejects=dict(self._rejects),
+            missed=self.source.missed,
+            lag=dict(self.source.lag()),
+            waiting=self._patiently.cause or (None if self._serving else "starting"),
+        )
+
+
+class Daemon(Loop):
+    """Learns too. `live` puts rounds, snapshots and second reads on other threads, so that none holds up an answer."""
 
     def __init__(
         self,
@@ -54,48 +146,23 @@ class Daemon:
         live: bool = False,
         trial: Trial | None = None,
     ) -> None:
-        self.settings, self.source, self.sink, self.recorder = settings, source, sink, recorder
+        super().__init__(settings, source, sink, recorder)
         self.resumed = False  # whether it went on with the input of its snapshot
         self._live, self._trial = live, trial
-        self._patiently = Patience(self._publish)
-        self._serving = False
-        self._labels, self._rejects, self._queries = Counts(), Counter[str](), Counter[str]()
-        self._predictions = self._fallbacks = 0
-
-    def stop(self) -> None:
-        """Ask the loop to save and end. A signal handler or any thread may call this."""
-        self._patiently.stop()
+        self._labels, self._fallbacks = Counts(), 0
 
     def run(self) -> Reading:
-        """Serve until the source ends or a stop is asked for."""
         with ExitStack() as stack:
-            directory = self.settings.state or Path(stack.enter_context(TemporaryDirectory(prefix="streamcot-")))
-            stack.enter_context(store.locked(directory))
-            stack.callback(self.source.close)
-            stack.callback(self.sink.close)
-            while True:
-                try:
-                    self._serve(directory)
-                    break
-                except (Aborted, GaveUp) as trouble:
-                    if self._patiently.stopping:
-                        log.warning("%s; stopping, and the next start goes on from the last snapshot", trouble)
-                        break
-                    log.warning("%s; going back to the last snapshot", trouble)
-                    self._serving = False
-                    self._patiently.pause(str(trouble))
-            self._publish()
-            return self._read()
+            self._directory = self.settings.state or Path(stack.enter_context(TemporaryDirectory(prefix="streamcot-")))
+            stack.enter_context(store.locked(self._directory))
+            return super().run()
 
-    def _serve(self, directory: Path) -> None:
+    def _serve(self) -> None:
         worker = ThreadPoolExecutor(1, "worker") if self._live else None
         reader = ThreadPoolExecutor(1, "reader") if self._live else None
         try:
-            self._start(self._restore(directory, worker, reader))
-            while not self._patiently.stopping and (batch := self._poll()) is not None:
-                self._handle(batch)
-                self._keep_up()
-            self._commit()
+            self._restore(worker, reader)
+            super()._serve()
             self._patiently(self._keeper.settle, True)
             if self._unsaved:
                 self._snapshot(wait=True)
@@ -103,33 +170,32 @@ class Daemon:
             for thread in filter(None, (worker, reader)):
                 thread.shutdown(cancel_futures=True)
 
-    def _restore(self, directory: Path, worker: Executor | None, reader: Executor | None) -> State:
-        saved, fallbacks = store.load(directory, State)
+    def _restore(self, worker: Executor | None, reader: Executor | None) -> None:
+        saved, fallbacks = store.load(self._directory, State)
         self._fallbacks += fallbacks
         state = saved or State()
-        index = Index(directory / "index", state.index, worker or Inline())
+        index = Index(self._directory / "index", state.index, worker or Inline())
         reread = self.source.reread if reader else partial(self._patiently, self.source.reread)
         self._pipeline = Pipeline(self.settings, state, index, self._labels, reread, worker, reader, self._trial)
-        self._keeper = Keeper(directory, index, worker or Inline())
+        self._keeper = Keeper(self._directory, index, worker or Inline())
+        self._committed, self._written = state.marks, state.written
         if saved:
-            log.info("starting from the state in %s, after %d records", directory, state.engine.records)
+            log.info("starting from the state in %s, after %d records", self._directory, state.engine.records)
             note_changes(saved.settings, self.settings)
-        return state
 
-    def _start(self, state: State) -> None:
-        self._publish()
-        start = self._patiently(self.source.start, state.marks)
-        self._patiently(self.sink.start, state.written if start.resumed else {})
-        self.resumed, self._overlap = start.resumed, Overlap(start)
-        self._committed, self._written = self.source.marks(), state.written
-        self._commit_at = time.monotonic() + self.sink.commit_interval
+    def _start(self) -> None:
+        saved, start = self._committed, self._open()
+        self.resumed, self._overlap, self._committed = start.resumed, Overlap(start), self.source.marks()
         self._snapshot_at = time.monotonic() + self.settings.snapshot_seconds
         self._uncommitted = self._unsaved = False
-        if self._live and self._committed != state.marks:
+        if self._live and self._committed != saved:
             # Or a crash before the first snapshot would start at the commits made since, and skip their labels.
             self._snapshot(wait=True)
-        self._serving = True
-        self._publish()
+
+    def _open(self) -> Start:
+        start = self._patiently(self.source.start, self._committed)
+        self._patiently(self.sink.start, self._written if start.resumed else {})
+        return start
 
     def _poll(self) -> Batch | None:
         rereader = self._pipeline.rereader
@@ -155,28 +221,15 @@ class Daemon:
         self.recorder.observe(self._read, pipeline.engine.state.records, alarms, seconds)
 
     def _send(self, result: Result) -> None:
-        result = self._overlap.unanswered(result)
-        if result.ids:
-            self._patiently(self.sink.predictions, result.ids, result.places, result.answers)
-            self._predictions += len(result.ids)
-        if result.alarms:
-            self._patiently(self.sink.alarms, result.alarms)
-        if result.queries:
-            self._patiently(self.sink.queries, result.queries)
-            self._queries.update(query.reason for query in result.queries)
-        if result.rejects:
-            self._patiently(self.sink.rejects, result.rejects)
-            self._rejects.update(reject.kind for reject in result.rejects)
+        super()._send(self._overlap.unanswered(result))
 
     def _keep_up(self) -> None:
-        """Do whatever is due between two batches."""
         self._patiently(self._pipeline.join.tidy)
         self._patiently(self._keeper.settle)
         if time.monotonic() >= self._snapshot_at and self._unsaved and not self._keeper.busy:
             self._commit()
             self._snapshot()
-        elif time.monotonic() >= self._commit_at:
-            self._commit()
+        super()._keep_up()
 
     def _commit(self) -> None:
         marks = self.source.marks()
@@ -184,7 +237,6 @@ class Daemon:
             self._written = self._patiently(self.sink.commit, marks)
             self._committed, self._uncommitted = marks, False
         self._overlap.advance(marks)
-        self._commit_at = time.monotonic() + self.sink.commit_interval
 
     def _snapshot(self, wait: bool = False) -> None:
         """Save the state, of which all has just been committed."""
@@ -196,23 +248,18 @@ class Daemon:
             self._pipeline.join.index.prune(())
         self._snapshot_at, self._unsaved = time.monotonic() + self.settings.snapshot_seconds, False
 
-    def _publish(self) -> None:
-        self.recorder.publish(self._read())
+    def _status(self) -> Status:
+        return self._pipeline.engine.status()
 
     def _read(self) -> Reading:
-        return Reading(
-            status=self._pipeline.engine.status(),
-            role=self.settings.role,
-            predictions=self._predictions,
-            queries=dict(self._queries),
+        return replace(
+            super()._read(),
             labels=self._labels.read,
             labels_waiting=self._pipeline.join.waiting,
             labels_repeated=self._labels.repeated,
+            labels_defaulted=self._labels.defaulted,
+            labels_maturing=self._pipeline.maturing,
             unjoined=dict(self._labels.unjoined),
-            rejects=dict(self._rejects),
-            missed=self.source.missed,
-            lag=dict(self.source.lag()),
-            waiting=self._patiently.cause or (None if self._serving else "starting"),
             snapshot_time=self._keeper.saved_at,
             snapshot_seconds=self._keeper.seconds,
             snapshot_failures=self._keeper.failures,

@@ -3,6 +3,7 @@
 Models change only at points that the events fix, so the answers do not depend on how the stream is cut into batches.
 """
 
+from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor, Future
 
@@ -20,19 +21,46 @@ from streamcot.monitoring.alarms import Alarm
 from streamcot.monitoring.monitor import Monitor
 from streamcot.monitoring.status import MonitorStatus
 from streamcot.scoring.answers import Answers
+from streamcot.scoring.model import Model
 from streamcot.scoring.scorer import TILE, Digest, merge, score
 from streamcot.settings.learning import LearningSettings, OutputSettings
 from streamcot.settings.monitoring import MonitoringSettings
 
+KNOTS = 4096
+"""Points kept on the curve from the stream's positions to the sample's. The older they are, the sparser."""
+
 
 class EngineState(Struct):
+    """Learner and monitor count the records that they have seen, which in a busy fleet are a sample of the stream."""
+
     records: int = 0
+    seen: int = 0
+    knots: list[tuple[int, int]] = []  # (records, seen) at the ends of the batches that were not seen whole
     learner: Learner = field(default_factory=Learner)
     monitor: Monitor = field(default_factory=Monitor)
-    look_at: int = TILE  # the record count at which learner and monitor next look at the stream
+    look_at: int = TILE  # how many records learner and monitor have seen when they next look at them
     digests: list[Digest] = []  # since the last look
     verdicts: list[Verdict] = []
     in_round: bool = False
+
+    def pass_over(self, records: int, sampled: int) -> None:
+        """Count a batch, before its sample is seen."""
+        if sampled < records:
+            if not self.knots or self.knots[-1][0] < self.records:
+                self.knots.append((self.records, self.seen))
+            self.knots.append((self.records + records, self.seen + sampled))
+            if len(self.knots) > KNOTS:
+                del self.knots[1 : KNOTS // 2 : 2]
+        self.records += records
+
+    def seen_before(self, position: int) -> int:
+        """How many records had been seen when the stream was at this position."""
+        knot = bisect_right(self.knots, (position, position))
+        records, seen = self.knots[knot - 1] if knot else (0, 0)
+        if knot in (0, len(self.knots)):
+            return seen + position - records
+        next_records, next_seen = self.knots[knot]
+        return seen + (position - records) * (next_seen - seen) // (next_records - records)
 
 
 class Outcome(Struct, frozen=True):
@@ -78,31 +106,31 @@ class Engine:
         self.learner.shaken |= self.state.in_round
         self.learner.configure(learning, output)
         self._round: Future[tuple[Panel, Diagnosis]] | None = None
+        self._told: tuple[Array, Array] | None = None
         if learning.frozen and not self.learner.model.classes:
             raise UserError("learning.frozen is set, but the state holds no model to serve; let one be learned first")
 
     def process(self, records: Records, examples: Sequence[Example], names: Mapping[int, str]) -> Outcome:
         """Answer the records, and learn from each example once `after` of them are answered."""
-        batch, refused = _Pass(records, self.state.records, names), []
-        self._finish_round()
-        for example in examples:
-            self._advance(batch, batch.start + example.after)
-            if self.learner.classes.number(example.label) is None:
-                refused.append((example, f"there are already {MAX_CLASSES} classes; are ids being sent as labels?"))
-                continue
-            batch.labels.append(example)
-            if len(batch.labels) > self.learner.patience():
-                self._serve(batch, batch.start + example.after)
-                self._learn(update=True)
-        self._advance(batch, batch.start + len(records))
-        self._serve(batch, batch.start + len(records))
-        return Outcome(self._answers(batch.digests, batch.served, batch.models, batch.estimates), batch.alarms, refused)
+        state, first, n = self.state, self.state.records, len(records)
+        if self._told is None:
+            state.records += n
+            return self._process(records, examples, names)
+        served, sampled = (array[:n] for array in self._told)
+        self._told = self._told[0][n:], self._told[1][n:]
+        before = np.concatenate([[0], np.cumsum(sampled)])
+        state.pass_over(n, int(before[-1]))
+        examples = [structs.replace(with_answer(e, served, first), after=int(before[e.after])) for e in examples]
+        outcome = self._process(records if sampled.all() else records.take(np.flatnonzero(sampled)), examples, names)
+        answers = Answers(self.learner.classes.names, served, np.full(n, self.learner.model.version))
+        return structs.replace(outcome, answers=answers)
+
+    def tell(self, served: Array, sampled: Array) -> None:
+        """Scorers have answered the next records. Learner and monitor are to see only the `sampled` ones."""
+        self._told = served, sampled
 
     def answer(self, records: Records) -> Answers:
-        """Answer records and learn nothing from them."""
-        model, estimate = self.learner.model, self.state.monitor.estimated_accuracy
-        digest, n = score(model, records), len(records)
-        return self._answers([digest], digest.served, np.full(n, model.version), np.full(n, estimate, float))
+        return answer(self.learner.model, records, self.output, self.state.monitor.estimated_accuracy)
 
     def rest(self) -> None:
         """Use a pause in a live stream to catch up on learning."""
@@ -111,6 +139,27 @@ class Engine:
     def status(self) -> Status:
         return Status(self.state.records, self.learner.status(), self.state.monitor.status())
 
+    def _process(self, records: Records, examples: Sequence[Example], names: Mapping[int, str]) -> Outcome:
+        batch, refused = _Pass(records, self.state.seen, names), []
+        self._finish_round()
+        for example in examples:
+            self._advance(batch, batch.start + example.after)
+            if self.learner.classes.number(example.label) is None:
+                refused.append((example, f"there are already {MAX_CLASSES} classes; are ids being sent as labels?"))
+                continue
+            if self.state.knots and example.position is not None:
+                example = structs.replace(example, position=self.state.seen_before(example.position))
+            batch.labels.append(example)
+            if len(batch.labels) > self.learner.patience():
+                self._serve(batch, batch.start + example.after)
+                self._learn(update=True)
+        self._advance(batch, batch.start + len(records))
+        self._serve(batch, batch.start + len(records))
+        answers = Answers(self.learner.classes.names, batch.served, batch.models)
+        unseen = self.state.records - self.state.seen
+        alarms = [structs.replace(alarm, at=alarm.at + unseen) for alarm in batch.alarms]
+        return Outcome(_detailed(answers, batch.digests, batch.estimates, self.output), alarms, refused)
+
     def _advance(self, batch: _Pass, stop: int) -> None:
         """Take every look that falls due up to this record count."""
         state = self.state
@@ -118,24 +167,24 @@ class Engine:
             self._serve(batch, state.look_at)
             digest, verdicts = merge(state.digests), state.verdicts
             state.digests, state.verdicts = [], []
-            self.learner.see(digest, state.records - len(digest.served))
+            self.learner.see(digest, state.seen - len(digest.served))
             batch.alarms += state.monitor.observe(
-                state.records, digest, verdicts, self.learner, batch.names, self.monitoring
+                state.seen, digest, verdicts, self.learner, batch.names, self.monitoring
             )
-            state.look_at += state.monitor.stride(state.records)
-            self._learn(update=self.learner.overdue(state.records))
+            state.look_at += state.monitor.stride(state.seen)
+            self._learn(update=self.learner.overdue(state.seen))
 
     def _serve(self, batch: _Pass, stop: int) -> None:
         """Answer the records up to this count, then hand over the labels that came among them."""
         state, model = self.state, self.learner.model
-        if stop > state.records:
-            rows = slice(state.records - batch.start, stop - batch.start)
-            digest = score(model, batch.records.take(rows), state.records)
+        if stop > state.seen:
+            rows = slice(state.seen - batch.start, stop - batch.start)
+            digest = score(model, batch.records.take(rows), state.seen)
             batch.served[rows], batch.models[rows] = digest.served, model.version
             batch.estimates[rows] = state.monitor.estimated_accuracy
             batch.digests.append(digest)
             state.digests.append(digest)
-            state.records = stop
+            state.seen = stop
         if batch.labels:
             state.verdicts += self.learner.receive([self._placed(batch, example) for example in batch.labels])
             batch.labels = []
@@ -144,19 +193,17 @@ class Engine:
         """With the position and the answer that only the engine knows."""
         if example.position is None:
             return structs.replace(example, position=batch.start + example.after)
-        if example.served is None and example.position >= batch.start:
-            return structs.replace(example, served=batch.served[example.position - batch.start].item())
-        return example
+        return with_answer(example, batch.served, batch.start)
 
     def _learn(self, update: bool) -> None:
         state, learner, frozen = self.state, self.learner, self.learning.frozen
         self._finish_round()
-        due = not frozen and self._round is None and learner.round_due(state.records)
+        due = not frozen and self._round is None and learner.round_due(state.seen)
         if update or due:
-            learner.update(state.records, frozen)
-        if frozen or self._round is not None or not learner.round_due(state.records):
+            learner.update(state.seen, frozen)
+        if frozen or self._round is not None or not learner.round_due(state.seen):
             return
-        job = learner.round(state.records, self.learning)
+        job = learner.round(state.seen, self.learning)
         if self.worker is None:
             learner.adopt(*job())
         else:
@@ -165,20 +212,35 @@ class Engine:
     def _finish_round(self) -> None:
         """Adopt a round that is done. Wait for one only where a backlog would race ahead on a model it has outgrown."""
         state, learner = self.state, self.learner
-        lead = max(512, state.records // 16, 4 * len(learner.labelled))
-        if self._round is not None and (self._round.done() or state.records - learner.round_at > lead):
+        lead = max(512, state.seen // 16, 4 * len(learner.labelled))
+        if self._round is not None and (self._round.done() or state.seen - learner.round_at > lead):
             learner.adopt(*self._round.result())
             self._round, state.in_round = None, False
 
-    def _answers(self, digests: list[Digest], served: Array, models: Array, estimates: Array) -> Answers:
-        classes, output = self.learner.classes.names, self.output
-        probabilities = view_labels = None
-        if output.explain or output.top or output.probabilities:
-            digest = merge(digests or [score(self.learner.model, Records())])
-            if output.top or output.probabilities:
-                probabilities = widened(digest.probabilities, len(classes))
-            if output.explain:
-                view_labels = {}
-                for view, labels in sorted(digest.view_labels.items(), key=lambda item: view_name(item[0])):
-                    view_labels[view_name(view)] = np.maximum(labels, view_labels.get(view_name(view), -1))
-        return Answers(classes, served, models, probabilities, view_labels, estimates if output.explain else None)
+
+def answer(model: Model, records: Records, output: OutputSettings, estimate: float | None) -> Answers:
+    """Answer records and learn nothing from them."""
+    digest, n = score(model, records), len(records)
+    answers = Answers(model.classes, digest.served, np.full(n, model.version))
+    return _detailed(answers, [digest], np.full(n, estimate, float), output)
+
+
+def with_answer(example: Example, served: Array, first: int) -> Example:
+    """`served` is for the records from position `first`."""
+    if example.served is None and example.position is not None and example.position >= first:
+        return structs.replace(example, served=served[example.position - first].item())
+    return example
+
+
+def _detailed(answers: Answers, digests: list[Digest], estimates: Array, output: OutputSettings) -> Answers:
+    """With whatever more the settings ask for."""
+    if output.top or output.probabilities or output.explain:
+        digest = merge(digests or [score(Model(), Records())])
+    if output.top or output.probabilities:
+        answers = structs.replace(answers, probabilities=widened(digest.probabilities, len(answers.classes)))
+    if output.explain:
+        view_labels: dict[str, Array] = {}
+        for view, labels in sorted(digest.view_labels.items(), key=lambda item: view_name(item[0])):
+            view_labels[view_name(view)] = np.maximum(labels, view_labels.get(view_name(view), -1))
+        answers = structs.replace(answers, view_labels=view_labels, estimated_accuracy=estimates)
+    return answers

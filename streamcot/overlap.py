@@ -46,7 +46,7 @@ class Overlap:
         return part(False), part(True)
 
     def unanswered(self, result: Result) -> Result:
-        """Alarms and queries are kept: lanes may be read in another order this time, and none is worse than two."""
+        """Alarms and queries are kept: lanes may come in another order this time, and a lost one is worse than two."""
         if not self._answered:
             return result
         rows = np.flatnonzero(_are_from(result.places, self._answered))

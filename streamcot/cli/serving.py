@@ -7,10 +7,12 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from streamcot_connectors import kafka
+from streamcot_connectors.kafka import fleet
 
 from streamcot.cli.signals import stopping
-from streamcot.daemon import Daemon
+from streamcot.daemon import Daemon, Loop
 from streamcot.errors import UserError
+from streamcot.fleet.roles import Learner, Scorer
 from streamcot.settings.root import Settings
 from streamcot.telemetry.logs import start_logging
 from streamcot.telemetry.recorder import Recorder
@@ -24,11 +26,8 @@ SWITCH_SECONDS = 0.0005
 
 def serve(settings: Settings) -> None:
     start_logging(structured=True)
-    directory = settings.state or Path("streamcot-state", settings.topic or "")
-    settings = settings.model_copy(update={"state": directory})
     recorder = Recorder()
-    source, sink = kafka.connect(settings, directory)
-    daemon = Daemon(settings, source, sink, recorder, live=True)
+    daemon = in_role(settings, recorder)
     sys.setswitchinterval(SWITCH_SECONDS)
     gc.freeze()  # A full collection would otherwise walk every imported object, and stall the answers.
     with stopping(daemon.stop), ExitStack() as stack:
@@ -38,6 +37,17 @@ def serve(settings: Settings) -> None:
             raise UserError(
                 f"cannot listen on {settings.host}:{settings.port}: {error.strerror}; choose another with --port"
             ) from None
-        log.info("serving http://%s:%d, with state in %s", settings.host, port, directory, extra={"port": port})
+        kept = "no state" if settings.role == "scorer" else f"state in {daemon.settings.state}"
+        log.info("serving http://%s:%d, with %s", settings.host, port, kept, extra={"port": port})
         reading = daemon.run()
     log.info("stopped after %d records", reading.status.records)
+
+
+def in_role(settings: Settings, recorder: Recorder) -> Loop:
+    if settings.role == "scorer":
+        return Scorer(settings, *fleet.connect_scorer(settings), recorder)
+    directory = settings.state or Path("streamcot-state", settings.topic or "")
+    settings = settings.model_copy(update={"state": directory})
+    if settings.role == "learner":
+        return Learner(settings, *fleet.connect_learner(settings, directory), recorder)
+    return Daemon(settings, *kafka.connect(settings, directory), recorder, live=True)

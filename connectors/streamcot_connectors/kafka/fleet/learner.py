@@ -1,0 +1,192 @@
+"""The learner's ends: digests and labels come in, and models, alarms and queries go out."""
+
+import logging
+import math
+import time
+from collections.abc import Collection, Sequence
+from contextlib import closing
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from streamcot.connector import Mark, Start
+from streamcot.errors import UserError
+from streamcot.events.batch import Array, Batch
+from streamcot.fleet import wire
+from streamcot.fleet.digests import NOTHING, Digest, Served
+from streamcot.fleet.editions import Edition, Whole, pieces
+from streamcot.fleet.trails import Trail, interleaved
+from streamcot.settings.root import Settings
+from streamcot_connectors.kafka.client import Message, Offsets, Partition, Reader
+from streamcot_connectors.kafka.fleet.links import Links, catch_up
+from streamcot_connectors.kafka.lanes import Lane, release
+from streamcot_connectors.kafka.session import Session, aborting
+from streamcot_connectors.kafka.sink import KafkaSink
+from streamcot_connectors.kafka.source import HELD_BYTES, KafkaSource
+from streamcot_connectors.kafka.watch import Survey
+
+log = logging.getLogger(__name__)
+
+PUBLISH_SECONDS = 0.25
+"""The least time between editions."""
+PUBLISH_RATE = 2 << 20
+"""Bytes a second. Every scorer reads every edition, so a larger model is published less often."""
+
+
+class Without:
+    """A reader that leaves one topic's partitions alone."""
+
+    def __init__(self, reader: Reader, topic: str) -> None:
+        self._reader, self._topic = reader, topic
+        self.poll, self.pause, self.close = reader.poll, reader.pause, reader.close
+
+    def assign(self, offsets: Offsets) -> None:
+        self._reader.assign({partition: at for partition, at in offsets.items() if partition[0] != self._topic})
+
+    def positions(self, partitions: Collection[Partition]) -> Offsets:
+        return self._reader.positions([partition for partition in partitions if partition[0] != self._topic])
+
+
+class LearnerSession(Session):
+    """The only member of a group of its own. It surveys the records' topic, but reads it only for late labels."""
+
+    def __init__(self, settings: Settings, directory: Path) -> None:
+        self.links = links = Links(settings)
+        names = replace(links.names, group=f"{links.names.group}.learner", predictions="")
+        super().__init__(
+            settings, directory, replace(names, extra_inputs=(links.digests,), extra_outputs=(links.models,))
+        )
+        self.published = Whole(0, 1, b"")
+
+    def _connect(self) -> None:
+        self.links.create(self.client)
+        super()._connect()
+        self.reader = Without(self.reader, self.names.records)
+        with closing(self.client.reader()) as reader:
+            self.published = catch_up(self.client, reader, self.links.models).latest or Whole(0, 1, b"")
+
+    def _keep_waiting(self, deadline: float) -> None:
+        try:
+            super()._keep_waiting(deadline)
+        except UserError:
+            raise UserError(
+                f'another learner is running for group "{self.links.names.group}", and a model has only one. To share '
+                "the work, start more with `--role scorer`; for a separate model, choose another --group"
+            ) from None
+
+
+class LearnerSource(KafkaSource):
+    """The records' partitions are lanes as in a plain `run`, so either goes on from the other's state.
+
+    Digests fill those lanes. A label on its own topic is held until they have reached its time.
+    """
+
+    _session: LearnerSession
+
+    def start(self, marks: Sequence[Mark]) -> Start:
+        self._trails: dict[int, Trail] = {}  # by lane
+        self._due: list[Served] = []
+        return super().start(marks)
+
+    def lag(self) -> dict[str, int]:
+        """That of the records is the scorers' to show."""
+        return {topic: lag for topic, lag in super().lag().items() if topic != self._session.names.records}
+
+    def _of(self, topic: str | None) -> list[Lane]:
+        return [lane for partition, lane in self._lanes.items() if partition[0] == topic]
+
+    def _add_lane(self, partition: Partition, offset: int, survey: Survey) -> None:
+        """Digests are read from the oldest, since the records' marks decide where learning begins."""
+        is_new = partition[0] == self._session.links.digests and partition not in self._lanes
+        super()._add_lane(partition, survey.first[partition] if is_new else offset, survey)
+
+    def _release(self, labels_wanted: bool) -> tuple[list[Message], Array]:
+        for lane in self._of(self._session.links.digests):
+            while lane.held:
+                self._absorb(lane.held[0], lane.number)
+                del lane.held[0]
+            lane.held_bytes = 0
+        lanes = self._of(self._session.names.labels)
+        # As a lane that is always behind, the records set the time up to which labels are released.
+        records = Lane(-1, False, 0, 1, self._records_reached(lanes, labels_wanted))
+        released = release([*lanes, records], True)
+        # Records wait in turn for the labels before them, which would otherwise go to a later record with the same id.
+        waiting = [lane.held[0].time if lane.held else lane.time for lane in lanes if lane.held or lane.behind]
+        until = min(waiting, default=math.inf)
+        if not labels_wanted or sum(size for trail in self._trails.values() for *_, size in trail.held) > HELD_BYTES:
+            until = math.inf
+        self._due += [part for trail in self._trails.values() for part in trail.take(until)]
+        return released
+
+    def _records_reached(self, lanes: list[Lane], wanted: bool) -> float:
+        """The time up to which every record has been reported."""
+        records = self._of(self._session.names.records)
+        if not wanted and any(lane.behind for lane in records):
+            return -math.inf
+        # A partition that is not behind has reported all that it held at the last survey, and so before these labels.
+        surveyed = max((m.time for lane in lanes for m in lane.held if m.offset < lane.end), default=-math.inf)
+        return min(lane.time if lane.behind else max(lane.time, surveyed) for lane in records)
+
+    def _absorb(self, message: Message, lane_number: int) -> None:
+        try:
+            digest = wire.loads(message.value or b"", Digest)
+        except wire.Unreadable as why:
+            trouble = f"the digest at {self.describe((lane_number, message.offset))} cannot be used, as {why}"
+            if isinstance(why, wire.OtherFormat):  # To pass over it would lose labels.
+                raise UserError(
+                    f"{trouble}; run the version that the scorers ran until the learner is past it"
+                ) from None
+            log.warning("%s; only scorers should write to that topic", trouble)
+            return
+        lane = self._lane_of(digest.mark)
+        if lane is None and digest.mark.note == self._survey.topics[self._session.names.records].id:
+            self._follow(self._session.watch.next())  # A new partition.
+            lane = self._lane_of(digest.mark)
+        if lane is not None:  # Or it is of a topic that has since been deleted.
+            trail = self._trails.setdefault(lane.number, Trail(lane.number, self._marks[lane.number].offset))
+            trail.add(digest, (lane_number, message.offset), len(message.value or b""))
+            lane.position, lane.time = trail.reached, trail.time
+
+    def _lane_of(self, mark: Mark) -> Lane | None:
+        topic, _, number = mark.name.removesuffix("]").partition("[")
+        lane = self._lanes.get((topic, int(number)))
+        return lane if lane and self._marks[lane.number].note == mark.note else None
+
+    def _decode(self, messages: list[Message], places: Array) -> Batch:
+        labels = super()._decode(messages, places) if messages else NOTHING
+        times = dict(zip(places.tolist(), (message.time for message in messages), strict=True))
+        due, self._due = self._due, []
+        return interleaved(due, labels, [times[label.place] for label in labels.labels]) if due or messages else NOTHING
+
+    def _reached(self) -> dict[int, int]:
+        reached = super()._reached() | {number: trail.mark for number, trail in self._trails.items()}
+        for trail in self._trails.values():
+            for _, (lane, offset), _ in trail.held:
+                reached[lane] = min(reached.get(lane, offset), offset)
+        return reached
+
+
+class LearnerSink(KafkaSink):
+    _session: LearnerSession
+    _ready_at = 0.0
+
+    @property
+    def commit_interval(self) -> float:
+        """Editions go out with commits."""
+        return min(PUBLISH_SECONDS, super().commit_interval)
+
+    @property
+    def version(self) -> int:
+        return self._session.published.version
+
+    @property
+    def ready(self) -> bool:
+        return time.monotonic() >= self._ready_at
+
+    @aborting()
+    def publish(self, edition: Edition) -> None:
+        """The commit that follows waits until it has arrived, so the one before is whole until then."""
+        session = self._session
+        whole = Whole(edition.model.version, 1 - session.published.slot, wire.dumps(edition))
+        session.writer().send(session.links.models, [(0, key, value) for key, value in pieces(whole)])
+        session.published, self._ready_at = whole, time.monotonic() + len(whole.data) / PUBLISH_RATE

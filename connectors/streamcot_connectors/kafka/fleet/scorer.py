@@ -1,0 +1,231 @@
+"""A scorer's ends: its share of the partitions and the latest model come in, and predictions and digests go out."""
+
+import logging
+import time
+import uuid
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from itertools import zip_longest
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+
+from streamcot.connector import Mark, Unavailable
+from streamcot.errors import UserError
+from streamcot.events.batch import Batch
+from streamcot.fleet import wire
+from streamcot.fleet.digests import NOTHING, Digest, Sampler, Served, encoded, joined
+from streamcot.fleet.editions import Edition, Whole
+from streamcot.scoring.answers import Answers
+from streamcot.settings.learning import OutputSettings
+from streamcot.settings.root import Settings
+from streamcot_connectors.kafka.client import SESSION_TIMEOUT, ClientError, Offsets, Partition
+from streamcot_connectors.kafka.fleet.links import Follower, Links
+from streamcot_connectors.kafka.session import Session, aborting
+from streamcot_connectors.kafka.sink import KafkaSink
+from streamcot_connectors.kafka.source import KafkaSource
+from streamcot_connectors.kafka.watch import Survey, Watch
+
+log = logging.getLogger(__name__)
+
+REPORT_SECONDS = 0.25
+"""The most time between commits, which carry the digests."""
+REMIND_SECONDS = 60.0
+"""A quiet partition's mark is reported this often, for a learner that has missed it and holds labels back."""
+
+Wave = list[tuple[int | None, bytes | None, bytes]]
+
+
+class Share(Watch):
+    """Shows only this scorer's partitions, so the source takes them for all there are."""
+
+    def __init__(self, whole: Watch, partitions: set[Partition]) -> None:
+        self.whole, self.partitions = whole, partitions
+
+    @property
+    def latest(self) -> Survey:  # type: ignore[override]
+        survey = self.whole.latest
+        return replace(
+            survey, end={partition: at for partition, at in survey.end.items() if partition in self.partitions}
+        )
+
+    def _outage(self) -> Unavailable:
+        return self.whole._outage()
+
+
+class ScorerSession(Session):
+    """It takes part in a rebalance only straight after a commit, so a partition changes hands with nothing repeated."""
+
+    watch: Share
+
+    def __init__(self, settings: Settings) -> None:
+        self.links = Links(settings)
+        names = replace(self.links.names, labels=None, alarms=None, queries=None, extra_outputs=(self.links.digests,))
+        super().__init__(settings, Path(), names)
+        self.edition = Edition()
+        self.waves: list[Wave] = []  # digests that the next commit sends, each wave once the last is acknowledged
+        self._id = f"streamcot-scorer-{uuid.uuid4()}"
+        self._settled = self._moved = self._outdated = False
+
+    def open(self) -> None:
+        if not self._moved:
+            super().open()
+        self._moved = False
+
+    def check_group(self) -> None:
+        """See `regroup`."""
+
+    def regroup(self, timeout: float) -> bool:
+        """Whether the share has changed. With none, this waits for one."""
+        if self._errand is None:
+            if self.watch.partitions and not self._settled:
+                return False
+            self._settled, self._assigned = False, self._member.assignment(0 if self.watch.partitions else timeout)
+            if self._assigned is self.watch.partitions or not (self._assigned or self.watch.partitions):
+                return False
+        self._patiently(self._take_share)
+        self._moved = True
+        return True
+
+    def commit(self, offsets: Offsets) -> None:
+        super().commit(offsets)
+        self._settled = True
+
+    def _name(self) -> str:
+        return self._id
+
+    def _connect(self) -> None:
+        self.links.create(self.client)
+        super()._connect()
+        self.watch, self.waves = Share(self.watch, set()), []
+        self._clients.enter_context(closing(Follower(self.client, self.links.models, self._adopt)))
+
+    def _join(self) -> None:
+        """With no name in the group, so that it leaves at once when it is stopped."""
+        deadline = time.monotonic() + SESSION_TIMEOUT + 5
+        while any(member.startswith("streamcot-run-") for member in self.watch.latest.members):
+            self._waiting_for = Unavailable(
+                f'waiting for a plain `run` to leave group "{self.names.group}"', "partitions"
+            )
+            if self._closed.wait(0.1):
+                raise ClientError("stopped")
+            if time.monotonic() > deadline:
+                raise UserError(
+                    f'a plain `run` is serving group "{self.names.group}", and needs every partition. Stop it, and '
+                    "start `--role learner` on its state directory; or for a separate model, choose another --group"
+                )
+        self._member = self._clients.enter_context(
+            closing(self.client.member(self.names.group, None, self.names.inputs))
+        )
+
+    def _take_share(self) -> None:
+        self._waiting_for = Unavailable("waiting for Kafka to give the group's offsets")
+        whole = self.watch.whole
+        while not self._assigned <= whole.latest.end.keys() and not self._closed.wait(0.1):
+            pass  # A new partition, which the next survey will show.
+        self.committed = self._member.committed(self._assigned) if self._assigned else {}
+        if self._assigned and not self.committed and self.settings.kafka.start == "latest":
+            # For the whole group at once, or a partition would skip to its end whenever it changed hands.
+            self.committed = self._member.committed(whole.latest.end)
+            if not self.committed:
+                self.committed = whole.latest.end
+                self._member.commit(self.committed)
+        self.watch = Share(whole, self._assigned)
+
+    def _commit(self, offsets: Offsets) -> None:
+        """If the group has gone on without this scorer, the brokers refuse, and it starts afresh."""
+        self._waiting_for = Unavailable("waiting for Kafka to acknowledge output")
+        while self.waves:
+            self._writer.send(self.links.digests, self.waves.pop(0))
+            self._writer.flush()
+        self._writer.flush()
+        if self.exactly_once and self._has_sent:
+            self._writer.commit(offsets, self._member)
+        else:
+            self._member.commit(offsets)
+        self.committed, self._has_sent = offsets, False
+
+    def _adopt(self, whole: Whole) -> None:
+        try:
+            self.edition, self._outdated = wire.loads(whole.data, Edition), False
+        except wire.Unreadable as why:
+            trouble = f'model {whole.version} on topic "{self.links.models}" cannot be used, as {why}'
+            if not self.edition.model.version:
+                raise UserError(f"{trouble}; run the same version of streamcot as the learner") from None
+            if not self._outdated:
+                log.warning("%s; model %d stays", trouble, self.edition.model.version)
+            self._outdated = True
+
+
+class ScorerSource(KafkaSource):
+    _session: ScorerSession
+
+    @property
+    def edition(self) -> Edition:
+        return self._session.edition
+
+    @aborting()
+    def poll(self, timeout: float, labels_wanted: bool = True) -> Batch:
+        if self._session.regroup(timeout):
+            self.start([])
+            log.info("this scorer has partitions %s", sorted(number for _, number in self._lanes))
+        if not self._lanes:
+            self._session.watch.check()
+            return NOTHING
+        return super().poll(timeout)
+
+    def times(self) -> dict[int, float]:
+        """By lane, that of the latest message."""
+        return {lane.number: lane.time for lane in self._lanes.values()}
+
+
+class ScorerSink(KafkaSink):
+    _session: ScorerSession
+    _source: ScorerSource
+
+    def __init__(self, session: ScorerSession, source: ScorerSource, output: OutputSettings) -> None:
+        super().__init__(session, source, output)
+        self._sample = Sampler()
+        self.start({})
+
+    @property
+    def commit_interval(self) -> float:
+        return min(REPORT_SECONDS, super().commit_interval)
+
+    def start(self, written: Mapping[str, int]) -> None:
+        super().start(written)
+        self._served: list[Served] = []
+        self._reported: set[Mark] = set()
+        self._remind_at, self._committing = 0.0, False
+
+    def served(self, batch: Batch, answers: Answers) -> None:
+        last = self._source.last
+        stamps = np.array([last[place].time for place in batch.places.tolist()], np.int64)
+        self._served.append(self._sample(batch, answers, stamps, time.monotonic()))
+
+    @aborting()
+    def commit(self, marks: Sequence[Mark]) -> dict[str, int]:
+        if not self._committing:  # The call is made again while the brokers are slow.
+            self._report(marks)
+        self._committing = True
+        super().commit(marks)
+        self._committing = False
+        return {}
+
+    def _report(self, marks: Sequence[Mark]) -> None:
+        """A partition's digests go in separate waves: one that was lost behind the next would pass for a repeat."""
+        if time.monotonic() > self._remind_at:
+            self._reported, self._remind_at = set(), time.monotonic() + REMIND_SECONDS
+        batch, messages = joined(self._served), []
+        for lane, latest in self._source.times().items():
+            mark, part = marks[lane], batch.part(lane, 0, marks[lane].offset)
+            if mark not in self._reported or part.ids or part.labels:
+                messages.append(
+                    [(None, mark.name.encode(), data) for data in encoded(Digest(mark, latest, part), lane)]
+                )
+                batch = replace(batch, names={})
+        self._served, self._reported = [], set(marks)
+        if messages:
+            self._session.writer()
+            self._session.waves = [list(filter(None, wave)) for wave in zip_longest(*messages)]

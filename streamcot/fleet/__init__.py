@@ -1,0 +1,7 @@
+"""The daemon in two roles: any number of scorers, and one learner.
+
+records ─► scorers ─► predictions
+            ▲   │
+     models │   ▼ digests
+labels ──► learner ─► alarms, queries
+"""

@@ -1,0 +1,133 @@
+"""What a scorer tells the learner: a few numbers for every record, and the views of a sample."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate, chain, islice
+
+import numpy as np
+from msgspec import Struct, field, structs
+
+from streamcot.connector import Mark
+from streamcot.events.batch import PLACE, SERVED, Array, Batch, Records, concatenate
+from streamcot.events.identity import canonical
+from streamcot.fleet import wire
+from streamcot.scoring.answers import Answers
+
+SAMPLE_RATE = 500
+"""Records a second of which one scorer sends the views. More would tell the learner's windows nothing new."""
+SAMPLE_BURST = 10_000
+"""So many go at once after a quiet spell, so that the learner sees a stream that comes in batches whole."""
+MESSAGE_BYTES = 900_000
+"""Below Kafka's default limit of a megabyte."""
+MOST_NAMES = 2000
+
+
+class Served(Batch, frozen=True):
+    """A batch that scorers have answered. Only its sampled and its labelled records have their ids and views."""
+
+    served: Array = field(default_factory=lambda: np.empty(0, SERVED))  # (n,) with numbers into `classes`
+    classes: tuple[str, ...] = ()  # canonical spellings; a learner that goes back to a snapshot may number them anew
+    sampled: Array = field(default_factory=lambda: np.empty(0, bool))  # (n,) drawn at random
+    stamps: Array = field(default_factory=lambda: np.empty(0, np.int64))  # (n,) their messages' times, in milliseconds
+
+    def take(self, rows: Array) -> "Served":
+        """Other rows, and the labels as they were."""
+        arrays = {name: getattr(self, name)[rows] for name in ("places", "served", "sampled", "stamps")}
+        ids = [self.ids[row] for row in rows.tolist()]
+        return structs.replace(self, **arrays, ids=ids, records=self.records.take(rows))
+
+    def part(self, lane: int, start: int, stop: int) -> "Served":
+        """What came between two offsets of one lane."""
+        offsets = self.places["offset"]
+        kept = (self.places["lane"] == lane) & (start <= offsets) & (offsets < stop)
+        labels = [label for label in self.labels if (lane, start) <= label.place < (lane, stop)]
+        afters = np.searchsorted(offsets[kept], [label.place[1] for label in labels], "right").tolist()
+        labels = [structs.replace(label, after=after) for label, after in zip(labels, afters, strict=True)]
+        return structs.replace(self if kept.all() else self.take(np.flatnonzero(kept)), labels=labels)
+
+    def numbered(self, numbers: Mapping[str, int]) -> Array:
+        """What was served, in other class numbers."""
+        table, served = np.array([*(numbers.get(name, -1) for name in self.classes), -1]), self.served.copy()
+        served["label"], served["twin"] = table[served["label"]], table[served["twin"]]
+        return served
+
+
+class Digest(Struct, frozen=True):
+    """All that one partition held from where its scorer last reported, or took it over, up to a mark."""
+
+    mark: Mark
+    time: float  # of the latest message read there, in milliseconds
+    batch: Served
+
+
+NOTHING = Served([], np.empty(0, PLACE), Records())
+
+
+def joined(parts: Sequence[Served]) -> Served:
+    if len(parts) < 2:
+        return parts[0] if parts else NOTHING
+    numbers = {name: n for n, name in enumerate(dict.fromkeys(chain(*(part.classes for part in parts))))}
+    firsts = zip(accumulate((len(part.ids) for part in parts), initial=0), parts, strict=False)
+    return Served(
+        ids=list(chain(*(part.ids for part in parts))),
+        places=np.concatenate([part.places for part in parts]),
+        records=concatenate([part.records for part in parts]),
+        labels=[structs.replace(label, after=first + label.after) for first, part in firsts for label in part.labels],
+        names={column: name for part in parts for column, name in part.names.items()},
+        served=np.concatenate([part.numbered(numbers) for part in parts]),
+        classes=tuple(numbers),
+        sampled=np.concatenate([part.sampled for part in parts]),
+        stamps=np.concatenate([part.stamps for part in parts]),
+    )
+
+
+class Sampler:
+    def __init__(self, seed: int | None = None) -> None:
+        self._dice = np.random.default_rng(seed)
+        self._allowance, self._then = float(SAMPLE_BURST), 0.0
+
+    def __call__(self, batch: Batch, answers: Answers, stamps: Array, now: float) -> Served:
+        """Cut a batch down to what the learner needs. `now` is in seconds."""
+        self._allowance, self._then = min(self._allowance + SAMPLE_RATE * (now - self._then), SAMPLE_BURST), now
+        sampled = self._dice.random(len(stamps)) * len(stamps) < self._allowance
+        self._allowance -= np.count_nonzero(sampled)
+        served = answers.served.copy()
+        used = np.setdiff1d(np.concatenate([served["label"], served["twin"]]), -1)
+        for side in ("label", "twin"):
+            served[side] = np.where(served[side] < 0, -1, np.searchsorted(used, served[side]))
+        classes = tuple(canonical(answers.classes[number]) for number in used)
+        whole = Served(
+            batch.ids, batch.places, batch.records, batch.labels, [], batch.names, served, classes, sampled, stamps
+        )
+        if sampled.all():
+            return whole
+        labelled = np.isin(batch.records.keys, np.array([label.key for label in batch.labels], np.uint64))
+        return _hollowed(whole, sampled | labelled)
+
+
+def encoded(digest: Digest, lane: int) -> Iterator[bytes]:
+    """One message, or several digests that each fit into one. They must be sent in order."""
+    batch = structs.replace(digest.batch, names=dict(islice(digest.batch.names.items(), MOST_NAMES)))
+    data = wire.dumps(structs.replace(digest, batch=batch))
+    if len(data) <= MESSAGE_BYTES:
+        yield data
+        return
+    batch = structs.replace(batch, names={})
+    offsets = sorted({*batch.places["offset"].tolist(), *(label.place[1] for label in batch.labels)})
+    if len(offsets) < 2:  # Should it get a label, the learner reads it again.
+        yield wire.dumps(structs.replace(digest, batch=_hollowed(batch, np.zeros(len(batch.ids), bool))))
+        return
+    middle = offsets[len(offsets) // 2]
+    first, second = batch.part(lane, 0, middle), batch.part(lane, middle, digest.mark.offset)
+    yield from encoded(
+        Digest(structs.replace(digest.mark, offset=middle), int(first.stamps.max(initial=0)), first), lane
+    )
+    yield from encoded(structs.replace(digest, batch=second), lane)
+
+
+def _hollowed(batch: Served, kept: Array) -> Served:
+    """Without the ids and views of the other records."""
+    views = batch.records.take(np.flatnonzero(kept)).views
+    views = {key: structs.replace(rows, present=batch.records.views[key].present & kept) for key, rows in views.items()}
+    ids = [name if keep else None for name, keep in zip(batch.ids, kept.tolist(), strict=True)]
+    records = structs.replace(batch.records, views=views)
+    return structs.replace(batch, ids=ids, records=records, sampled=batch.sampled & kept)

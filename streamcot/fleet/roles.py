@@ -1,0 +1,111 @@
+"""The loop as a scorer, and as the learner."""
+
+import time
+from typing import Protocol
+
+from msgspec.structs import replace
+
+from streamcot.connector import Sink, Source, Start
+from streamcot.daemon import Daemon, Loop
+from streamcot.engine import Status, answer
+from streamcot.errors import UserError
+from streamcot.events.batch import Batch
+from streamcot.events.shapes import Shapes
+from streamcot.fleet.digests import NOTHING, Served
+from streamcot.fleet.editions import Edition
+from streamcot.learning.status import LearningStatus
+from streamcot.monitoring.status import MonitorStatus
+from streamcot.pipeline import Result
+from streamcot.scoring.answers import Answers
+from streamcot.settings.root import Settings
+from streamcot.telemetry.recorder import Recorder
+
+
+class ScorerSource(Source, Protocol):
+    @property
+    def edition(self) -> Edition:
+        """The latest that has come whole."""
+
+
+class ScorerSink(Sink, Protocol):
+    def served(self, batch: Batch, answers: Answers) -> None:
+        """Have the next commit report the last batch to the learner first."""
+
+
+class LearnerSink(Sink, Protocol):
+    @property
+    def version(self) -> int:
+        """That of the model which the scorers have."""
+
+    @property
+    def ready(self) -> bool:
+        """Whether the last edition is long enough ago."""
+
+    def publish(self, edition: Edition) -> None: ...
+
+
+class Scorer(Loop):
+    source: ScorerSource
+    sink: ScorerSink
+
+    def __init__(self, settings: Settings, source: ScorerSource, sink: ScorerSink, recorder: Recorder) -> None:
+        super().__init__(settings, source, sink, recorder)
+        self._shapes = Shapes()
+
+    def _start(self) -> None:
+        self._patiently(self.source.start, [])
+        self._patiently(self.sink.start, {})
+        self._shapes.usual = self._shapes.usual or self.source.edition.shapes
+
+    def _handle(self, batch: Batch) -> None:
+        began, edition = time.perf_counter(), self.source.edition
+        if batch.ids or batch.labels or batch.rejects:
+            batch = self._shapes.admit(batch)
+            answers = answer(edition.model, batch.records, self.settings.output, edition.estimated_accuracy)
+            self._send(Result(batch.ids, batch.places, answers, rejects=batch.rejects))
+            self.sink.served(batch, answers)
+        seconds = time.perf_counter() - began if batch.ids else None
+        self.recorder.observe(self._read, self._shapes.records, seconds=seconds)
+
+    def _status(self) -> Status:
+        return Status(self._shapes.records, LearningStatus(model=self.source.edition.model.version), MonitorStatus())
+
+
+class Learner(Daemon):
+    """Its source gives batches that are `Served`."""
+
+    sink: LearnerSink
+
+    def __init__(self, settings: Settings, source: Source, sink: LearnerSink, recorder: Recorder) -> None:
+        super().__init__(settings, source, sink, recorder, live=True)
+
+    def _open(self) -> Start:
+        start, learner = super()._open(), self._pipeline.engine.learner
+        if self.sink.version and not (start.resumed or learner.model.classes):
+            raise UserError(
+                f"the scorers have a model, which a learner with no state in {self.settings.state} would replace with "
+                "one that knows nothing. Mount its volume or restore a backup; to start over, delete the models topic"
+            )
+        if learner.model.version < self.sink.version:  # It went back to a snapshot; no version may name two models.
+            learner.model = replace(learner.model, version=self.sink.version + 1)
+        self._pipeline.join.sampled = True
+        self._published: tuple[int, float | None] | None = None
+        return start
+
+    def _handle(self, batch: Batch) -> None:
+        engine, told = self._pipeline.engine, batch if isinstance(batch, Served) else NOTHING
+        engine.tell(told.numbered(engine.learner.classes.numbers), told.sampled)
+        super()._handle(batch)
+
+    def _send(self, result: Result) -> None:
+        """The scorers have answered the records, and reported those of an odd shape."""
+        result = self._overlap.unanswered(replace(result, rejects=[r for r in result.rejects if r.kind != "shape"]))
+        Loop._send(self, replace(result, ids=[]))
+
+    def _commit(self) -> None:
+        model, estimate = self._pipeline.engine.learner.model, self._pipeline.engine.state.monitor.estimated_accuracy
+        news = model.version, round(estimate, 2) if estimate and self.settings.output.explain else None
+        if news != self._published and model.classes and self.sink.ready:
+            self._patiently(self.sink.publish, Edition(model, estimate, self._pipeline.state().shapes.usual))
+            self._published, self._uncommitted = news, True
+        super()._commit()

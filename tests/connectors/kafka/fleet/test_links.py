@@ -1,0 +1,138 @@
+"""The roles on threads of this process, where their limits can be made small."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+from streamcot_connectors.kafka import session
+from streamcot_connectors.kafka.fleet import scorer as scorer_ends
+
+from streamcot.cli.serving import in_role
+from streamcot.errors import UserError
+from streamcot.fleet import digests, wire
+from streamcot.fleet.editions import Edition, Whole, pieces
+from streamcot.pipeline import State
+from streamcot.scoring.model import Model
+from streamcot.settings.root import Settings
+from streamcot.state import store
+from streamcot.telemetry.recorder import Recorder
+from tests.connectors.kafka.events import label, produce_records, record
+from tests.servers.parts import wait_for
+
+
+class Running:
+    def __init__(self, stack, settings):
+        self.loop = in_role(settings, Recorder())
+        self.outcome = stack.enter_context(ThreadPoolExecutor(1)).submit(self.loop.run)
+        stack.callback(self.loop.stop)
+
+    def until(self, condition):
+        def holds():
+            assert not self.outcome.done(), self.outcome.result()
+            return (frame := self.loop.recorder.frame) and not frame.reading.waiting and condition(frame.reading)
+
+        wait_for(holds, "a reading")
+        return self
+
+    def stop(self):
+        self.loop.stop()
+        return self.outcome.result(120)
+
+
+@pytest.fixture
+def fleet(broker, tmp_path):
+    """Starts a role. Its attributes name the topics."""
+    with ExitStack() as stack:
+
+        def start(role, state="state", **more):
+            topics = {"topic": start.topic, "labels_topic": start.labels, "models_topic": start.models}
+            settings = {"brokers": broker.address, "state": tmp_path / state, "kafka": {"client": "confluent"}}
+            return Running(stack, Settings(role=role, **topics | settings | more))
+
+        start.topic, start.labels = broker.topic(2), broker.topic()
+        start.models = f"{start.topic}.models"
+        yield start
+
+
+def labelled(directory):
+    return store.load(directory, State)[0].engine.learner.labelled
+
+
+def test_labels_wait_for_lagging_scorers_and_find_records_that_were_not_sampled(broker, fleet, tmp_path, monkeypatch):
+    monkeypatch.setattr(digests, "SAMPLE_BURST", 20)
+    monkeypatch.setattr("streamcot.joins.labels.MOST_WAITING", 10)
+    then = int(time.time() * 1000) - 60_000
+    for round_ in range(2):  # Every id comes twice, with other views, and is labelled only the first time.
+        events = [{"id": n, "views": {"size": [n, round_]}} for n in range(200)]
+        broker.produce(fleet.topic, events, map(str, range(200)), timestamp=10_000 * round_ + then)
+        if not round_:
+            broker.produce(fleet.labels, map(label, range(60)), timestamp=then + 1)
+    learner = fleet("learner").until(lambda reading: reading.lag[fleet.labels] == 60)
+    broker.produce(f"streamcot.{fleet.topic}.digests", [b"a stray", None])
+    fleet("scorer")
+    learner.until(lambda reading: (reading.status.records, reading.status.learning.labels_held) == (400, 60))
+    assert not learner.stop().unjoined
+    assert sorted(labelled(tmp_path / "state").records.views["2:size"].values.tolist()) == [[n, 0] for n in range(60)]
+    assert store.load(tmp_path / "state", State)[0].engine.seen < 200
+
+
+def test_a_fleet_goes_on_from_a_plain_run_and_neither_disturbs_the_other(broker, fleet, monkeypatch):
+    produce_records(broker, fleet.topic, range(100))
+    plain = fleet(None).until(lambda reading: reading.predictions == 100)
+    with monkeypatch.context() as patch, pytest.raises(UserError, match="a plain `run` is serving"):
+        patch.setattr(scorer_ends, "SESSION_TIMEOUT", -5)
+        fleet("scorer").outcome.result(120)
+    plain.stop()
+
+    broker.produce(fleet.labels, map(label, range(40)))
+    learner = fleet("learner").until(lambda reading: reading.status.learning.labels_held == 40)
+    scorer = fleet("scorer").until(lambda reading: reading.status.learning.model)
+    produce_records(broker, fleet.topic, range(100, 150))
+    learner.until(lambda reading: reading.status.records == 150)
+    assert scorer.stop().predictions == 50 and len(broker.read(f"{fleet.topic}.predictions")) == 150
+
+    monkeypatch.setattr(session, "SESSION_TIMEOUT", -5)
+    with pytest.raises(UserError, match="another learner is running"):
+        fleet("learner", state="second").outcome.result(120)
+    learner.stop()
+
+
+def test_a_learner_without_its_state_leaves_the_scorers_model_alone(broker, fleet):
+    broker.topic(name=fleet.models)
+    publish(broker, fleet.models, 7)
+    with pytest.raises(UserError, match="Mount its volume"):
+        fleet("learner").outcome.result(120)
+
+
+def publish(broker, topic, version, size=1, torn=False):
+    model = Model(version, [f"class of {version}"], np.zeros(1, np.float32), core=["x" * size])
+    messages = pieces(Whole(version, version % 2, wire.dumps(Edition(model))))[: -1 if torn else None]
+    broker.produce(topic, [value for _, value in messages], [key for key, _ in messages])
+
+
+@pytest.mark.parametrize("library", ["kafka-python", "confluent"])
+def test_a_scorer_serves_the_last_whole_model_however_large(broker, fleet, library, monkeypatch, caplog):
+    broker.topic(name=fleet.models, config={"cleanup.policy": "compact"})
+    publish(broker, fleet.models, 1, size=3_000_000)
+    publish(broker, fleet.models, 2, size=3_000_000, torn=True)
+    broker.produce(fleet.topic, [record(0)])
+    scorer = fleet("scorer", kafka={"client": library})
+    assert broker.read(f"{fleet.topic}.predictions", 1)[0]["label"] == "class of 1"
+    publish(broker, fleet.models, 2, size=2_000_000)
+    scorer.until(lambda reading: reading.status.learning.model == 2)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(wire, "FORMAT", 99)
+        newer = pieces(Whole(3, 1, wire.dumps(Edition())))
+    broker.produce(fleet.models, [newer[0][1]], [newer[0][0]])
+    wait_for(lambda: "it is in format 99" in caplog.text, "a warning")
+    assert scorer.stop().status.learning.model == 2
+    with pytest.raises(UserError, match="run the same version"):
+        fleet("scorer", kafka={"client": library}).outcome.result(120)
+
+
+def test_views_on_separate_topics_are_refused(fleet):
+    with pytest.raises(UserError, match="only by a plain `run`"):
+        fleet("scorer", views={"text": "title", "image": {"fields": "embedding", "topic": "images"}})

@@ -13,7 +13,7 @@ import numpy as np
 from streamcot.events.batch import Array, Batch, LabelEvent, Records, Reject, Rows
 from streamcot.events.hashing import Vocabulary
 from streamcot.events.identity import hash_ids
-from streamcot.events.mapping import check_id, check_label, column, field_types, key_value
+from streamcot.events.mapping import check_id, check_label, column, field_types, key_value, starts
 from streamcot.events.messages import Failures, MessageParser, Table
 from streamcot.events.numeric import parse_numeric
 from streamcot.events.values import Unusable, any_given, chosen, plain, seconds, shown
@@ -30,9 +30,11 @@ class Decoder:
         self._leads: dict[str, int] = {}
         self._registry = _registry(fields)
         self._encoders = {name: _encoder(view.encoder) for name, view in fields.views.items() if view.encoder}
-        self._paths = [path for view in fields.views.values() for path in view.fields] or ["views"]
-        self._view_fields = {*self._paths, *(path.partition(".")[0] for path in self._paths)}
-        self._needs_keys = any(path.partition(".")[0] == MESSAGE_KEY for path in fields.id)
+        paths = [path for view in fields.views.values() for path in view.fields] or ["views"]
+        self._view_fields = starts(paths)
+        # A label has the id and the time too, so these do not make a record of it, even if they are part of a view.
+        self._paths = [path for path in paths if path not in (*fields.id, fields.time)] or paths
+        self._needs_keys = MESSAGE_KEY in starts(fields.id)
 
     @cached_property
     def _parser(self) -> MessageParser:
@@ -189,9 +191,9 @@ class Decoder:
         given: dict[str, Any] = {}
         with suppress(Unusable):
             given = self._parser.value(message)
-        if not self._view_fields.isdisjoint(given):
+        if not starts(self._paths).isdisjoint(given):
             return True
-        if self.fields.label not in given and self.fields.label.partition(".")[0] not in given:
+        if starts([self.fields.label]).isdisjoint(given):
             failures[row] = (
                 "fields",
                 f"no views under {shown(self._paths)} and no label under {shown(self.fields.label)}; the message "

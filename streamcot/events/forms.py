@@ -10,7 +10,7 @@ from streamcot.events.batch import Array
 from streamcot.events.identity import canonical
 from streamcot.events.objects import flattened, leaves, with_words
 from streamcot.events.terms import folded, is_prose, terms
-from streamcot.events.values import Unusable, checked, is_numeral, number, parse
+from streamcot.events.values import Unusable, checked, number, parse
 
 Shape = int | str
 Shaped = tuple[Shape, Any]  # a width and its numbers, "text" and its terms, "object" and its leaves; or 0 if absent
@@ -65,14 +65,7 @@ def text_lead(records: Sequence[Sequence[Any]]) -> int:
 
     One that has only words and nulls shows nothing, since its nulls may stand for numbers.
     """
-    lead = 0
-    for values in records:
-        given = [value for value in values if not _is_null(value)]
-        if not all(_is_words(value) and not (isinstance(value, str) and is_numeral(value)) for value in given):
-            lead -= 1
-        elif len(given) == len(values):
-            lead += 1
-    return lead
+    return sum(map(_text_vote, records))
 
 
 def as_text(values: Sequence[Any]) -> Shaped:
@@ -83,6 +76,17 @@ def as_text(values: Sequence[Any]) -> Shaped:
         parts = [key[1] if isinstance(key, tuple) else leaf for key, leaf in leaves(values)]
     text = " ".join(canonical(part) for part in parts if not _is_null(part))
     return ("text", text) if text.strip() else ABSENT
+
+
+def _text_vote(values: Sequence[Any]) -> int:
+    vote = 1
+    for value in values:
+        amount = number(value) if isinstance(value, str) else None
+        if _is_null(value) or amount != amount:
+            vote = 0
+        elif amount is not None or not _is_words(value):
+            return -1
+    return vote
 
 
 def _as_terms(values: Sequence[Any]) -> Shaped:

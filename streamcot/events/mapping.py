@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -20,10 +21,15 @@ def field_types(fields: Fields) -> dict[str, Any]:
     """The top-level fields to parse. One that is just a view stays JSON text, to be read a column at a time."""
     views = [view.fields for view in fields.views.values()]
     paths = [*fields.id, fields.label, fields.audit, *filter(None, [fields.time]), *(p for v in views for p in v)]
-    uses = Counter(name for path in paths for name in _starts(path))
+    uses = Counter(name for path in paths for name in starts([path]))
     types: dict[str, Any] = dict.fromkeys(uses, Any)
     types.update({view[0]: Raw for view in views if len(view) == 1 and uses[view[0]] == 1 and "." not in view[0]})
     return types if views else types | {"views": dict[str, Raw] | None}
+
+
+def starts(paths: Iterable[str]) -> set[str]:
+    """The top-level fields that these paths may name or lead into."""
+    return {start for path in paths for start in (path, path.partition(".")[0])}
 
 
 def column(table: Table, path: str, count: int) -> Cells:
@@ -71,10 +77,6 @@ def check_label(value: Any) -> str | None:
     if isinstance(value, int) and not -(2**63) <= value < 2**63:
         return f"the label {shown(value)} is too large a number; send it as a string"
     return None
-
-
-def _starts(path: str) -> set[str]:
-    return {path, path.partition(".")[0]}
 
 
 def _follow(value: Any, steps: list[str]) -> Any:

@@ -64,10 +64,6 @@ def number(value: Any) -> float | None:
         return None
 
 
-def is_numeral(text: str) -> bool:
-    return _NUMBER.fullmatch(text) is not None
-
-
 def seconds(value: Any) -> float:
     """Unix seconds from ISO 8601 (UTC unless it says otherwise), or from seconds, ms, µs or ns since 1970."""
     if isinstance(value, date):

@@ -1,16 +1,27 @@
 """The field mapping: where in a user's messages the id, the label, the time and the views are."""
 
 import re
+from functools import partial
 from typing import Annotated, Any, Literal, Self
+from unicodedata import normalize
 
-from pydantic import BeforeValidator, Field, SecretStr, StringConstraints, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SecretStr,
+    StringConstraints,
+    field_validator,
+    model_validator,
+)
 
 from streamcot.settings.section import Section
 
 MAX_VIEWS = 32
 MESSAGE_KEY = "$key"
 
-FieldPath = Annotated[str, StringConstraints(pattern=r'^[^"\\\x00-\x1f]+$')]
+# Text pasted on macOS may have its accents as separate characters, and would match no field.
+FieldPath = Annotated[str, StringConstraints(pattern=r'^[^"\\\x00-\x1f]+$'), AfterValidator(partial(normalize, "NFC"))]
 FieldPaths = Annotated[
     list[FieldPath], BeforeValidator(lambda value: [value] if isinstance(value, str) else value), Field(min_length=1)
 ]
@@ -53,6 +64,13 @@ class Fields(Section):
     """Keys in object views whose numbers are codes, such as a postcode, and not amounts."""
     schema_registry: SecretStr | None = None
     """The URL of a Schema Registry, for Avro and JSON messages in its wire format. It may hold `user:password@`."""
+
+    @model_validator(mode="after")
+    def _no_view_holds_the_label(self) -> Self:
+        for name, view in self.views.items():
+            if any(f"{self.label}.".startswith(f"{path}.") for path in view.fields):
+                raise ValueError(f'view "{name}" would give away the label; list its other fields one by one')
+        return self
 
     @field_validator("schema_registry")
     @classmethod

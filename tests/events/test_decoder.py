@@ -77,6 +77,17 @@ def test_a_users_own_shape_needs_only_a_mapping():
     assert [(e.key, e.label) for e in batch.labels] == [(batch.records.keys[0], "footwear")]
 
 
+def test_a_label_is_no_record_for_having_an_id_that_is_also_in_a_view():
+    events = [{"machine": "m1", "heat": 3}, {"machine": "m1", "label": "worn"}, {"machine": "m1", "label": None}]
+    batch = decode(events, id="machine", views={"v": ["machine", "heat"]})
+    assert (named_views(batch), len(batch.labels)) == ([{"object:v": {"machine=m1": 1, "heat": 3}}], 1)
+
+
+def test_no_view_may_hold_the_label():
+    with pytest.raises(ValueError, match='view "all" would give away the label'):
+        Fields(label="data.class", views={"all": "data"})
+
+
 @pytest.mark.parametrize("event", [{"a": {"b": [[1, 2]]}}, {"a.b.0": [1, 2]}, {"a": '{"b": [[1, 2]]}'}])
 def test_a_path_leads_through_objects_lists_and_json_in_strings(event):
     assert named_views(decode([{"id": 1} | event], views={"v": "a.b.0"})) == [{"2:v": [1, 2]}]
@@ -103,6 +114,10 @@ def test_the_id_may_be_the_messages_key(key):
 )
 def test_times(time):
     assert decode([RECORD | {"time": time}]).records.times.tolist() == [1706691600]
+
+
+def test_a_path_finds_its_field_however_its_accents_were_typed():
+    assert decode([{"id": 1, "catégorie": "a"}], label="cate\u0301gorie").labels[0].label == "a"
 
 
 def test_a_time_that_is_absent_or_ambiguous_is_the_messages():

@@ -102,7 +102,7 @@ def test_fields_of_text_stay_text_through_short_null_and_numeric_ones(cut):
 
 @pytest.mark.parametrize("cut", [1, 100])
 def test_fields_with_a_number_stay_an_object_where_it_is_null(cut):
-    rows = several([("9.5", "DE")] + [(None, "New York")] * 40, cut)
+    rows = several([("9.5", "DE")] + [("", "New York"), (None, "New York")] * 20, cut)
     assert (rows[0], rows[-1]) == ({"object:v": {"a": 9.5, "b=DE": 1}}, {"object:v": {"new": 1, "york": 1}})
 
 

@@ -1,7 +1,6 @@
 """CSV files, as programs and spreadsheets write them."""
 
 import csv
-import logging
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -25,7 +24,6 @@ ARROW_BYTES = 2**17  # Less text is read sooner than Arrow is imported.
 _TOTALS = ("Total", "TOTAL", "Totals", "Grand Total", "Subtotal")
 _SPREADSHEET_DAYS = (35_000, 55_000)  # 1995 to 2050, as spreadsheets count them.
 _DELIMITERS = ",;\t|"
-log = logging.getLogger(__name__)
 
 Row = list[str] | Unusable
 
@@ -129,8 +127,10 @@ class Delimited(Lines):
         if (name := self._layout.fields.time) in self._header:
             times = [number(row[self._header.index(name)].replace(",", ".")) or 0 for row in sample]
             if times and _SPREADSHEET_DAYS[0] < min(times) and max(times) < _SPREADSHEET_DAYS[1]:
-                advice = "if they are a spreadsheet's day numbers, write them in ISO 8601"
-                log.warning("%s: times such as %s are read as seconds; %s", self.content.name, times[0], advice)
+                raise UserError(
+                    f"{self.content.name}: times such as {times[0]} may be seconds or a spreadsheet's day numbers; "
+                    "write them in ISO 8601 (2024-01-31T09:00:00Z), or set `time` to null"
+                )
 
     def _fitted(self, row: Row) -> Row | None:
         """The row with one cell for each column, or None if it is blank or repeats the header."""

@@ -7,7 +7,8 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Literal
 
 from streamcot.errors import UserError
-from streamcot.events.terms import is_prose
+from streamcot.events.mapping import starts
+from streamcot.events.terms import folded, is_prose
 from streamcot.events.values import shown
 from streamcot.settings.fields import MAX_VIEWS, Fields, View
 
@@ -37,7 +38,8 @@ class Layout:
             },
         }
         taken: set[Any] = {*roles["id"], roles["label"], roles.get("time"), roles["audit"]}
-        free = [name for name in columns if name not in taken and not _INDEX.fullmatch(name)]
+        self.roles = _among(columns, filter(None, taken))
+        free = [name for name in columns if name not in self.roles and not _INDEX.fullmatch(name)]
         self.arrays = self._arrays(free, fields)
         if fields.views:
             views = {name: self._checked(name, view) for name, view in fields.views.items()}
@@ -46,7 +48,6 @@ class Layout:
         self.fields = fields.model_copy(update={**roles, "views": views})
         paths = {path for view in views.values() for path in view.fields} or {"views"}
         self.arrays = {name: members for name, members in self.arrays.items() if name in paths}
-        self.roles = _among(columns, filter(None, taken))
         self.plain = _among(columns, paths)
         if not self._find(self.fields.label):
             log.warning('%s has no column "label"; name the one with the labels in the `label` setting', file)
@@ -55,7 +56,7 @@ class Layout:
         """The path as the file spells it."""
         if path in self._holds or self._holds.get(path.partition(".")[0]) == "nested":
             return path
-        return next((name for name in self._holds if name.casefold() == path.casefold()), None)
+        return next((name for name in self._holds if folded(name) == folded(path)), None)
 
     def _needed(self, path: str, setting: str) -> str:
         if found := self._find(path):
@@ -121,6 +122,4 @@ def is_category(column: str, categories: Collection[str]) -> bool:
 
 
 def _among(columns: Iterable[str], paths: Iterable[str]) -> list[str]:
-    """The columns that the paths name or lead into."""
-    starts = {start for path in paths for start in (path, path.partition(".")[0])}
-    return [name for name in columns if name in starts]
+    return list(filter(starts(paths).__contains__, columns))

@@ -101,11 +101,12 @@ def test_the_mapping_names_columns(saved):
     [
         ("1,2,3\n4,5,6\n", {}, "add a first row that names the columns"),
         ("id,x,x\n1,2,3\n", {}, 'two columns are named "x"'),
+        ("time,x\n45322.375,1\n", {}, "may be seconds or a spreadsheet's day numbers"),
         (CLEAN, {"label": "class"}, 'no column "class", which `label` names; it has "id", "label"'),
         (CLEAN, {"views": {"v": "cost"}}, 'no column "cost", which `views.v` names'),
     ],
 )
-def test_a_header_that_will_not_do_stops_the_reading(saved, content, fields, message):
+def test_a_table_that_cannot_be_understood_stops_the_reading(saved, content, fields, message):
     with pytest.raises(UserError, match=message):
         read(saved(content), **fields)
 

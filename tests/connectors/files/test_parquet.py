@@ -39,6 +39,10 @@ def test_the_types_that_warehouses_write(table):
     assert rows(path) == [{"object:columns": {"price": 1.25, "new=true": 1}, "object:counts": {"x": 2}}]
 
 
+def test_the_column_that_holds_the_label_is_no_view(table):
+    assert rows(table(x=[[1.0]], outcome=[{"class": "a"}]), label="outcome.class") == [{"1:x": [1]}]
+
+
 def test_long_codes_keep_every_digit(table):
     found = rows(table(card=[2**60 + 1] * 40, amount=[1] * 40), categories=["card"])
     assert found[0] == {"object:columns": {f"card={2**60 + 1}": 1, "amount": 1}}

@@ -53,9 +53,7 @@ class LearnerSession(Session):
     def __init__(self, settings: Settings, directory: Path) -> None:
         self.links = links = Links(settings)
         names = replace(links.names, group=f"{links.names.group}.learner", predictions="")
-        super().__init__(
-            settings, directory, replace(names, extra_inputs=(links.digests,), extra_outputs=(links.models,))
-        )
+        super().__init__(settings, directory, replace(names, reads=links.digests, writes=links.models))
         self.published = Whole(0, 1, b"")
 
     def _connect(self) -> None:
@@ -109,7 +107,7 @@ class LearnerSource(KafkaSource):
         lanes = self._of(self._session.names.labels)
         # As a lane that is always behind, the records set the time up to which labels are released.
         records = Lane(-1, False, 0, 1, self._records_reached(lanes, labels_wanted))
-        released = release([*lanes, records], True)
+        released = release([*lanes, records], True, self._limit)
         # Records wait in turn for the labels before them, which would otherwise go to a later record with the same id.
         waiting = [lane.held[0].time if lane.held else lane.time for lane in lanes if lane.held or lane.behind]
         until = min(waiting, default=math.inf)

@@ -6,11 +6,13 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 
+from msgspec.structs import astuple
+
 from streamcot.errors import UserError
 from streamcot.fleet.editions import Assembler, Whole
 from streamcot.settings.root import Settings
 from streamcot_connectors.kafka.client import PATIENCE, Client, ClientError, Reader
-from streamcot_connectors.kafka.topics import names_in
+from streamcot_connectors.kafka.topics import Names, names_in
 
 log = logging.getLogger(__name__)
 
@@ -20,9 +22,22 @@ COMPACTED = {"cleanup.policy": "compact", "segment.bytes": str(64 << 20)}
 """The newest segment is never compacted, so it is kept small."""
 
 
+class RoleNames(Names, frozen=True):
+    reads: str | None = None
+    writes: str | None = None
+
+    @property
+    def inputs(self) -> list[str]:
+        return [name for name in (*super().inputs, self.reads) if name]
+
+    @property
+    def outputs(self) -> list[str]:
+        return [name for name in (*super().outputs, self.writes) if name]
+
+
 class Links:
     def __init__(self, settings: Settings) -> None:
-        self.names = names = names_in(settings)
+        self.names = names = RoleNames(*astuple(names_in(settings)))
         self.digests = settings.digests_topic or f"{names.group}.digests"
         self.models = settings.models_topic or f"{names.group}.models"
         if names.lookups:

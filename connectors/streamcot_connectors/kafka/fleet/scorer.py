@@ -61,7 +61,7 @@ class ScorerSession(Session):
 
     def __init__(self, settings: Settings) -> None:
         self.links = Links(settings)
-        names = replace(self.links.names, labels=None, alarms=None, queries=None, extra_outputs=(self.links.digests,))
+        names = replace(self.links.names, labels=None, alarms=None, queries=None, writes=self.links.digests)
         super().__init__(settings, Path(), names)
         self.edition = Edition()
         self.waves: list[Wave] = []  # digests that the next commit sends, each wave once the last is acknowledged

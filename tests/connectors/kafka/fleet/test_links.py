@@ -80,7 +80,8 @@ def test_labels_wait_for_lagging_scorers_and_find_records_that_were_not_sampled(
 
 def test_a_fleet_goes_on_from_a_plain_run_and_neither_disturbs_the_other(broker, fleet, monkeypatch):
     produce_records(broker, fleet.topic, range(100))
-    plain = fleet(None).until(lambda reading: reading.predictions == 100)
+    brief = {"client": "confluent", "consumer": {"session.timeout.ms": 3000, "heartbeat.interval.ms": 300}}
+    plain = fleet(None, kafka=brief).until(lambda reading: reading.predictions == 100)
     with monkeypatch.context() as patch, pytest.raises(UserError, match="a plain `run` is serving"):
         patch.setattr(scorer_ends, "SESSION_TIMEOUT", -5)
         fleet("scorer").outcome.result(120)

@@ -1,6 +1,8 @@
 """Kill the daemon and restart its broker at random under load, and then verify from the topics that nothing was lost.
 
-python -m benchmarks.chaos --kills 100 --restarts 10 --delivery exactly_once
+    python -m benchmarks.chaos
+
+That is 100 kills and 10 restarts, with `exactly_once` on kafka-python. `--apart` puts one view on a topic of its own.
 """
 
 import argparse
@@ -31,18 +33,27 @@ LABEL_DELAY = 750
 
 
 @contextmanager
-def load(broker, topic, labels):
-    """Write records, late labels and a few bad messages, through any outage."""
+def load(broker, topic, labels, titles):
+    """Write records, late labels and a few bad messages, through any outage.
+
+    Some titles that come apart carry a label, which is learned only if that title is joined to its record.
+    """
     config = {"bootstrap.servers": broker.address, "enable.idempotence": True, "message.timeout.ms": 0}
     producer, done = rd.Producer(config | {"reconnect.backoff.max.ms": 200, "log_level": 0}), threading.Event()
 
     def write():
         for number in itertools.count():
-            producer.produce(topic, json.dumps(record(number)), str(number))
+            event = record(number)
+            if titles:
+                title = {"id": number, "title": event["views"].pop("title")}
+                producer.produce(
+                    titles, json.dumps(title | label(number) if number % LABEL_EVERY == 1 else title), str(number)
+                )
+            producer.produce(topic, json.dumps(event), str(number))
             if number % LABEL_EVERY == 0 and number >= LABEL_DELAY:
                 producer.produce(labels, json.dumps(label(number - LABEL_DELAY)))
             if number % 1000 == 0:
-                producer.produce(topic, b"{bad %d" % number)
+                producer.produce(titles if titles and number % 2000 else topic, b"{bad %d" % number)
             if number % 10 == 0 and done.wait(10 / RATE):
                 return
 
@@ -69,7 +80,7 @@ def torment(broker, daemon, kills, restarts, seed):
     dice.shuffle(faults)
     seconds_to_serve(daemon)
     for fault in faults:
-        time.sleep(dice.uniform(0, 1.5))
+        time.sleep(dice.uniform(0, 1))
         if fault == "restart":
             with broker.down():
                 time.sleep(dice.uniform(0, 3))
@@ -89,15 +100,18 @@ def saved(state):
     return int(columns[4].replace(",", "")), int(columns[5].replace(",", ""))
 
 
-def verify(broker, topic, labels, state):
-    """Compare what went in with what came out, through another client than the daemon's default."""
-    values = [message.value() for message in broker.messages(topic)]
+def labels_in(values):
+    return sum(b'"label"' in value for value in values)
+
+
+def verify(broker, topic, values, state):
+    """Compare the values that went in with what came out, through another client than the daemon's default."""
     bad = {value for value in values if value.startswith(b"{bad")}
-    ids = {json.loads(value)["id"] for value in values if value not in bad}
+    ids = {json.loads(value)["id"] for value in values if b'"views"' in value}
     answers = Counter(prediction["id"] for prediction in broker.read(f"{topic}.predictions"))
     dead = Counter(message.value() for message in broker.messages(f"{topic}.dead-letters"))
     read, learned = saved(state)
-    sent = len(broker.messages(labels))
+    sent = labels_in(values)
     return {
         "records": len(ids),
         "labels": sent,
@@ -108,18 +122,22 @@ def verify(broker, topic, labels, state):
     }
 
 
-def run(broker, directory, client, delivery, kills, restarts, seed):
-    topic, labels = broker.topic(3), broker.topic()
+def run(broker, directory, client, delivery, kills, restarts, seed, apart=False):
+    topic, labels, titles = broker.topic(3), broker.topic(), apart and broker.topic(3)
     settings = {"topic": topic, "labels_topic": labels, "delivery": delivery, "kafka": {"client": client}}
+    if titles:
+        settings |= {"views": {"size": "views.size", "title": {"fields": "title", "topic": titles}}, "view_wait": 600}
     with Daemon(directory, brokers=broker.address, snapshot_seconds=0.7, **settings) as daemon:
-        with load(broker, topic, labels):
+        with load(broker, topic, labels, titles):
             seconds = torment(broker, daemon, kills, restarts, seed)
-        messages, sent = len(broker.messages(topic)), len(broker.messages(labels))
+        values = [message.value() for name in (topic, labels, titles) if name for message in broker.messages(name)]
         with suppress(TimeoutError):  # The verifier says what is missing.
-            wait_for(lambda: sum(broker.committed(f"streamcot.{topic}").values()) >= messages + sent, "the last commit")
-            wait_for(lambda: saved(daemon.state)[1] >= sent, "the last labels", 60)
+            wait_for(lambda: sum(broker.committed(f"streamcot.{topic}").values()) >= len(values), "the last commit")
+            wait_for(
+                lambda: daemon.metric("streamcot_labels_learned_total") >= labels_in(values), "the last labels", 60
+            )
         assert daemon.stop() == 0
-    return verify(broker, topic, labels, daemon.state), seconds
+    return verify(broker, topic, values, daemon.state), seconds
 
 
 def is_sound(found, delivery):
@@ -134,6 +152,7 @@ def main():
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--restarts", type=int, default=10)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--apart", action="store_true")
     arguments = parser.parse_args()
     with kafka() as broker, tempfile.TemporaryDirectory() as directory:
         found, seconds = run(broker, Path(directory), **vars(arguments))

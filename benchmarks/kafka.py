@@ -15,8 +15,8 @@ from pathlib import Path
 
 import confluent_kafka as rd
 import numpy as np
-
 from streamcot_connectors.kafka import confluent_client, python_client
+
 from tests.servers.daemon import Daemon
 from tests.servers.kafka import kafka
 from tests.servers.parts import wait_for

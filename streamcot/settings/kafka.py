@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, Secret, SecretStr, 
 from streamcot.settings.section import Section
 
 
-def _topic_name(name: str) -> str:
+def topic_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", name):
         raise ValueError("a topic's name is 1 to 249 letters, digits, dots, dashes and underscores")
     return name
@@ -26,7 +26,7 @@ def _split(value: object) -> object:
     return [part for part in value.split(",") if part.strip()] if isinstance(value, str) else value
 
 
-Topic = Annotated[str, AfterValidator(_topic_name)]
+Topic = Annotated[str, AfterValidator(topic_name)]
 Addresses = Annotated[list[Annotated[str, AfterValidator(_address)]], BeforeValidator(_split)]
 PassThrough = dict[str, Secret[str | bool | int | float]]  # Any of them may be a password.
 
@@ -53,7 +53,7 @@ class Sasl(Section):
     """For OAUTHBEARER: the endpoint that grants tokens for client credentials."""
     scope: str | None = None
     """For OAUTHBEARER: the scope to ask for."""
-    extensions: dict[str, str] = {}
+    extensions: dict[str, str] = Field(default={})
     """For OAUTHBEARER: SASL extensions to send with the token."""
 
     @model_validator(mode="after")
@@ -72,11 +72,11 @@ class ClientSettings(Section):
     """`true` encrypts, trusting the system's authorities; so does any of its keys."""
     sasl: Sasl | None = None
     """The login, where the brokers ask for one."""
-    options: PassThrough = {}
+    options: PassThrough = Field(default={})
     """Any other setting of the client library, under its own name, for consumers and producers alike."""
-    consumer: PassThrough = {}
+    consumer: PassThrough = Field(default={})
     """The same, for consumers only."""
-    producer: PassThrough = {}
+    producer: PassThrough = Field(default={})
     """The same, for producers only."""
 
     @field_validator("tls", mode="before")
@@ -88,7 +88,7 @@ class ClientSettings(Section):
 class KafkaSettings(Section):
     """The keys that `run` and `check` need, at the top level of the settings."""
 
-    brokers: Addresses = []
+    brokers: Addresses = Field(default=[])
     """The Kafka brokers to connect to first, as host:port, in a list or separated by commas."""
     topic: Topic | None = None
     """The topic of records, which may carry labels too."""

@@ -14,9 +14,10 @@ from tests.servers.parts import free_port, wait_for
 class Daemon:
     """Keeps its settings, state and log in `directory`. As a context manager, it is started and in the end killed."""
 
-    def __init__(self, directory, **settings):
+    def __init__(self, directory, wrapper=(), **settings):
         directory.mkdir(parents=True, exist_ok=True)
         self.port, self.state = free_port(), directory / "state"
+        self._wrapper = wrapper  # a command that ends by becoming the daemon
         self._config, self._log = directory / "settings.yaml", directory / "daemon.log"
         self._config.write_text(yaml.safe_dump({"state": str(self.state), "port": self.port} | settings))
 
@@ -31,7 +32,7 @@ class Daemon:
 
     def start(self):
         with self._log.open("a") as log:
-            command = [sys.executable, "-m", "streamcot", "run", self._config]
+            command = [*self._wrapper, sys.executable, "-m", "streamcot", "run", self._config]
             self.process = subprocess.Popen(command, stdout=log, stderr=log)
 
     def kill(self):

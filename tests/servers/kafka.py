@@ -3,6 +3,7 @@
 To spare each run a broker's start, keep one up with `python -m tests.servers.kafka DIR` and set `TEST_KAFKA=DIR`.
 """
 
+import fcntl
 import hashlib
 import itertools
 import json
@@ -76,15 +77,16 @@ super.users=User:ANONYMOUS
 def jars():
     """The folder of Kafka's jars, which Maven fetches once."""
     folder = CACHE / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:8]}"
-    if not folder.exists():
-        CACHE.mkdir(exist_ok=True)
-        partial = Path(tempfile.mkdtemp(dir=CACHE))
-        goal = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies"
-        command = [require("mvn", INSTALL), "-q", "-B", "-f", POM, goal, f"-DoutputDirectory={partial}"]
-        maven = subprocess.run(command, capture_output=True, text=True)
-        if maven.returncode:
-            unavailable(f"Maven could not fetch Kafka from Maven Central: {maven.stdout[:300]}")
-        with suppress(OSError):  # Another test process was faster.
+    with POM.open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Maven does not lock its own cache.
+        if not folder.exists():
+            CACHE.mkdir(exist_ok=True)
+            partial = Path(tempfile.mkdtemp(dir=CACHE))
+            goal = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies"
+            command = [require("mvn", INSTALL), "-q", "-B", "-f", POM, goal, f"-DoutputDirectory={partial}"]
+            maven = subprocess.run(command, capture_output=True, text=True)
+            if maven.returncode:
+                unavailable(f"Maven could not fetch Kafka from Maven Central: {maven.stdout[:300]}")
             partial.rename(folder)
     return folder
 

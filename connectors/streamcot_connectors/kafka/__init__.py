@@ -13,6 +13,7 @@ from streamcot_connectors.kafka.session import Session
 from streamcot_connectors.kafka.sink import KafkaSink
 from streamcot_connectors.kafka.source import KafkaSource
 from streamcot_connectors.kafka.topics import names_in
+from streamcot_connectors.kafka.views import JoiningSource
 
 __all__ = ["check", "connect", "produce"]
 
@@ -20,7 +21,7 @@ __all__ = ["check", "connect", "produce"]
 def connect(settings: Settings, directory: Path) -> tuple[KafkaSource, KafkaSink]:
     """Both ends for `run`. They reach the brokers, and the state directory, when the source starts."""
     session = Session(settings, directory)
-    source = KafkaSource(session, settings)
+    source = JoiningSource(session, settings, directory) if session.names.lookups else KafkaSource(session, settings)
     return source, KafkaSink(session, source, settings.output)
 
 

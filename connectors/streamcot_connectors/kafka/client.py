@@ -58,6 +58,9 @@ class Message(Struct, frozen=True, gc=False):
     key: bytes | None
     value: bytes | None
 
+    def __str__(self) -> str:
+        return f"{self.topic}[{self.partition}]@{self.offset}"
+
 
 class Topic(Struct, frozen=True):
     id: str  # differs when a topic is deleted and made again
@@ -102,7 +105,10 @@ class Member(Protocol):
     """A consumer that holds a place in a group and its offsets. It reads nothing, so a rebalance moves no reader."""
 
     def assignment(self, timeout: float) -> set[Partition]:
-        """Take part in any rebalance, for that long, and give the partitions that are this member's."""
+        """Take part in any rebalance, for that long, and give the partitions that are this member's.
+
+        It is the same object until the next rebalance.
+        """
 
     def committed(self, partitions: Collection[Partition]) -> Offsets: ...
 

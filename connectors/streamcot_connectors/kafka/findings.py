@@ -1,25 +1,24 @@
 """`streamcot check`: what the daemon would find on the brokers. It joins no group and writes nothing."""
 
-import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import chain
+from statistics import median
 
 from streamcot.errors import UserError
 from streamcot.events.batch import Batch, view_name
-from streamcot.events.decoder import Decoder
 from streamcot.events.identity import canonical
+from streamcot.events.shapes import described
 from streamcot.events.values import shown
 from streamcot.settings.root import Settings
-from streamcot_connectors.kafka.client import PATIENCE, Admin, Client, Message, open_client
+from streamcot_connectors.kafka.client import Admin, Client, Message, open_client
 from streamcot_connectors.kafka.contact import first_contact, hiding_secrets
+from streamcot_connectors.kafka.decoding import Decoders
 from streamcot_connectors.kafka.lanes import places_of
-from streamcot_connectors.kafka.source import decode
+from streamcot_connectors.kafka.sample import by_id, require_alike, sample
 from streamcot_connectors.kafka.topics import Names, names_in
-from streamcot_connectors.kafka.watch import Survey, survey
-
-SAMPLE = 1000
-"""Of each topic's newest messages."""
+from streamcot_connectors.kafka.watch import survey
 
 Line = tuple[str, str]
 PROBLEM = "problem"
@@ -50,9 +49,13 @@ def _findings(client: Client, names: Names, settings: Settings) -> list[Line]:
             return lines if any(heading == PROBLEM for heading, _ in lines) else [*lines, (PROBLEM, str(error))]
     if found.members:
         lines.append(("group", f"has {len(found.members)} member(s) now; a plain `run` must be its only one"))
-    messages = _sample(client, found)
-    batch = decode(Decoder(settings), messages, places_of(messages, range(len(messages))), names.labels)
-    return [*lines, *_contents(batch, messages, names)]
+    messages, decoders = sample(client, found), Decoders(settings)
+    lines += [*_contents(messages, names, decoders), *_joins(messages, names, decoders, settings.view_wait)]
+    try:
+        require_alike(names, found, messages, decoders)
+    except UserError as error:
+        lines.append((PROBLEM, str(error)))
+    return lines
 
 
 def _needs(admin: Admin, names: Names, settings: Settings) -> Iterator[Line]:
@@ -77,44 +80,47 @@ def _needs(admin: Admin, names: Names, settings: Settings) -> Iterator[Line]:
         yield "needs", "WRITE on transactional ids with the prefix streamcot-"
 
 
-def _sample(client: Client, found: Survey) -> list[Message]:
-    filled = [partition for partition, end in found.end.items() if end > found.first[partition]]
-    shares = Counter(topic for topic, _ in filled)
-    unread = {p: max(found.first[p], found.end[p] - max(SAMPLE // shares[p[0]], 10)) for p in filled}
-    messages: list[Message] = []
-    with closing(client.reader()) as reader:
-        reader.assign(unread)
-        deadline = time.monotonic() + PATIENCE
-        while unread and time.monotonic() < deadline:
-            messages += [m for m in reader.poll(0.2, SAMPLE) if m.offset < found.end[m.topic, m.partition]]
-            positions = reader.positions(unread)
-            unread = {p: offset for p, offset in unread.items() if positions.get(p, offset) < found.end[p]}
-    return messages
-
-
-def _contents(batch: Batch, messages: list[Message], names: Names) -> Iterator[Line]:
-    """A place's lane is the message's number in the sample."""
+def _contents(messages: list[Message], names: Names, decoders: Decoders) -> Iterator[Line]:
+    batches, faults = {}, {}
     for topic in names.inputs:
-        count = sum(message.topic == topic for message in messages)
-        yield "sampled", f"the newest {count:,} messages of {topic}" if count else f"nothing: {topic} is empty"
-    if batch.ids:
-        yield "records", f"{len(batch.ids):,}, with ids like {shown(batch.ids[-1])}"
-    for key, view in batch.records.views.items():
-        shape = key.partition(":")[0]
-        shape = f"{shape} numbers" if shape.isdigit() else shape
-        yield "views", f"{shown(view_name(key))}: {shape}, in {view.present.mean():.0%} of the records"
-    classes = Counter(canonical(event.label) for event in batch.labels)
+        own = [message for message in messages if message.topic == topic]
+        yield "sampled", f"the newest {len(own):,} messages of {topic}" if own else f"nothing: {topic} is empty"
+        batches[topic] = decoders.alone(topic, own, places_of(own, range(len(own))))
+        faults[topic] = list(_faults(batches[topic], own))
+    if ids := batches[names.records].ids:
+        yield "records", f"{len(ids):,}, with ids like {shown(ids[-1])}"
+    for topic, batch in batches.items():
+        for key, view in batch.records.views.items():
+            among = "the records" if topic == names.records else f"the messages of {topic}"
+            yield "views", f"{shown(view_name(key))}: {described(key)}, in {view.present.mean():.0%} of {among}"
+    classes = Counter(canonical(event.label) for batch in batches.values() for event in batch.labels)
     commonest = ", ".join(f"{shown(label)} ({count})" for label, count in classes.most_common(8))
     if classes:
-        yield "labels", f"{len(batch.labels):,} in {len(classes):,} classes: {commonest}{', …' * (len(classes) > 8)}"
+        yield "labels", f"{classes.total():,} in {len(classes):,} classes: {commonest}{', …' * (len(classes) > 8)}"
     elif messages:
         yield "labels", "none in the sample; predictions are null until one comes"
+    yield from chain.from_iterable(faults.values())
+
+
+def _faults(batch: Batch, messages: list[Message]) -> Iterator[Line]:
+    """A place's lane is the message's number in the sample."""
     faults = [reject for reject in batch.rejects if reject.kind != "tombstone"]
     for kind, count in Counter(reject.kind for reject in faults).items():
         example = next(reject for reject in faults if reject.kind == kind)
-        message = messages[example.place[0]]
-        yield "unusable", f"{count:,} like {message.topic}[{message.partition}]@{message.offset}: {example.reason}"
-    failing = Counter(messages[row].topic for row in {reject.place[0] for reject in faults})
-    for topic, count in failing.items():
-        if count > sum(message.topic == topic for message in messages) / 2:
-            yield PROBLEM, f'most messages of topic "{topic}" cannot be used; mend the field mapping or their producer'
+        yield "unusable", f"{count:,} like {messages[example.place[0]]}: {example.reason}"
+    if len({reject.place for reject in faults}) > len(messages) / 2:
+        topic = messages[0].topic
+        yield PROBLEM, f'most messages of topic "{topic}" cannot be used; mend the field mapping or their producer'
+
+
+def _joins(messages: list[Message], names: Names, decoders: Decoders, wait: float) -> Iterator[Line]:
+    records = by_id(decoders, names.records, messages)
+    for topic in names.lookups:
+        views = by_id(decoders, topic, messages)
+        if gaps := [abs(views[key].time - records[key].time) / 1000 for key in views.keys() & records.keys()]:
+            apart = f"{median(gaps):.1f} s apart at the median and {max(gaps):.1f} s at most"
+            yield "joins", f"{len(gaps):,} sampled ids are on {topic} too, {apart}; `view_wait` is {wait:g} s"
+            if median(gaps) > wait:
+                yield PROBLEM, f'most views on topic "{topic}" would miss their records; raise `view_wait`'
+        else:
+            yield "joins", f"no sampled id is on {topic} too"

@@ -5,6 +5,7 @@ due. So where there is a labels topic, messages are held until every lane that h
 """
 
 import math
+import sys
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, takewhile
@@ -47,13 +48,14 @@ class Lane:
         return due
 
 
-def release(lanes: Collection[Lane], labels_wanted: bool) -> tuple[list[Message], Array]:
-    """Take the messages that are due, and give their places too."""
+def release(lanes: Collection[Lane], labels_wanted: bool, limit: int = sys.maxsize) -> tuple[list[Message], Array]:
+    """Take the messages that are due, up to about `limit` from each lane, and give their places too."""
     if not labels_wanted and any(lane.behind or lane.held for lane in lanes if not lane.is_labels):
         lanes = [lane for lane in lanes if not lane.is_labels]
-    until = math.inf
+    long = [lane.held[:limit] for lane in lanes if len(lane.held) > limit]
+    until = min((max([message.time for message in held]) for held in long), default=math.inf)
     if any(lane.is_labels for lane in lanes):
-        until = min((lane.time for lane in lanes if lane.behind), default=until)
+        until = min([until, *(lane.time for lane in lanes if lane.behind)])
     runs = [(lane, lane.take(until)) for lane in sorted(lanes, key=lambda lane: lane.is_labels) if lane.held]
     messages = [message for _, run in runs for message in run]
     places = places_of(messages, np.repeat([lane.number for lane, _ in runs], [len(run) for _, run in runs]))

@@ -94,7 +94,7 @@ class Session:
 
     def _connect(self) -> None:
         self._disconnect()
-        self._instance, names, keep = _instance_id(self._directory), self.names, self._clients.enter_context
+        self._instance, names, keep = self._name(), self.names, self._clients.enter_context
         with ExitStack() as on_failure:
             admin = on_failure.enter_context(closing(self.client.admin()))
             self.topics = prepare(admin, names)
@@ -107,6 +107,9 @@ class Session:
         self._join()
         end = self.watch.latest.end  # An offset beyond it answered messages that the brokers have since lost.
         self.committed = {partition: min(at, end[partition]) for partition, at in self._member.committed(end).items()}
+
+    def _name(self) -> str:
+        return _instance_id(self._directory)
 
     def _join(self) -> None:
         """Join only once any stranger has gone, so that a daemon which is serving is not disturbed."""

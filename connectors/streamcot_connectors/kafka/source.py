@@ -9,9 +9,10 @@ import numpy as np
 
 from streamcot.connector import Mark, Start, Unavailable
 from streamcot.events.batch import Array, Batch
-from streamcot.events.decoder import Decoder
+from streamcot.events.decoder import Decoder, batch_size
 from streamcot.settings.root import Settings
 from streamcot_connectors.kafka.client import ClientError, Message, OutOfRange, Partition
+from streamcot_connectors.kafka.decoding import decode
 from streamcot_connectors.kafka.lanes import Lane, places_of, release
 from streamcot_connectors.kafka.reread import Rereader
 from streamcot_connectors.kafka.session import Session, aborting
@@ -33,6 +34,7 @@ class KafkaSource:
         self._session, self._settings = session, settings
         self._decoder, self._late_decoder = Decoder(settings), Decoder(settings)
         self._rereader = Rereader(session.client)
+        self._limit = batch_size(settings, POLL_MESSAGES)
         self._marks: list[Mark] = []
         self._lanes: dict[Partition, Lane] = {}
         self._undecoded: tuple[list[Message], Array] | None = None
@@ -105,7 +107,8 @@ class KafkaSource:
     def _read(self, timeout: float, labels_wanted: bool) -> tuple[list[Message], Array]:
         self._follow(self._session.watch.latest)
         try:
-            self._fetch(0.01 if any(lane.held for lane in self._lanes.values()) else timeout)
+            holding = any(lane.held for lane in self._lanes.values())
+            self._fetch(0 if len(self.last) >= self._limit else 0.01 if holding else timeout)
         except OutOfRange:
             self._recover(self._session.watch.next())
         messages, places = self._release(labels_wanted)
@@ -115,7 +118,7 @@ class KafkaSource:
         return messages, places
 
     def _release(self, labels_wanted: bool) -> tuple[list[Message], Array]:
-        return release(self._lanes.values(), labels_wanted)
+        return release(self._lanes.values(), labels_wanted, self._limit)
 
     def _reached(self) -> dict[int, int]:
         """By lane, the oldest offset that a restart would need."""
@@ -165,7 +168,7 @@ class KafkaSource:
 
     def _fetch(self, timeout: float) -> None:
         reader = self._session.reader
-        for partition, run in groupby(reader.poll(timeout, POLL_MESSAGES), attrgetter("topic", "partition")):
+        for partition, run in groupby(reader.poll(timeout, self._limit), attrgetter("topic", "partition")):
             self._lanes[partition].add(list(run))
         # Compaction and transactions leave offsets that no message will come for.
         if behind := [partition for partition, lane in self._lanes.items() if lane.behind]:
@@ -194,17 +197,6 @@ class KafkaSource:
                 self._session.committed = {**self._session.committed, partition: -1}
                 self._add_lane(partition, end, survey)  # Those offsets will hold other messages.
         self._assign(survey)
-
-
-def decode(decoder: Decoder, messages: Sequence[Message], places: Array, labels_topic: str | None) -> Batch:
-    times = np.array([message.time for message in messages], np.float64)
-    return decoder.decode(
-        [message.value for message in messages],
-        places,
-        [message.key for message in messages],
-        np.where(times < 0, np.nan, times / 1000),
-        np.array([message.topic == labels_topic for message in messages], bool) if labels_topic else False,
-    )
 
 
 def _identity(partition: Partition, survey: Survey) -> tuple[str, str]:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from streamcot.errors import UserError
+from streamcot.settings.kafka import topic_name
 from streamcot.settings.root import Settings
 from streamcot_connectors.kafka.client import Admin, ClientError, Topic, denied
 
@@ -21,7 +22,7 @@ class Names(Struct, frozen=True):
     group: str
     queries: str | None = None
     lookups: tuple[str, ...] = ()  # the topics of views that come apart from their records
-    extra_inputs: tuple[str, ...] = ()
+    extra_inputs: tuple[str, ...] = ()  # for the roles
     extra_outputs: tuple[str, ...] = ()
 
     @property
@@ -52,10 +53,28 @@ def names_in(settings: Settings) -> Names:
         settings.alarms_topic,
         settings.group or f"streamcot.{topic}",
         (settings.queries_topic or f"{topic}.queries") if settings.labels.asks else None,
+        _lookups(settings),
     )
     for name in set(names.inputs) & set(names.outputs):
         raise UserError(f'topic "{name}" is both read and written, which would never end; name another for the output')
     return names
+
+
+def _lookups(settings: Settings) -> tuple[str, ...]:
+    apart = {name: view.topic for name, view in settings.views.items() if view.topic and view.topic != settings.topic}
+    for name, topic in apart.items():
+        try:
+            topic_name(topic)
+        except ValueError as error:
+            raise UserError(f"views.{name}.topic: {error}") from None
+        if topic == settings.labels_topic:
+            raise UserError(f'views.{name}.topic: "{topic}" is the labels topic; a view needs another')
+    if apart and len(apart) == len(settings.views):
+        raise UserError(
+            f'no view is on topic "{settings.topic}", which decides what records there are; set `topic` to the one '
+            "among the views' topics that is the least likely to miss a record"
+        )
+    return tuple(sorted(set(apart.values())))
 
 
 def require(names: Names, found: Mapping[str, Topic]) -> None:

@@ -51,7 +51,7 @@ class Watch:
         """A survey that was taken after this call."""
         now = time.monotonic()
         while self.latest.time < now:
-            if time.monotonic() > now + 2 * INTERVAL:
+            if time.monotonic() > now + INTERVAL + 1:
                 raise self._outage()
             time.sleep(0.02)
         return self.latest

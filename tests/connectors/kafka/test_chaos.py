@@ -6,9 +6,13 @@ from benchmarks import chaos
 
 
 @pytest.mark.parametrize(
-    ("client", "delivery", "restarts"),
-    [("kafka-python", "at_least_once", 0), ("kafka-python", "exactly_once", 1), ("confluent", "exactly_once", 0)],
+    ("client", "delivery", "restarts", "apart"),
+    [
+        ("kafka-python", "exactly_once", 1, False),
+        ("kafka-python", "at_least_once", 0, False),
+        ("confluent", "exactly_once", 0, True),
+    ],
 )
-def test_nothing_is_lost(broker, tmp_path, client, delivery, restarts):
-    found, _ = chaos.run(broker, tmp_path, client, delivery, kills=3, restarts=restarts, seed=1)
+def test_nothing_is_lost(broker, tmp_path, client, delivery, restarts, apart):
+    found, _ = chaos.run(broker, tmp_path, client, delivery, kills=3, restarts=restarts, seed=1, apart=apart)
     assert found["labels"] > 0 and chaos.is_sound(found, delivery), found

@@ -5,10 +5,10 @@ import uuid
 from contextlib import ExitStack, closing
 
 import pytest
+from streamcot_connectors.kafka.client import ClientError, Message, OutOfRange, open_client
 
 from streamcot.errors import UserError
 from streamcot.settings.kafka import ClientSettings
-from streamcot_connectors.kafka.client import ClientError, Message, OutOfRange, open_client
 from tests.servers.parts import wait_for
 
 

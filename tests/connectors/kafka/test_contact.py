@@ -9,11 +9,11 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from confluent_kafka import admin
+from streamcot_connectors import kafka
+from streamcot_connectors.kafka.client import open_client
 
 from streamcot.errors import UserError
 from streamcot.settings.root import Settings
-from streamcot_connectors import kafka
-from streamcot_connectors.kafka.client import open_client
 from tests.servers.kafka import PASSWORD, USER
 from tests.servers.parts import free_port, wait_for
 

@@ -1,8 +1,8 @@
 import pytest
+from streamcot_connectors.kafka import check
 
 from streamcot.errors import UserError
 from streamcot.settings.root import Settings
-from streamcot_connectors.kafka import check
 from tests.connectors.kafka.events import label, produce_records
 
 

@@ -1,6 +1,5 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
-
 from streamcot_connectors.kafka.client import Message
 from streamcot_connectors.kafka.lanes import Lane, release
 
@@ -12,10 +11,11 @@ def log_of(number, times):
 def drain(logs, data):
     """Fetch in random pieces, the first log as labels, and list all that is released."""
     lanes, released = [Lane(number, number == 0, 0, len(log)) for number, log in enumerate(logs)], []
-    while behind := [lane for lane in lanes if lane.behind]:
-        lane = data.draw(st.sampled_from(behind))
-        lane.add(logs[lane.number][lane.position : lane.position + data.draw(st.integers(1, 4))])
-        messages, places = release(lanes, labels_wanted=True)
+    while any(lane.behind or lane.held for lane in lanes):
+        if behind := [lane for lane in lanes if lane.behind]:
+            lane = data.draw(st.sampled_from(behind))
+            lane.add(logs[lane.number][lane.position : lane.position + data.draw(st.integers(1, 4))])
+        messages, places = release(lanes, labels_wanted=True, limit=3)
         assert places.tolist() == [(message.partition, message.offset) for message in messages]
         released += messages
         assert [lane.mark for lane in lanes] == [sum(m.partition == lane.number for m in released) for lane in lanes]
@@ -48,7 +48,13 @@ def test_unwanted_labels_wait_until_the_records_have_caught_up():
     label, (first, second) = log_of(0, [0]), log_of(1, [5, 6])
     labels.add(label)
     records.add([first])
-    assert release([labels, records], labels_wanted=False)[0] == [first]
+    assert release([labels, records], labels_wanted=False, limit=9)[0] == [first]
     records.add([second])
-    assert release([labels, records], labels_wanted=False)[0] == [second]
-    assert release([labels, records], labels_wanted=False)[0] == label
+    assert release([labels, records], labels_wanted=False, limit=9)[0] == [second]
+    assert release([labels, records], labels_wanted=False, limit=9)[0] == label
+
+
+def test_a_long_backlog_is_released_in_pieces():
+    lane = Lane(0, False, 0, 10)
+    lane.add(log_of(0, range(10)))
+    assert [len(release([lane], True, limit=4)[0]) for _ in range(3)] == [4, 4, 2]

@@ -2,8 +2,10 @@
 
 import os
 import signal
+import subprocess
 from collections import Counter
 from contextlib import ExitStack, closing
+from pathlib import Path
 
 import confluent_kafka as rd
 import pytest
@@ -96,8 +98,53 @@ def test_it_waits_while_a_stranger_has_some_partitions(broker, library, tmp_path
             wait_for(lambda: [consumer.poll(0.1), consumer.assignment()][1], "the stranger to join")
             daemon.wait_for("streamcot_waiting", 1, cause="partitions")
             produce_records(broker, topic, range(100, 200))
+            daemon.kill()
+            daemon.start()  # It restores its state in the middle of that.
+            wait_for(lambda: [consumer.poll(0), daemon.log().count("starting from the state")][1], "the restart")
         assert answered(broker, topic, 200) == Counter(range(200))
         wait_for(daemon.ready, "the daemon to be ready")
+        daemon.wait_for("streamcot_position_records", 200)
+        assert daemon.metric("streamcot_position_records") == 200
+
+
+def test_a_wrong_password_ends_it_with_one_message(broker, tmp_path):
+    sasl = {"mechanism": "SCRAM-SHA-512", "username": USER, "password": "wrong-secret"}
+    connection = {"tls": {"ca": str(broker.certificate)}, "sasl": sasl}
+    with Daemon(tmp_path, brokers=broker.sasl_address, topic=broker.topic(), kafka=connection) as daemon:
+        assert daemon.process.wait(120) == 2
+    assert daemon.log().count("cannot log in to Kafka") == 1
+    assert "wrong-secret" not in daemon.log() and "Traceback" not in daemon.log()
+
+
+def members(broker, group):
+    return broker.admin.describe_consumer_groups([group])[group].result().members
+
+
+def test_a_full_disk_that_outlasts_the_poll_interval_loses_nothing(broker, library, tmp_path):
+    (state := tmp_path / "state").mkdir()
+    small_disk = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o size=16m tmpfs "$0" && exec "$@"', state]
+    if subprocess.run(["env", *small_disk, "true"], capture_output=True).returncode:
+        pytest.skip("a small file system needs `unshare` and user namespaces")
+    topic, hasty = (
+        broker.topic(),
+        {"session.timeout.ms": 1000, "heartbeat.interval.ms": 200, "max.poll.interval.ms": 1500},
+    )
+    settings = {"topic": topic, "delivery": "exactly_once", "kafka": {"client": library, "consumer": hasty}}
+    with Daemon(tmp_path, small_disk, brokers=broker.address, snapshot_seconds=0.1, **settings) as daemon:
+        wait_for(daemon.ready, "the daemon")
+        filler = Path(f"/proc/{daemon.process.pid}/root{state}/filler")
+        with pytest.raises(OSError, match="No space"):
+            filler.write_bytes(bytes(17 << 20))
+        produce_records(broker, topic, range(100))
+        daemon.wait_for("streamcot_waiting", 1, cause="disk")
+        assert not daemon.ready() and daemon.get("/healthz") and "the disk is full" in daemon.log()
+        produce_records(broker, topic, range(100, 200))
+        broker.produce(topic, map(label, range(20)))
+        wait_for(lambda: not members(broker, f"streamcot.{topic}"), "the group to forget the daemon")
+        filler.unlink()
+        assert answered(broker, topic, 200) == Counter(range(200))
+        daemon.wait_for("streamcot_labels_learned_total", 20)
+        assert daemon.metric("streamcot_position_records") == 200 and daemon.stop() == 0
 
 
 def test_a_stall_longer_than_the_session_loses_nothing(broker, library, tmp_path):
@@ -107,10 +154,7 @@ def test_a_stall_longer_than_the_session_loses_nothing(broker, library, tmp_path
         wait_for(daemon.ready, "the daemon")
         produce_records(broker, topic, range(100))
         os.kill(daemon.process.pid, signal.SIGSTOP)
-        group = f"streamcot.{topic}"
-        wait_for(
-            lambda: not broker.admin.describe_consumer_groups([group])[group].result().members, "the session's end"
-        )
+        wait_for(lambda: not members(broker, f"streamcot.{topic}"), "the session's end")
         produce_records(broker, topic, range(100, 200))
         os.kill(daemon.process.pid, signal.SIGCONT)
         assert answered(broker, topic, 200) == Counter(range(200))

@@ -9,42 +9,14 @@ import numpy as np
 import pytest
 from confluent_kafka.admin import NewPartitions
 
-from streamcot.connector import Aborted, Unavailable
+from streamcot.connector import Aborted
 from streamcot.errors import UserError
 from streamcot.events.batch import PLACE
+from streamcot.labelling.queries import Query
 from streamcot.monitoring.alarms import Alarm
-from streamcot.settings.root import Settings
-from streamcot_connectors import kafka
+from tests.connectors.kafka.conftest import patiently
 from tests.connectors.kafka.events import label, produce_records, record
 from tests.servers.parts import wait_for
-
-
-def patiently(call, *arguments):
-    deadline = time.monotonic() + 120
-    while True:
-        try:
-            return call(*arguments)
-        except Unavailable:
-            if time.monotonic() > deadline:
-                raise
-
-
-@pytest.fixture
-def connect(broker, library, tmp_path):
-    """Start both ends, closing any that were started before."""
-    sources = []
-
-    def start(topic, marks=(), start="earliest", **keys):
-        while sources:
-            sources.pop().close()
-        settings = Settings(brokers=broker.address, topic=topic, kafka={"client": library, "start": start}, **keys)
-        source, sink = kafka.connect(settings, tmp_path)
-        sources.append(source)
-        source.began = patiently(source.start, marks)
-        return source, sink
-
-    yield start
-    sources.pop().close()
 
 
 def read_ids(source, count):
@@ -182,14 +154,17 @@ def test_bad_messages_become_dead_letters_and_tombstones_do_not(broker, connect)
     assert huge.startswith(cut.value()) and dict(cut.headers())["streamcot.bytes"] == b"990000"
 
 
-def test_alarms_go_to_their_topic(broker, connect):
+def test_alarms_and_queries_go_to_their_topics(broker, connect):
     topic = broker.topic()
-    source, sink = connect(topic, alarms_topic=f"{topic}-alarms")
+    source, sink = connect(topic, alarms_topic=f"{topic}-alarms", labels={"ask_share": 0.1})
+    sink.queries([Query("r1", "hat", 0.4, "doubt", False)])
     sink.alarms([Alarm(4096, "input", "image", "raised", None, 0.5, [], "It moved.")])
     patiently(sink.commit, source.marks())
     [message] = broker.messages(f"{topic}-alarms")
     assert message.key() == b"input:image"
     assert json.loads(message.value()).items() >= {"at": 4096, "view": "image", "state": "raised"}.items()
+    [message] = broker.messages(f"{topic}.queries")
+    assert (message.key(), json.loads(message.value())["reason"]) == (b"r1", "doubt")
 
 
 def test_a_missing_topic_is_named_and_nothing_is_created(broker, connect):

@@ -1,0 +1,61 @@
+"""Kafka's messages to a batch, where each topic may hold other views."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from streamcot.events.batch import Array, Batch
+from streamcot.events.decoder import Decoder
+from streamcot.joins.views import merged
+from streamcot.settings.root import Settings
+from streamcot_connectors.kafka.client import Message
+
+Found = Mapping[str, Mapping[int, Message]]
+"""By a view's topic, and then by the row of a record's message: the message that was joined to it."""
+
+
+def decode(decoder: Decoder, messages: Sequence[Message], places: Array, labels_topic: str | None) -> Batch:
+    times = np.array([message.time for message in messages], np.float64)
+    return decoder.decode(
+        [message.value for message in messages],
+        places,
+        [message.key for message in messages],
+        np.where(times < 0, np.nan, times / 1000),
+        np.array([message.topic == labels_topic for message in messages], bool) if labels_topic else False,
+    )
+
+
+class Decoders:
+    """One for each topic, since two topics may use one field's name for different views."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._leading = settings.topic or ""
+        self._labels = None if settings.labels_topic == settings.topic else settings.labels_topic
+        views: dict[str, dict] = {self._leading: {}} | ({self._labels: settings.views} if self._labels else {})
+        for name, view in settings.views.items():
+            views.setdefault(view.topic or self._leading, {})[name] = view
+        self._decoders = {topic: Decoder(settings.model_copy(update={"views": own})) for topic, own in views.items()}
+
+    def identify(self, topic: str, messages: Sequence[Message]) -> list[int | None]:
+        """The hash of the id in each of a topic's messages that is a record, or part of one."""
+        return self._decoders[topic].identify([m.value for m in messages], [m.key for m in messages])
+
+    def alone(self, topic: str, messages: Sequence[Message], places: Array) -> Batch:
+        """A topic's messages, with only the views that it holds."""
+        return decode(self._decoders[topic], messages, places, self._labels)
+
+    def together(self, messages: Sequence[Message], places: Array, found: Found) -> Batch:
+        """The leading topic's messages make the records, and those `found` for them add views."""
+        topics = np.array([message.topic for message in messages], object)
+        batches = {}
+        for topic in {self._leading, *topics}:
+            rows = np.flatnonzero(topics == topic)
+            batches[topic] = self.alone(topic, [messages[row] for row in rows], places[rows])
+        leading, others = batches.pop(self._leading), [batches[topic] for topic in sorted(batches)]
+        for topic, by_row in found.items():
+            batch = self.alone(topic, list(by_row.values()), own := places[list(by_row)])
+            at = dict(zip(own.tolist(), by_row.values(), strict=True)) if batch.rejects else {}
+            rejects = [replace(reject, reason=f"{at[reject.place]}: {reject.reason}") for reject in batch.rejects]
+            others.append(replace(batch, rejects=rejects))
+        return merged(leading, others, places.tolist())

@@ -15,7 +15,7 @@ try:
     import onnxruntime
     import tokenizers
 except ImportError:
-    raise UserError("a view's `encoder` needs an extra: pip install 'streamcot[encoder]'") from None
+    raise UserError("a view's `encoder` needs an extra; in streamcot's folder: pip install '.[encoder]'") from None
 
 MAX_TOKENS = 256
 _MAX_CHARACTERS = 20 * MAX_TOKENS  # So that a huge text is not tokenised only to be cut.

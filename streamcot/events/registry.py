@@ -15,7 +15,7 @@ try:
     import fastavro
     from confluent_kafka.schema_registry import Schema, SchemaRegistryClient, SchemaRegistryError
 except ImportError:
-    raise UserError("`schema_registry` needs an extra: pip install 'streamcot[registry]'") from None
+    raise UserError("`schema_registry` needs an extra; in streamcot's folder: pip install '.[registry]'") from None
 
 _HEADER = 5
 _TIMEOUT_SECONDS = 3

@@ -1,9 +1,10 @@
 """Write generated data for the two guides, in shapes of their own as a user's would be.
 
     python benchmarks/jobs.py listings DIR    history.parquet, sorted by category, and live.jsonl
+    python benchmarks/jobs.py answer DIR      labels.jsonl, with the categories that DIR/queries.jsonl asks for
     python benchmarks/jobs.py fraud DIR       payments.jsonl, with chargebacks 3 to 45 days late
 
-Each also writes settings.yaml, which maps those shapes to views.
+`listings` and `fraud` also write settings.yaml, which maps those shapes to views.
 """
 
 import argparse
@@ -154,12 +155,20 @@ def payments(count: int, days: int = 180, share: float = 0.003, seed: int = 0) -
     return Payments(times, frauds, times + DAY * (3 + 42 * rng.beta(1.5, 2.5, count)), transactions, devices)
 
 
-def write_listings(directory: Path, records: int = 50_000, classes: int = 300, width: int = 512) -> None:
-    live = records // 2
-    data = listings(records + live, classes, width)
+def write_listings(directory: Path, records: int = 50_000) -> None:
+    live = records // 5
+    data = listings(records + live)
     pq.write_table(data.table(np.argsort(data.categories[:records], kind="stable")), directory / "history.parquet")
     data.write_live(directory / "live.jsonl", records + np.arange(live), np.zeros(live, bool))
     (directory / "settings.yaml").write_text(LISTINGS)
+    np.save(directory / "categories.npy", data.categories)
+
+
+def write_answers(directory: Path, *_: int) -> None:
+    categories = np.load(directory / "categories.npy")
+    skus = [query["id"] for query in msgspec.json.Decoder().decode_lines((directory / "queries.jsonl").read_bytes())]
+    answers = [{"sku": sku, "category": f"category-{categories[int(sku.removeprefix('sku-'))]}"} for sku in skus]
+    _write(directory / "labels.jsonl", answers)
 
 
 def write_fraud(directory: Path, records: int = 200_000) -> None:
@@ -178,13 +187,13 @@ def _write(path: Path, events: Iterable[dict[str, Any]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("job", choices=["listings", "fraud"])
+    writers = {"listings": write_listings, "answer": write_answers, "fraud": write_fraud}
+    parser.add_argument("job", choices=writers)
     parser.add_argument("directory", type=Path)
     parser.add_argument("--records", type=int, help="of history, 50,000 by default; or payments, 200,000")
     arguments = parser.parse_args()
     arguments.directory.mkdir(parents=True, exist_ok=True)
-    write = write_listings if arguments.job == "listings" else write_fraud
-    write(arguments.directory, *filter(None, [arguments.records]))
+    writers[arguments.job](arguments.directory, *filter(None, [arguments.records]))
 
 
 if __name__ == "__main__":

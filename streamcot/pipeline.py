@@ -8,13 +8,13 @@ from typing import Any
 from msgspec import Struct, field
 
 from streamcot.connector import Mark
-from streamcot.engine import Engine, EngineState
+from streamcot.engine import Engine, EngineState, with_answer
 from streamcot.errors import UserError
 from streamcot.events.batch import Array, Batch, Example, Reject
 from streamcot.events.shapes import Shapes
 from streamcot.joins.labels import Counts, JoinState, LabelJoin
 from streamcot.joins.reread import Rereader
-from streamcot.joins.trial import Trial, with_answer
+from streamcot.joins.trial import Trial
 from streamcot.labelling.asking import Asking
 from streamcot.labelling.clock import Clock
 from streamcot.labelling.pieces import piece, together
@@ -26,6 +26,8 @@ from streamcot.settings.root import Settings
 from streamcot.state.index import Index, IndexState
 
 log = logging.getLogger(__name__)
+
+BEFORE_DEFAULT = "a label's record was not seen while labels.default was set, so it would tilt the classes"
 
 
 class State(Struct):
@@ -122,7 +124,9 @@ class Pipeline:
         examples = self.rereader.complete(self.join.match(batch.records, batch.labels, batch.places))
         if self._trial:
             examples = self._trial.reveal(examples, first, len(batch.records))
-        now, held = self._silence.sort(self._asking.marked(examples))
+        marked = self._asking.marked(examples)
+        now, held = self._silence.sort(marked) if self._wait else (marked, [])
+        self._count_unlearned("before_default", [BEFORE_DEFAULT] * (len(marked) - len(now) - len(held)))
         outcome = self.engine.process(batch.records, due + now, self._shapes.names)
         answers = outcome.answers
         self.join.remember(decoded.records, batch.records, batch.places, answers.served)
@@ -132,10 +136,10 @@ class Pipeline:
         if clock is not None and self._silence.cohorts and self._labels.default is not None:
             default = classes.number(self._labels.default) if len(self._silence.defaulted) else None
             self._silence.see(first, batch.records, clock, answers.served, default)
-            self._silence.hold([with_answer(example, answers, first) for example in held])
+            self._silence.hold([with_answer(example, answers.served, first) for example in held])
         if self._trial:
             self._trial.judge(answers, first, classes, self._asking.ids)
-        self._count_refused(outcome.refused)
+        self._count_unlearned("class_limit", [why for _, why in outcome.refused])
         return Result(batch.ids, batch.places, answers, outcome.alarms, batch.rejects)
 
     def _read_clock(self, batch: Batch) -> Array:
@@ -158,9 +162,9 @@ class Pipeline:
         self.join.keep_from(self._silence.cohorts[0].start)
         return examples
 
-    def _count_refused(self, refused: list[tuple[Example, str]]) -> None:
+    def _count_unlearned(self, reason: str, messages: list[str]) -> None:
         unjoined = self.join.counts.unjoined
-        for _, reason in refused:
-            unjoined["class_limit"] += 1
-            if unjoined["class_limit"].bit_count() == 1:  # ever more seldom, since ids sent as labels never end
-                log.warning("%s (%d labels refused so far)", reason, unjoined["class_limit"])
+        for message in messages:
+            unjoined[reason] += 1
+            if unjoined[reason].bit_count() == 1:  # ever more seldom, since ids sent as labels never end
+                log.warning("%s (%d labels refused so far)", message, unjoined[reason])

@@ -10,6 +10,7 @@ UNJOINED = {
     "overflow": "dropped while waiting for their records",
     "gone": "whose record could not be read again",
     "class_limit": "past the limit on classes",
+    "before_default": "of records from before labels.default",
 }
 
 

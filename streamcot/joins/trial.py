@@ -7,6 +7,7 @@ import numpy as np
 import xxhash
 from msgspec.structs import replace
 
+from streamcot.engine import with_answer
 from streamcot.events.batch import Example
 from streamcot.events.identity import canonical
 from streamcot.learning.classes import Classes
@@ -51,12 +52,12 @@ class Trial:
             self.errors += label != truth
             self.twin_errors += twin != truth
             if example.position in shortlist:
-                self._known[example.position] = with_answer(example, answers, first)
+                self._known[example.position] = with_answer(example, answers.served, first)
         for index in range(len(self._delayed) - 1, -1, -1):
             due, example = self._delayed[index]
             if due - self.delay < first:
                 break
-            self._delayed[index] = due, _alone(with_answer(example, answers, first))
+            self._delayed[index] = due, _alone(with_answer(example, answers.served, first))
 
     def asked(self, positions: Sequence[int], now: int) -> None:
         for position in positions if self.labeller else ():
@@ -68,13 +69,6 @@ class Trial:
     def shows(self, position: int) -> bool:
         drawn = xxhash.xxh3_64_intdigest(position.to_bytes(8), self.seed) < self.share * 2**64
         return drawn or position in self._asked
-
-
-def with_answer(example: Example, answers: Answers, first: int) -> Example:
-    """With what was served for its record, if that is among these answers from position `first`."""
-    if example.served or example.position is None:
-        return example
-    return replace(example, served=answers.served[example.position - first].item())
 
 
 def _alone(example: Example) -> Example:

@@ -9,6 +9,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from streamcot.events.batch import Array, Example, Records, concatenate
+from streamcot.events.output import DECIMALS
 from streamcot.labelling.draws import Purpose, draws
 from streamcot.labelling.queries import Query, Reason
 from streamcot.labelling.sample import Sample, noted
@@ -90,16 +91,14 @@ class Asking(Struct):
         self.audit_credit = min(self.audit_credit - len(audits), 1)
         digest = score(learner.model, listed.records)
         ages = (position - listed.notes["position"]) / max(position - (self.start or 0), 1)
-        rows, reasons, ranking = choose(learner, digest, ages, self._anchors(learner), audits, count - len(audits))
-        asked = listed.take(chosen := np.r_[audits, rows].astype(int))
-        classes = [*learner.model.classes, None]
-        why: list[Reason] = ["audit"] * len(audits)
-        queries = [
-            Query(self.ids[at], classes[label], round(confidence, 6), reason, reason == "audit")
-            for at, (label, _, confidence), reason in zip(
-                asked.notes["position"].tolist(), digest.served[chosen].tolist(), why + reasons, strict=True
-            )
-        ]
+        best, ranking = choose(learner.model, digest, ages, self._anchors(learner), audits, count - len(audits))
+        chosen: list[tuple[int, Reason]] = [(row, "audit") for row in audits.tolist()]
+        chosen += best
+        classes, queries = [*learner.model.classes, None], []
+        for row, reason in chosen:
+            id_, (label, _, confidence) = self.ids[listed.notes["position"][row]], digest.served[row].item()
+            queries.append(Query(id_, classes[label], round(confidence, DECIMALS), reason, reason == "audit"))
+        asked = listed.take(np.array([row for row, _ in chosen], int))
 
         self.audits |= dict.fromkeys(listed.notes["position"][audits].tolist())
         for oldest in list(islice(self.audits, max(0, len(self.audits) - AUDITS))):

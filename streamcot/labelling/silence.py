@@ -61,6 +61,7 @@ class Cohort(Struct):
 class Silence(Struct):
     cohorts: list[Cohort] = []  # oldest first; the last is open
     opened: float = np.nan  # the time at which it was
+    since: int = 0  # the position at which the first began
     defaulted: Array = field(default_factory=lambda: np.empty(0, np.int64))  # the latest positions learned as default
     odds: tuple[float, float] = (0, 0)  # real labels and default ones, over the latest cohorts that were learned
 
@@ -81,6 +82,7 @@ class Silence(Struct):
     def turn(self, position: int, now: float, default: Label, wait: float) -> tuple[list[Example], int]:
         """Open a cohort. Returns the labels of those whose wait is over, and how many of them are default ones."""
         examples, count, waiting = [], 0, []
+        self.since = self.since if self.cohorts else position
         for cohort in self.cohorts:
             shown = position >= cohort.start + cohort.count + LAG
             if shown and cohort.latest == -np.inf:  # Its records had no times yet.
@@ -98,15 +100,20 @@ class Silence(Struct):
         return examples, count
 
     def sort(self, examples: Sequence[Example]) -> tuple[list[Example], list[Example]]:
-        """Those to be learned now, and those to be held. A label that comes too late corrects the default one."""
+        """Those to be learned now, and those to be held. A label that comes too late corrects the default one.
+
+        A label whose record was in no cohort is in neither: no default labels would ever weigh against it.
+        """
         now, held = [], []
         for example in examples:
             if self._cohort(example.position) is not None:
                 held.append(example)
-            else:
+            elif example.position is not None and (
+                example.corrects or (self.cohorts and example.position >= self.since)
+            ):
                 now.append(example)
         if now and len(self.defaulted):
-            late = np.isin([-1 if e.position is None else e.position for e in now], self.defaulted)
+            late = np.isin([e.position or 0 for e in now], self.defaulted)
             now = [replace(e, corrects=True) if is_late else e for e, is_late in zip(now, late, strict=True)]
         return now, held
 

@@ -7,7 +7,6 @@ import time
 
 import pytest
 
-from streamcot.cli import main
 from streamcot.state import store
 from tests import streams
 
@@ -20,29 +19,12 @@ main()
 """
 
 
-@pytest.fixture(autouse=True)
-def scratch(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-@pytest.fixture
-def cli(capsys, monkeypatch):
-    """Run a command line in this process, and give its exit status and all that it printed."""
-
-    def run(line):
-        monkeypatch.setattr(sys, "argv", ["streamcot", *line.split()])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        return ended.value.code, "".join(capsys.readouterr())
-
-    return run
-
-
 def labels_in(path):
     return [line["label"] for line in streams.read(path)]
 
 
-def test_stopped_and_killed_at_random_points_it_writes_the_bytes_of_an_unbroken_run(tmp_path):
+def test_stopped_and_killed_at_random_points_it_writes_the_bytes_of_an_unbroken_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     streams.write(tmp_path / "events", streams.events(3_000, share=0.01, delay=500))
     program = [sys.executable, "-c", IN_SMALL_BATCHES]
     unbroken = "replay events --explain --predictions whole --alarms whole-alarms"
@@ -124,6 +106,18 @@ def test_hidden_labels_score_the_model_and_delayed_ones_come_late(tmp_path, cli)
     assert float(error) == pytest.approx(sum(line["label"] != truth[line["id"]] for line in lines) / 600, abs=0.03)
 
 
+@pytest.mark.parametrize("later", [False, True])
+def test_the_labeller_answers_the_queries_and_shows_no_other_label(tmp_path, cli, later):
+    events = streams.events(500, share=1)
+    truth = {event["id"]: event["label"] for event in events if "label" in event}
+    records = [event | {"label": truth[event["id"]]} for event in events if "views" in event]
+    streams.write(tmp_path / "events", events if later else records)
+    _, said = cli("replay events --labeller --label-share 0.04 --label-delay 5 --queries asked")
+    asked = streams.read(tmp_path / "asked")
+    assert len(asked) == 19 and asked[0].keys() == {"id", "predicted", "confidence", "reason", "audit"}
+    assert "queries   19, 1 for audit" in said and "from 19 labels learned" in said
+
+
 def test_a_bad_line_is_reported_and_tells_in_the_exit_status(tmp_path, cli):
     lines = streams.write(tmp_path / "events", streams.events(5, share=0)).read_text().splitlines(keepends=True)
     (tmp_path / "events").write_text("".join([*lines[:2], "{oops\n", *lines[2:]]))
@@ -154,6 +148,9 @@ def test_the_report_is_written(tmp_path, cli):
         ("replay events --report absent/page.html", "a directory that exists"),
         ("replay events --state events", "cannot keep state in events"),
         ("replay events --state state --label-share 0.1", "leave out --state"),
+        ("replay events --queries asked", "need a budget"),
+        ("replay events --labeller", "need a budget"),
+        ("train absent --state state", "cannot read absent"),
         ("snapshots --state absent", "there are no snapshots in absent"),
         ("run --port 0", "brokers"),
         ("run --port 70000", "--port: port: input should be less than"),

@@ -94,6 +94,13 @@ def test_held_labels_are_learned_once_the_setting_is_gone(tmp_path):
     assert [label for _, _, label, *_ in rig.feed([record(1, 1)]).learned] == ["fraud"]
 
 
+def test_labels_of_records_from_before_the_setting_do_not_make_their_class_the_only_one(tmp_path):
+    rig = Rig(tmp_path, learns=False).feed([record(0, 0)])
+    rig.restart(SETTINGS)
+    rig.feed([record(1, 1), {"id": 0, "label": "fraud"}])
+    assert not rig.learned and rig.counts.unjoined == {"before_default": 1}
+
+
 def test_records_without_times_are_refused(tmp_path):
     with pytest.raises(UserError, match="default_after goes by event time"):
         Rig(tmp_path, **SETTINGS).feed([{"id": 1, "views": {"v": [1]}}])

@@ -7,7 +7,9 @@ COPY . /source
 RUN python -m venv /opt/streamcot \
     && /opt/streamcot/bin/pip install --no-cache-dir "/source${EXTRAS:+[$EXTRAS]}" \
     && /opt/streamcot/bin/pip uninstall --yes pip setuptools \
-    && find /opt/streamcot -type d \( -name tests -o -name labextension \) -prune -exec rm -r {} +
+    && cd /opt/streamcot/lib/*/site-packages \
+    && rm -rf /opt/streamcot/share pyarrow/include pyarrow/*flight* plotly/labextension \
+    && find . -type d -name tests -prune -exec rm -r {} +
 
 FROM ${BASE}
 RUN useradd --uid 10001 --no-create-home --home-dir /state streamcot && install -d -o streamcot /state

@@ -151,6 +151,15 @@ groups:
 
   - name: streamcot-labels
     rules:
+      - alert: StreamcotNoModel
+        expr: max by (job) (streamcot_classes) == 0 and sum by (job) (increase(streamcot_predictions_total[1h])) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.job }} has learned no label'
+          description: Every prediction's label is null. With labels.default set, that lasts until labels.default_after has passed.
+          runbook: docs/runbook.md#streamcotnomodel
+
       - alert: StreamcotLabelsStalled
         expr: |
           sum by (job) (increase(streamcot_labels_total[6h])) == 0
@@ -167,9 +176,8 @@ groups:
 
       - alert: StreamcotLabelsUnjoined
         expr: |
-          sum by (job) (increase(streamcot_labels_unjoined_total[1h])) / sum by (job) (increase(streamcot_labels_total[1h])) > 0.2
-          and
-          sum by (job) (increase(streamcot_labels_unjoined_total[1h])) >= 10
+          (sum by (job) (increase(streamcot_labels_unjoined_total{reason!="before_default"}[1h])) >= 10)
+            / sum by (job) (increase(streamcot_labels_total[1h])) > 0.2
         for: 15m
         labels: {severity: warning}
         annotations:

@@ -9,6 +9,7 @@ from streamcot.cli.signals import stopping
 from streamcot.daemon import Daemon
 from streamcot.demo.story import Story
 from streamcot.settings.root import Settings
+from streamcot.telemetry.logs import start_logging
 from streamcot.telemetry.recorder import Recorder
 from streamcot.telemetry.report import render
 from streamcot.telemetry.server import serving
@@ -16,6 +17,7 @@ from streamcot.telemetry.server import serving
 
 def show(settings: Settings, rate: float, report: Path | None) -> None:
     """Only the address is taken from the settings: made-up records must never reach a real state directory."""
+    start_logging(structured=False, level="error")  # The story tells of alarms itself.
     console, recorder = Console(highlight=False), Recorder()
     story = Story(console, recorder, rate)
     daemon = Daemon(Settings(), story.source, story.sink, recorder)

@@ -41,7 +41,7 @@ class Figures:
         return {name: getattr(view, figure) for name, view in self.monitor.views.items()}
 
     def by_class(self, figures: list[float]) -> dict[Any, float]:
-        return dict(zip(self.learning.classes, figures, strict=False))
+        return {name: figure for name, figure in zip(self.learning.classes, figures, strict=False) if name is not None}
 
     def risks(self, suffix: str = "") -> dict[str, float]:
         risk = self.learning.risk
@@ -111,11 +111,11 @@ SECTIONS = {
                lambda f: f.learning.skewed),
         Metric("queries_total", "Records put up for labelling, by reason.",
                lambda f: _from_zero(Reason, f.loop.queries), ("reason",)),
-        Metric("classes", "Classes seen in labels.", lambda f: len(f.learning.classes)),
+        Metric("classes", "Classes seen in labels.", lambda f: len(f.loop.classes)),
         Metric("class_prior_ratio", "The estimated share of each class.",
                lambda f: f.by_class(f.learning.priors), CLASS),
         Metric("only_class", "1 for the class that every label has had, while there is no other.",
-               lambda f: f.by_class([1]) if len(f.learning.classes) == 1 else {}, CLASS),
+               lambda f: {f.loop.classes[0]: 1} if len(f.loop.classes) == 1 else {}, CLASS),
     ],
     "Is it right?": [
         Metric("accuracy_ratio", "Accuracy of what was served, on recent labels.", lambda f: f.monitor.accuracy),

@@ -6,13 +6,15 @@ from msgspec import Struct
 
 from streamcot import errors
 from streamcot.engine import Status
+from streamcot.events.batch import Label
 
 Cause = Literal["starting", errors.Cause]
 """What keeps the daemon from serving."""
 
-Unjoined = Literal["no_record", "overflow", "gone", "class_limit"]
+Unjoined = Literal["no_record", "overflow", "gone", "class_limit", "before_default"]
 """Why a label was not learned: its record never came or is past the horizon, too many labels were waiting,
-its record can no longer be read from the source, or it names one class too many."""
+its record can no longer be read from the source, it names one class too many, or its record came before
+`labels.default` was set."""
 
 
 class Reading(Struct, frozen=True, kw_only=True):
@@ -36,6 +38,11 @@ class Reading(Struct, frozen=True, kw_only=True):
     snapshot_seconds: float | None = None  # how long it took to write
     snapshot_failures: int = 0
     snapshot_fallbacks: int = 0  # damaged snapshots passed over at the start
+
+    @property
+    def classes(self) -> list[Label]:
+        """Without those that were merged into others."""
+        return [name for name in self.status.learning.classes if name is not None]
 
     @property
     def dead_letters(self) -> int:

@@ -81,7 +81,7 @@ def _tiles(reading: Reading) -> str:
         (
             "Labels learned",
             f"{learning.labels_learned:,}",
-            f"{len(learning.classes):,} classes, {sum(reading.unjoined.values()):,} not joined",
+            f"{len(reading.classes):,} classes, {sum(reading.unjoined.values()):,} not joined",
         ),
         ("Estimated accuracy", _share(monitoring.estimated_accuracy), " to ".join(map(_share, interval or ()))),
         ("Accuracy on labels", _share(monitoring.accuracy), f"labels-only twin: {_share(monitoring.twin_accuracy)}"),
@@ -95,13 +95,13 @@ def _tiles(reading: Reading) -> str:
 
 
 def _cautions(reading: Reading) -> str:
-    learning, cautions = reading.status.learning, []
-    if len(learning.classes) == 1:
+    cautions = []
+    if len(reading.classes) == 1:
         cautions.append(
-            f"Every label so far is {learning.classes[0]}, so every record is predicted to be that. "
+            f"Every label so far is {reading.classes[0]}, so every record is predicted to be that. "
             "If only positives are ever labelled, set labels.default."
         )
-    if learning.skewed:
+    if reading.status.learning.skewed:
         cautions.append("The latest labels are plainly no random sample. Only labels marked audit can correct it all.")
     return "".join(f'<section class="bad">{escape(caution)}</section>' for caution in cautions)
 

@@ -18,6 +18,7 @@ tests:
       - {series: 'streamcot_predictions_total{job="streamcot", instance="a"}', values: 0+6000x20 0+6000x40}
       - {series: 'streamcot_labels_total{job="streamcot", instance="learner"}', values: 0+60x60}
       - {series: 'streamcot_labels_unjoined_total{job="streamcot", instance="learner", reason="no_record"}', values: 0+3x60}
+      - {series: 'streamcot_labels_unjoined_total{job="streamcot", instance="learner", reason="before_default"}', values: 0+30x60}
       - {series: 'streamcot_consumer_lag_messages{job="streamcot", instance="a", topic="t"}', values: 900000-5000x60}
       - {series: 'streamcot_heartbeat_timestamp_seconds{job="streamcot", instance="a"}', values: 0+60x60}
       - {series: 'streamcot_waiting{job="streamcot", instance="a", cause="broker"}', values: 0x30 1 1 0x30}
@@ -295,6 +296,22 @@ tests:
           - {value: 1, labels: '{alertname="StreamcotSnapshotsFailing", severity="warning", instance="a"}'}
       - expr: *firing
         eval_time: 15m
+
+  - name: no label is ever learned
+    interval: 5m
+    input_series:
+      - {series: 'up{job="streamcot", instance="a"}', values: 1x20}
+      - {series: 'streamcot_predictions_total{job="streamcot", instance="a"}', values: 0+1000x20}
+      - {series: 'streamcot_classes{job="streamcot", instance="a"}', values: 0x14 2x5}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 50m
+      - expr: *firing
+        eval_time: 70m
+        exp_samples:
+          - {value: 1, labels: '{alertname="StreamcotNoModel", severity="warning"}'}
+      - expr: *firing
+        eval_time: 80m
 
   - name: labels stop while records go on
     interval: 5m

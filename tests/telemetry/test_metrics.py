@@ -85,10 +85,10 @@ def test_series_are_bounded_in_number_and_length():
     assert len(only.labels["class"]) == MAX_LABEL_LENGTH
 
 
-def test_a_lone_class_is_named():
-    assert [sample.labels for sample in samples(recorded(reading(classes=["fraud"])), "only_class")] == [
-        {"class": "fraud"}
-    ]
+def test_a_lone_class_is_named_and_a_merged_one_is_not():
+    recorder = recorded(reading(classes=[None, "fraud"]))
+    for name in ("only_class", "class_prior_ratio"):
+        assert [sample.labels for sample in samples(recorder, name)] == [{"class": "fraud"}]
     assert not samples(recorded(reading()), "only_class")
 
 

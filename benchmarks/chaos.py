@@ -133,9 +133,7 @@ def run(broker, directory, client, delivery, kills, restarts, seed, apart=False)
         values = [message.value() for name in (topic, labels, titles) if name for message in broker.messages(name)]
         with suppress(TimeoutError):  # The verifier says what is missing.
             wait_for(lambda: sum(broker.committed(f"streamcot.{topic}").values()) >= len(values), "the last commit")
-            wait_for(
-                lambda: daemon.metric("streamcot_labels_learned_total") >= labels_in(values), "the last labels", 60
-            )
+            wait_for(lambda: saved(daemon.state)[1] >= labels_in(values), "the last labels", 60)
         assert daemon.stop() == 0
     return verify(broker, topic, values, daemon.state), seconds
 

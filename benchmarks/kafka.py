@@ -44,6 +44,7 @@ def bare_python(address, topic, output, count):
         topic, bootstrap_servers=address, **python_client.CONSUMER | {"auto_offset_reset": "earliest"}
     )
     producer = KafkaProducer(bootstrap_servers=address, **python_client.PRODUCER)
+    began = time.process_time()
     while count > 0:
         for run in consumer.poll(100, 2000).values():
             count -= len(run)
@@ -51,12 +52,14 @@ def bare_python(address, topic, output, count):
                 producer.send(output, ANSWER, message.key, partition=message.partition)
     producer.close()
     consumer.close()
+    return time.process_time() - began
 
 
 def bare_confluent(address, topic, output, count):
     consumer = rd.Consumer({"bootstrap.servers": address} | confluent_client.CONSUMER)
     consumer.assign([rd.TopicPartition(topic, 0, 0)])
     producer = rd.Producer({"bootstrap.servers": address} | confluent_client.PRODUCER)
+    began = time.process_time()
     while count > 0:
         run = consumer.consume(min(count, 2000), 0.1)
         count -= len(run)
@@ -66,6 +69,7 @@ def bare_confluent(address, topic, output, count):
             producer.poll(0.001)
     producer.flush()
     consumer.close()
+    return time.process_time() - began
 
 
 def rate(broker, output, count):
@@ -75,15 +79,19 @@ def rate(broker, output, count):
 
 
 def throughput(broker, client, topic, count, directory):
+    """The rate, and CPU microseconds a record on all threads after start-up: for the bare loop, and for streamcot."""
     bare, ours = broker.topic(), broker.topic()
-    loop = bare_python if client == "kafka-python" else bare_confluent
-    process = multiprocessing.get_context("spawn").Process(target=loop, args=(broker.address, topic, bare, count))
-    process.start()
-    process.join()
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        bare_cpu = pool.apply(
+            bare_python if client == "kafka-python" else bare_confluent, (broker.address, topic, bare, count)
+        )
     settings = {"topic": topic, "predictions_topic": ours, "group": ours, "kafka": {"client": client}}
-    with Daemon(directory, brokers=broker.address, **settings):
-        wait_for(lambda: time.sleep(0.5) or broker.committed(ours).get((topic, 0)) == count, "the backlog", 3600)
-    return rate(broker, bare, count), rate(broker, ours, count)
+    with Daemon(directory, brokers=broker.address, **settings) as daemon:
+        wait_for(lambda: f"reading {topic}" in daemon.log(), "the daemon")
+        began = daemon.cpu_seconds()
+        wait_for(lambda: time.sleep(0.2) or broker.committed(ours).get((topic, 0)) == count, "the backlog", 3600)
+        cpu = daemon.cpu_seconds() - began
+    return (rate(broker, bare, count), 1e6 * bare_cpu / count), (rate(broker, ours, count), 1e6 * cpu / count)
 
 
 def latencies(broker, client, values, directory):
@@ -123,7 +131,11 @@ def main():
         for client in arguments.clients:
             if arguments.records:
                 bare, ours = throughput(broker, client, topic, arguments.records, Path(directory, client, "backlog"))
-                print(f"{client:13} bare loop {bare:,.0f} records/s, streamcot {ours:,.0f}: {ours / bare:.2f} of it")
+                for name, (per_second, cpu) in {"bare loop": bare, "streamcot": ours}.items():
+                    print(f"{client:13} {name}: {per_second:7,.0f} records/s, {cpu:5.1f} µs of CPU a record")
+                print(
+                    f"{client:13} of the bare loop's rate: {ours[0] / bare[0]:.2f}, and by CPU {bare[1] / ours[1]:.2f}"
+                )
             if arguments.seconds:
                 values = list(messages((WARM_UP + arguments.seconds) * RATE))
                 found = latencies(broker, client, values, Path(directory, client, "steady"))

@@ -1,9 +1,11 @@
 """`streamcot run` as a process, as an operator starts it."""
 
 import json
+import os
 import subprocess
 import sys
 import urllib.request
+from pathlib import Path
 
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
@@ -43,6 +45,10 @@ class Daemon:
         """Send SIGTERM, and give the exit status."""
         self.process.terminate()
         return self.process.wait(120)
+
+    def cpu_seconds(self):
+        user, system = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
     def log(self):
         return self._log.read_text()

@@ -46,7 +46,7 @@ def from_rows(cells: Sequence[Array]) -> Array | None:
     return np.array(cells)
 
 
-def from_lists(cells: Sequence[list[Any]]) -> Array | None:
+def from_lists(cells: Sequence[Sequence[Any]]) -> Array | None:
     """(n, width) from lists of numbers, or None if they are not all that, or not all as wide."""
     try:
         data = b"".join(starmap(struct.Struct(f"{len(cells[0])}d").pack, cells))

@@ -1,7 +1,7 @@
 """Text and object views as rows of hashed columns."""
 
 from collections.abc import Collection, Iterable, Sequence
-from itertools import chain, compress, repeat
+from itertools import chain, compress, islice, repeat
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from streamcot.events.values import Cells, number, plain
 MAX_CACHED = 100_000
 LONGEST_NAME = 80
 _TERM_SLOTS = 2**18
+_TEXTS_AT_ONCE = 64  # Few enough for their terms to stay in the processor's cache.
 
 Entries = tuple[Array, Array, Array]  # starts, columns and values, as in `Sparse`
 
@@ -68,12 +69,16 @@ class Vocabulary(dict[Any, int]):
         return columns
 
 
-def hash_terms(words: Sequence[list[bytes]], vocabulary: Vocabulary) -> Entries:
-    """Count the terms of each text."""
-    rows = _row_numbers(words)
-    cells = np.sort(rows << 32 | vocabulary.term_columns(list(chain.from_iterable(words))))
+def hash_terms(texts: Iterable[list[bytes]], vocabulary: Vocabulary) -> Entries:
+    """Count the terms of one text or more."""
+    parts, count, texts = [], 0, iter(texts)
+    while some := list(islice(texts, _TEXTS_AT_ONCE)):
+        columns = vocabulary.term_columns(list(chain.from_iterable(some)))
+        parts.append(np.sort((_row_numbers(some) + count) << 32 | columns))
+        count += len(some)
+    cells = np.concatenate(parts)
     firsts = _firsts(cells)
-    return _entries(cells[firsts], np.diff(firsts, append=len(cells)).astype(np.float64), len(words))
+    return _entries(cells[firsts], np.diff(firsts, append=len(cells)).astype(np.float64), count)
 
 
 def hash_objects(objects: Sequence[dict[Any, Any]], vocabulary: Vocabulary) -> Entries:

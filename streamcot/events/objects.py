@@ -1,16 +1,14 @@
 """Objects made flat: a number, a category or nothing under each key."""
 
 from collections.abc import Iterable, Iterator
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from streamcot.events.terms import is_prose, terms
-from streamcot.events.values import Cells, Unusable, number
+from streamcot.events.values import Unusable, number
 
 MAX_DEPTH = 32
-FEWEST_ROWS = 32  # With fewer, it does not pay to go a key at a time.
 _FLAT = frozenset({int, float, str, bool, type(None)})
 
 
@@ -20,17 +18,6 @@ def is_flat(values: Iterable[Any]) -> bool:
 
 def flattened(fields: dict[Any, Any]) -> dict[Any, Any]:
     return fields if is_flat(fields.values()) else dict(leaves(fields))
-
-
-def as_columns(objects: list[dict[Any, Any]]) -> dict[Any, Cells] | None:
-    """The values under each key, if the objects are many, flat, and all have the same keys."""
-    if len(objects) < FEWEST_ROWS or len(objects[0]) < 2 or len(set(map(len, objects))) > 1:
-        return None
-    try:
-        columns: dict[Any, Cells] = {key: list(map(itemgetter(key), objects)) for key in objects[0]}
-    except KeyError:
-        return None
-    return columns if all(map(is_flat, columns.values())) else None
 
 
 def leaves(value: Any, path: str = "", depth: int = 0) -> Iterator[tuple[Any, Any]]:

@@ -9,9 +9,10 @@ from msgspec import Raw
 
 from streamcot.events import arrays
 from streamcot.events.batch import Array, Dense, Rows, Sparse, view_key
+from streamcot.events.columns import FEWEST_ROWS, as_columns
 from streamcot.events.forms import Shape, Shaped, as_text, combined, shaped, text_lead
 from streamcot.events.hashing import Entries, Vocabulary, hash_columns, hash_objects, hash_terms
-from streamcot.events.objects import FEWEST_ROWS, as_columns, is_flat
+from streamcot.events.objects import is_flat
 from streamcot.events.terms import is_prose, terms
 from streamcot.events.values import Cells, Unusable, any_given, chosen, given, plain, shown
 
@@ -41,15 +42,13 @@ class ViewReader:
             there = given(cells)
             self.add_matrix(name, np.asarray(chosen(cells, there)), rows[there])
             return
-        if isinstance(cells, list) and (matrix := _matrix(cells, kind)) is not None:
+        cells = cells if isinstance(cells, list) else plain(cells)
+        if (matrix := _matrix(cells, kind)) is not None:
             self.add_matrix(name, matrix, rows)
-            return
-        values = plain(cells)
-        kinds = set(map(type, values))
-        if kinds == {str} and kind in (None, "text") and not any(v[:1] in "[{" or v.isspace() for v in values):
-            self._add(name, "text", rows, list(map(terms, values)))
-        elif kinds == {dict} and kind in (None, "object") and (columns := as_columns(values)):
+        elif kind in (None, "object") and (columns := as_columns(cells, self._vocabulary.categories)):
             self._add_hashed(name, "object", rows, hash_columns(columns, self._vocabulary))
+        elif _are_texts(values := plain(cells)) and kind in (None, "text"):
+            self._add_hashed(name, "text", rows, hash_terms(map(terms, values), self._vocabulary))
         else:
             self._sort(name, rows, values, lambda value: shaped(value, kind))
 
@@ -138,6 +137,11 @@ def _matrix(cells: list[Any], kind: str | None) -> Array | None:
     if before.startswith(b'"') if kind == "base64" else kind is None and before.startswith(b'{"float32":"'):
         return arrays.from_packed_json(cells) if first.count(b'"') == (2 if kind else 4) else None
     return None
+
+
+def _are_texts(values: list[Any]) -> bool:
+    """Whether all are strings that are neither blank nor perhaps JSON."""
+    return set(map(type, values)) == {str} and not any(value[:1] in "[{" or value.isspace() for value in values)
 
 
 def _by_record(columns: Sequence[Cells]) -> list[Any]:

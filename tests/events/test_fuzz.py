@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from streamcot.events.batch import Sparse
 from streamcot.events.decoder import Decoder
 from streamcot.settings.fields import Fields
-from tests.events.decoded import contents, encoded, places
+from tests.events.decoded import contents, encoded, places, views
 
 fuzz = settings(
     max_examples=60, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -28,6 +28,7 @@ USUAL = {
     "arrays": lambda n: [n / 7] * 12,
     "packed": lambda n: {"float32": base64.b64encode(np.full(4, n, "<f4").tobytes()).decode()},
     "objects": lambda n: {"b": n / 3, "a": "xy"[n % 2], "name": n % 3 == 0},
+    "numbers": lambda n: {"a": n, "b": None if n == 5 else n / 3},
     "text": lambda n: f"red shoes {n % 5}",
 }
 MAPPINGS = [
@@ -81,6 +82,25 @@ def test_a_message_is_read_alike_alone_and_among_others(mapping, form, row, data
     singles = [decoder.decode([message], places(1), [b"k"]) for message in messages]
     assert contents([whole])[:2] == contents(singles)[:2]
     assert len(whole.rejects) == sum(len(batch.rejects) for batch in singles)
+
+
+@fuzz
+@given(
+    form=st.sampled_from(["arrays", "objects", "numbers"]), key=st.sampled_from("abc"), odd=VALUES, whole=st.booleans()
+)
+def test_python_values_are_read_alike_alone_and_among_others(form, key, odd, whole):
+    decoder, items = Decoder(Fields()), [{"v": USUAL[form](n)} for n in range(34)]
+    if whole:
+        items[9]["v"] = odd
+    else:
+        items[9]["v"][0 if form == "arrays" else key] = odd
+    try:
+        singles = [views(decoder.records([item]))[0] for item in items]
+    except ValueError:
+        with pytest.raises(ValueError, match="record 9"):
+            decoder.records(items)
+    else:
+        assert views(decoder.records(items)) == singles
 
 
 @fuzz

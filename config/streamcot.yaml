@@ -21,6 +21,13 @@ topic: listings
 #  text: [title, description]
 #  image: embedding
 
+# Ask for the labels that teach most, on <topic>.queries. Where only positives are ever labelled, let silence
+# stand for the other class.
+#labels:
+#  ask_per_day: 500
+#  default: fine
+#  default_after: 45 days
+
 # Transactions keep a crash from repeating predictions.
 #delivery: exactly_once
 

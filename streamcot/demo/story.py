@@ -2,6 +2,7 @@
 
 from rich.console import Console
 from rich.markup import escape
+from rich.padding import Padding
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
 from streamcot.demo import stream
@@ -79,6 +80,6 @@ class Story:
             self.say(f"  {name + ':':<18}[bold]{served:.1%}[/] right; the twin {twin:.1%}")
         if first := next((alarm for alarm in self.sink.changes if alarm.at > fault and alarm.state == "raised"), None):
             self.say(f"  {'First alarm:':<18}{first.at - fault:,} records after the fault")
-            self.say(f"  {escape(first.message)}")
+            self.say(Padding.indent(escape(first.message), 20))
         self.say(f"  {'Alarms standing:':<18}{len(reading.status.monitoring.alarms)}")
         self.say("Next, on your own data: [bold]streamcot replay FILE --report report.html[/]")

@@ -114,11 +114,16 @@ def _alarms(episodes: Sequence[Episode]) -> str:
             alarm.view or "–",
             f"{alarm.at:,}" + (f"\n{_date(alarm.time)}" if alarm.time else ""),
             "stands" if end is None else f"{end:,}",
-            alarm.message + (f"\nMoved most: {', '.join(alarm.columns)}" if alarm.columns else ""),
+            _account(alarm),
         )
         for number, (alarm, end) in enumerate(episodes, 1)
     ]
     return _table(("#", "kind", "view", "raised at", "cleared at", "what happened"), rows)
+
+
+def _account(alarm: Alarm) -> str:
+    said = all(column in alarm.message for column in alarm.columns)
+    return alarm.message if said else f"{alarm.message}\nMoved most: {', '.join(alarm.columns)}"
 
 
 def _views(reading: Reading) -> str:

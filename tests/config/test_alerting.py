@@ -5,6 +5,7 @@ import math
 from itertools import islice
 
 from streamcot.demo import stream
+from streamcot.telemetry.catalogue import SECTIONS
 from tests.servers.daemon import Daemon
 from tests.servers.parts import wait_for
 from tests.servers.prometheus import CONFIG, alertmanager, prometheus
@@ -21,12 +22,19 @@ def dashboard_queries():
     return [target["expr"] for target in targets + board["annotations"]["list"]]
 
 
+def metric_queries():
+    names = {metric.name for metrics in SECTIONS.values() for metric in metrics} - {"only_class"}
+    return [f'{{__name__=~"streamcot_{name}(_count)?"}}' for name in names]
+
+
 def test_a_broken_view_is_named_in_an_alert_that_later_resolves(broker, tmp_path):
     topic, batches, sent = broker.topic(), stream.messages(), 0
+    # As shipped, but an alert outlasts its alarm by seconds in place of minutes.
+    (rules := tmp_path / "rules.yml").write_text((CONFIG / "rules.yml").read_text().replace("[4m]", "[3s]"))
     with (
         alertmanager(tmp_path) as manager,
         Daemon(tmp_path / "daemon", brokers=broker.address, topic=topic, snapshot_seconds=2) as daemon,
-        prometheus(tmp_path, [f"127.0.0.1:{daemon.port}"], CONFIG / "rules.yml", manager) as server,
+        prometheus(tmp_path, [f"127.0.0.1:{daemon.port}"], rules, manager) as server,
     ):
 
         def feed_until(condition):
@@ -49,15 +57,17 @@ def test_a_broken_view_is_named_in_an_alert_that_later_resolves(broker, tmp_path
 
         wait_for(daemon.ready, "the daemon")
         server.wait_for("streamcot_position_records == 0")
+        broker.produce(topic, [b"not JSON"])
         feed_until(lambda: sent == stream.FIRST_SWAP)
         assert not troubles()
+        wait_for(lambda: alerts("StreamcotDeadLetters"), "the alert for the bad message")
 
         feed_until(lambda: daemon.metric("streamcot_alarm", kind="input", view="image"))
         [alert] = wait_for(lambda: alerts("StreamcotViewMoved"), "the alert")
         assert (alert["labels"]["view"], alert["labels"]["severity"]) == ("image", "warning")
         assert alert["annotations"]["summary"] == "The inputs of image have moved"
         assert alert["receivers"] == [{"name": "chat"}]
-        empty = set(dashboard_queries())
+        empty = {*dashboard_queries(), *metric_queries()}
 
         def strike_off():
             empty.difference_update([q for q in empty if any(math.isfinite(s["value"]) for s in server.query(q))])

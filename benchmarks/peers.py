@@ -156,7 +156,7 @@ def errors(path: Path, options: argparse.Namespace) -> dict[str, float]:
     numbers, features = {name: number for number, name in enumerate(file.classes)}, tables(file.records)
     for seed in range(options.seeds):
         trial = Trial(options.label_share, options.label_delay, seed)
-        shown = np.array([trial._is_shown(row) for row in given.tolist()], bool)
+        shown = np.array([trial.shows(row) for row in given.tolist()], bool)
         lessons = given[shown][file.known_at[given[shown]].argsort(kind="stable")]
         hidden = given[~shown & (given >= len(file.truth) // 10)]
         if not len(hidden) or not len(lessons):

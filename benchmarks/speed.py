@@ -12,6 +12,7 @@ import argparse
 import json
 import os
 import re
+import resource
 import subprocess
 import sys
 import tempfile
@@ -26,7 +27,12 @@ from generated import Stream
 
 HERE = Path(__file__).parent
 ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+CPU_LIMIT = 120  # seconds, after which a run is stopped
 Row = dict[str, str]
+
+
+class Failed(Exception):
+    pass
 
 
 @dataclass(frozen=True)
@@ -76,10 +82,11 @@ def _run(arguments: Callable[[Path], list], file: Path | None) -> Run:
         out = Path(directory, "predictions")
         command = [sys.executable, *map(str, arguments(out))]
         with subprocess.Popen(command, stdout=subprocess.PIPE, cwd=directory, env=os.environ | ONE_THREAD) as process:
+            resource.prlimit(process.pid, resource.RLIMIT_CPU, (CPU_LIMIT, CPU_LIMIT))
             said = process.stdout.read().splitlines()
             _, status, usage = os.wait4(process.pid, 0)
         if status:
-            sys.exit(f"failed: {' '.join(command)}")
+            raise Failed(f"failed after {usage.ru_utime + usage.ru_stime:.0f} s of CPU: {' '.join(command)}")
         inside = {key: value for line in said if line.startswith(b"{") for key, value in json.loads(line).items()}
         error = _error(out, file) if file and out.stat().st_size else np.nan
     return Run(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6, inside, error)
@@ -220,19 +227,25 @@ def main() -> None:
     chosen = {name: case for name, case in cases().items() if name.startswith(tuple(options.names) or "")}
     if not chosen:
         parser.error("no case has such a name")
-    tables = defaultdict(list)
+    tables, failures = defaultdict(list), []
     with tempfile.TemporaryDirectory() as directory:
         bench = Bench((options.data or Path(directory)).absolute(), options.scale, options.repeat)
         bench.data.mkdir(parents=True, exist_ok=True)
         for name, case in chosen.items():
             lines = tables[name.partition("-")[0]]
-            for row in case(bench):
+            try:
+                rows = list(case(bench))
+            except Failed as failure:
+                failures.append(f"{name} {failure}")
+                continue
+            for row in rows:
                 head = [] if lines else [_line(list(row)), _line(["---", *["---:"] * (len(row) - 1)])]
                 lines += [*head, _line(list(row.values()))]
                 print(*(["", *head] if head else []), lines[-1], sep="\n", flush=True)
     for name, lines in tables.items() if options.page else ():
         table = "\n".join([f"<!-- {name} -->", *lines, ""])
         options.page.write_text(re.sub(rf"<!-- {name} -->\n(\|.*\n)*", table, options.page.read_text()))
+    sys.exit("\n".join(failures) or 0)
 
 
 if __name__ == "__main__":

@@ -11,9 +11,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamcot.api import inputs
+from streamcot.api.stacked import Stacked
 from streamcot.engine import Engine, Status
 from streamcot.errors import UserError
-from streamcot.events.batch import PLACE, Batch, Example, Label, Records, concatenate, view_name
+from streamcot.events.batch import PLACE, Array, Batch, Example, Label, Records, concatenate, view_name
 from streamcot.events.decoder import Decoder
 from streamcot.events.shapes import described
 from streamcot.joins.labels import JoinState
@@ -60,11 +61,17 @@ class Classifier:
 
     def predict_one(self, x: Any) -> Label | None:
         """The class, or None until a label has been learned. Predicting changes nothing."""
-        return self._labels(self._engine.answer(self._decode_one(x)))[0]
+        record = self._decode_one(x)
+        if (quick := self._quickly(record)) is not None:
+            return self._stacked.model.classes[quick.argmax()]
+        return self._labels(self._engine.answer(record))[0]
 
     def predict_proba_one(self, x: Any) -> dict[Label, float]:
         """The probability of each class."""
-        return dict(zip(self.classes, self._probabilities(self._engine.answer(self._decode_one(x)))[0], strict=True))
+        record = self._decode_one(x)
+        quick = self._quickly(record)
+        probabilities = self._engine.answer(record).probabilities if quick is None else quick
+        return dict(zip(self.classes, self._rows(probabilities)[0], strict=True))
 
     def learn_many(self, xs: Any, ys: Any = None) -> None:
         """As `learn_one` for each record in turn. A label that is None or NaN is no label."""
@@ -86,7 +93,7 @@ class Classifier:
     def predict_proba_many(self, xs: Any) -> Any:
         """A list of dicts; for a data frame, a frame with a column for each class."""
         classes = self.classes
-        rows = [row for answers in self._answers(xs) for row in self._probabilities(answers)]
+        rows = [row for answers in self._answers(xs) for row in self._rows(answers.probabilities)]
         if not hasattr(xs, "iloc"):
             return [dict(zip(classes, row, strict=True)) for row in rows]
         import pandas
@@ -96,7 +103,7 @@ class Classifier:
     @property
     def classes(self) -> list[Label]:
         """Those that have been learned, in the order they came."""
-        return list(self._engine.learner.model.classes)
+        return [name for name in self._engine.learner.model.classes if name is not None]
 
     @property
     def alarms(self) -> list[Alarm]:
@@ -139,6 +146,7 @@ class Classifier:
         self._alarms: deque[Alarm] = deque(maxlen=ALARMS_KEPT)
         output = settings.output.model_copy(update={"probabilities": True, "explain": False})
         self._engine = Engine(settings.learning, settings.monitoring, output, state.engine)
+        self._stacked = Stacked(self._engine.learner.model)
         self._decoder, self._shapes = Decoder(settings), state.shapes
         self._keys = {name: usual.key for name, usual in state.shapes.usual.items()}  # of the waiting records too
         self._waiting: list[Records] = []
@@ -181,9 +189,16 @@ class Classifier:
     def _labels(answers: Answers) -> list[Label | None]:
         return [answers.classes[number] if number >= 0 else None for number in answers.served["label"].tolist()]
 
-    def _probabilities(self, answers: Answers) -> list[list[float]]:
-        assert answers.probabilities is not None
-        return answers.probabilities[:, : len(self._engine.learner.model.classes)].tolist()
+    def _quickly(self, record: Records) -> Array | None:
+        if self._stacked.model is not self._engine.learner.model:
+            self._stacked = Stacked(self._engine.learner.model)
+        return self._stacked.probabilities(record)
+
+    def _rows(self, probabilities: Array | None) -> list[list[float]]:
+        """Without the classes that were merged into others."""
+        assert probabilities is not None
+        names = self._engine.learner.model.classes
+        return (probabilities[:, [name is not None for name in names]] if None in names else probabilities).tolist()
 
     def _check_room(self, labels: Sequence[Label | None]) -> None:
         """Before anything is learned, so that a call that fails changes nothing."""
@@ -206,7 +221,7 @@ class Classifier:
         ]
         self._waiting.append(records)
         self._count += len(records)
-        if state.records + self._count >= state.look_at or len(self._examples) > max(0, state.learner.patience()):
+        if state.seen + self._count >= state.look_at or len(self._examples) > max(0, state.learner.patience()):
             self._flush()
 
     def _flush(self) -> None:
@@ -223,7 +238,7 @@ def _chunks(records: Records) -> list[slice]:
 
 def _as_flags(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Each key of a section on its own, so that it overrides no other."""
-    flags = {}
+    flags: dict[str, Any] = {}
     for name, value in settings.items():
         is_section = isinstance(value, Mapping) and name != "views"
         flags |= {f"{name}__{key}": inner for key, inner in value.items()} if is_section else {name: value}

@@ -74,7 +74,7 @@ def label(y: Any) -> Label | None:
 
 
 def labels(ys: Any, count: int) -> list[Label | None]:
-    found = [None] * count if ys is None else list(map(label, _cells(ys)))
+    found = list(map(label, [None] * count if ys is None else _cells(ys)))
     if len(found) != count:
         raise ValueError(f"there are {count:,} records but {len(found):,} labels; give None for a record with no label")
     return found

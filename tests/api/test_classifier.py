@@ -9,6 +9,7 @@ import pytest
 
 from streamcot import Classifier
 from streamcot.api import classifier
+from streamcot.api.stacked import Stacked
 from streamcot.errors import UserError
 from tests import streams
 
@@ -65,6 +66,13 @@ def test_replay_starts_from_a_saved_model(model, tmp_path):
     events = streams.write(tmp_path / "events", EVENTS[300:])
     replay(events, "--predictions", tmp_path / "out", "--state", tmp_path / "state")
     assert streams.read(tmp_path / "out")[0]["label"] == model.predict_one(XS[300])
+
+
+def test_one_record_gets_the_probabilities_that_it_gets_in_a_batch(model):
+    xs = [*XS[:50], *({name: x[name] for name in x if name != absent} for x in XS[:5] for absent in x)]
+    assert Stacked(model._engine.learner.model).probabilities(model._decode(xs[:1])) is not None
+    for x, expected in zip(xs, model.predict_proba_many(xs), strict=True):
+        assert model.predict_proba_one(x) == pytest.approx(expected, abs=1e-4)
 
 
 def test_before_any_label():

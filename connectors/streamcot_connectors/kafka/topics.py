@@ -22,17 +22,14 @@ class Names(Struct, frozen=True):
     group: str
     queries: str | None = None
     lookups: tuple[str, ...] = ()  # the topics of views that come apart from their records
-    extra_inputs: tuple[str, ...] = ()  # for the roles
-    extra_outputs: tuple[str, ...] = ()
 
     @property
     def inputs(self) -> list[str]:
-        return [name for name in (self.records, self.labels, *self.lookups, *self.extra_inputs) if name]
+        return [name for name in (self.records, self.labels, *self.lookups) if name]
 
     @property
     def outputs(self) -> list[str]:
-        names = self.predictions, self.dead_letters, self.alarms, self.queries, *self.extra_outputs
-        return [name for name in names if name]
+        return [name for name in (self.predictions, self.dead_letters, self.alarms, self.queries) if name]
 
     @property
     def rights(self) -> dict[str, str]:

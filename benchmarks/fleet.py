@@ -12,6 +12,8 @@ import argparse
 import gzip
 import json
 import random
+import subprocess
+import sys
 import tempfile
 import time
 from contextlib import ExitStack
@@ -32,22 +34,24 @@ CPU, POSITION = "process_cpu_seconds_total", "streamcot_position_records"
 class Rig:
     def __init__(self, stack, rows, arguments):
         self.broker, self._stack, self._client = stack.enter_context(kafka()), stack, arguments.client
-        self._directory = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        self.directory = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         self.topic, self.labels, self.alarms = self.broker.topic(PARTITIONS), self.broker.topic(), self.broker.topic()
         self.rows, self._views = rows, [json.dumps(row["views"], separators=(",", ":")) for row in rows]
 
     def start(self, name, **settings):
         settings |= {"topic": self.topic, "labels_topic": self.labels, "kafka": {"client": self._client}}
-        return self._stack.enter_context(Daemon(self._directory / name, brokers=self.broker.address, **settings))
+        return self._stack.enter_context(Daemon(self.directory / name, brokers=self.broker.address, **settings))
+
+    def record(self, n):
+        """The stream is repeated as often as needed."""
+        return f'{{"id":{n},"views":{self._views[n % len(self.rows)]}}}'
 
     def send(self, numbers, labelled, rate=None):
-        """Record n is row n of the stream, which is repeated as often as needed."""
         began, size, step = time.monotonic(), len(self.rows), max(1, rate // 20) if rate else 1000
         for sent in range(0, len(numbers), step):
             time.sleep(max(0, began + sent / rate - time.monotonic()) if rate else 0)
             some = numbers[sent : sent + step]
-            records = [f'{{"id":{n},"views":{self._views[n % size]}}}'.encode() for n in some]
-            self.broker.produce(self.topic, records, map(str, some))
+            self.broker.produce(self.topic, [self.record(n).encode() for n in some], map(str, some))
             due = [n - DELAY for n in some if n - DELAY in labelled]
             self.broker.produce(self.labels, [{"id": n, "label": self.rows[n % size]["label"]} for n in due])
 
@@ -111,30 +115,46 @@ def fault(stack, rows, arguments):
 
 
 def microseconds(daemon, counter, until):
-    """A daemon's CPU for each record, from the first record that it reads."""
-    first = wait_for(lambda: daemon.ready() and (daemon.metric(CPU), daemon.metric(counter)), "a start")
-    while daemon.metric(counter) < until or daemon.metric("streamcot_consumer_lag_messages"):
-        time.sleep(1)
-    return (daemon.metric(CPU) - first[0]) / (daemon.metric(counter) - first[1]) * 1e6
+    """A daemon's CPU for each record, from now until it has read them all."""
+    wait_for(daemon.ready, "a start")
+    seconds, count = daemon.metric(CPU), daemon.metric(counter)
+    while daemon.metric(counter) < until:
+        time.sleep(0.5)
+    return (daemon.metric(CPU) - seconds) / (until - count) * 1e6
 
 
 def cost(stack, rows, arguments):
-    """A scorer works through a backlog flat out, and then the learner through its digests and the labels."""
-    rig, warm, total = Rig(stack, rows, arguments), len(rows), len(rows) + arguments.records
-    learner, scorer = rig.start("learner", role="learner"), rig.start("scorer", role="scorer")
-    rig.send(range(warm), drawn(warm, 0.05, arguments.seed))
-    learner.wait_for(POSITION, warm)
-    scorer.wait_for("streamcot_model_version", learner.metric("streamcot_model_version"))
-    learner.stop(), scorer.stop()
-    rig.send(range(warm, total), drawn(total, arguments.label_share, arguments.seed + 1))
-    scorer.start()
+    """A scorer works through a backlog flat out, and then the learner through its digests and the labels.
+
+    Rounds and the monitor's looks grow rarer as a model ages, so it is first taken through `--warm` records.
+    """
+    rig, warm, total = Rig(stack, rows, arguments), arguments.warm, arguments.warm + arguments.records
+    history, labelled = rig.directory / "history.jsonl", drawn(len(rows), 0.05, arguments.seed)
+    with history.open("w") as file:
+        for n in range(warm):
+            label = json.dumps({"id": n, "label": rows[n]["label"]}) + "\n" if n in labelled else ""
+            file.write(f"{rig.record(n)}\n{label}")
+    state = rig.directory / "learner" / "state"
+    subprocess.run(
+        [sys.executable, "-m", "streamcot", "replay", history, "--state", state], check=True, capture_output=True
+    )
+    learner = rig.start("learner", role="learner")
+    rig.send(range(warm, total), drawn(total, arguments.label_share, arguments.seed + 1) - set(range(warm)))
+    wait_for(learner.ready, "the learner")
+    idle = learner.metric(CPU)
+    time.sleep(10)
+    idle = (learner.metric(CPU) - idle) / 10
+    scorer = rig.start("scorer", role="scorer")
+    learner.wait_for(POSITION, warm + 20_000)  # A new scorer sends its first records whole.
+    learner.stop()
     serving = microseconds(scorer, "streamcot_predictions_total", arguments.records)
     scorer.stop()
     learner.start()
     learning = microseconds(learner, POSITION, total)
     print(
-        f"CPU a record: scorer {serving:.1f} µs, learner {learning:.2f} µs; it carries {serving / learning:.0f} scorers"
+        f"CPU a record: scorer {serving:.1f} µs, learner {learning:.2f} µs; a waiting learner takes {idle:.1%} of a core"
     )
+    print(f"one core of a learner carries {(1 - idle) * serving / learning:.0f} busy scorers")
 
 
 def main():
@@ -143,9 +163,10 @@ def main():
     parser.add_argument("stream", type=Path)
     parser.add_argument("--client", default="kafka-python", choices=["kafka-python", "confluent"])
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--rate", type=int, default=200, help="records a second, for error and fault")
+    parser.add_argument("--rate", type=int, default=100, help="records a second, for error and fault")
     parser.add_argument("--view", help="the view that breaks; by default the first")
     parser.add_argument("--records", type=int, default=1_000_000, help="for cost")
+    parser.add_argument("--warm", type=int, default=200_000, help="for cost")
     parser.add_argument("--label-share", type=float, default=0.0001, help="for cost")
     arguments = parser.parse_args()
     with (gzip.open if arguments.stream.suffix == ".gz" else open)(arguments.stream, "rt") as file:

@@ -14,6 +14,7 @@ from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -46,6 +47,8 @@ REREAD_SECONDS = 0.02
 
 class Loop(ABC):
     """Reads, answers, sends and commits, and keeps nothing."""
+
+    role: Literal["scorer", "learner"] | None = None
 
     def __init__(self, settings: Settings, source: Source, sink: Sink, recorder: Recorder) -> None:
         self.settings, self.source, self.sink, self.recorder = settings, source, sink, recorder
@@ -124,7 +127,7 @@ class Loop(ABC):
     def _read(self) -> Reading:
         return Reading(
             status=self._status(),
-            role=self.settings.role,
+            role=self.role,
             predictions=self._predictions,
             queries=dict(self._queries),
             rejects=dict(self._rejects),

@@ -12,7 +12,7 @@ from streamcot.events.identity import canonical
 from streamcot.fleet import wire
 from streamcot.scoring.answers import Answers
 
-SAMPLE_RATE = 500
+SAMPLE_RATE = 200
 """Records a second of which one scorer sends the views. More would tell the learner's windows nothing new."""
 SAMPLE_BURST = 10_000
 """So many go at once after a quiet spell, so that the learner sees a stream that comes in batches whole."""

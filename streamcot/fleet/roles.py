@@ -45,6 +45,7 @@ class LearnerSink(Sink, Protocol):
 
 
 class Scorer(Loop):
+    role = "scorer"
     source: ScorerSource
     sink: ScorerSink
 
@@ -55,7 +56,8 @@ class Scorer(Loop):
     def _start(self) -> None:
         self._patiently(self.source.start, [])
         self._patiently(self.sink.start, {})
-        self._shapes.usual = self._shapes.usual or self.source.edition.shapes
+        if not self._shapes.usual:
+            self._shapes.usual = {name: replace(usual, last=0) for name, usual in self.source.edition.shapes.items()}
 
     def _handle(self, batch: Batch) -> None:
         began, edition = time.perf_counter(), self.source.edition
@@ -74,6 +76,7 @@ class Scorer(Loop):
 class Learner(Daemon):
     """Its source gives batches that are `Served`."""
 
+    role = "learner"
     sink: LearnerSink
 
     def __init__(self, settings: Settings, source: Source, sink: LearnerSink, recorder: Recorder) -> None:

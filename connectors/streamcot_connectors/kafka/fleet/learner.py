@@ -98,6 +98,10 @@ class LearnerSource(KafkaSource):
         is_new = partition[0] == self._session.links.digests and partition not in self._lanes
         super()._add_lane(partition, survey.first[partition] if is_new else offset, survey)
 
+    def _fetch(self, timeout: float) -> None:
+        """Labels may be held for long, and the digests that free them end the wait anyway."""
+        super()._fetch(timeout and max(timeout, 0.1))
+
     def _release(self, labels_wanted: bool) -> tuple[list[Message], Array]:
         for lane in self._of(self._session.links.digests):
             while lane.held:

@@ -1,4 +1,4 @@
-"""Accuracy as the latest labels show it, and as estimated for the latest predictions."""
+"""Accuracy, precision and recall, as the latest labels show them once they are weighed to stand for all records."""
 
 from collections.abc import Sequence
 
@@ -7,6 +7,7 @@ from msgspec import Struct, field
 
 from streamcot.events.batch import Array
 from streamcot.learning.learner import Verdict
+from streamcot.learning.selection import Selection
 
 VERDICT = np.dtype(
     [
@@ -19,55 +20,54 @@ VERDICT = np.dtype(
         ("weight", "f4"),
     ]
 )
-PREDICTIONS = 1000  # that the estimate is about
 LABELS = 1000  # that the figures are measured on
 AUDITS = 30  # this many audit labels are trusted before any number of others
-# Confidence misses accuracy by a residual that is taken for a sum of independent parts: (spread, life in records).
-PARTS = np.array([(0.06, 1500.0), (0.05, 30_000.0), (0.02, 3e7)])
 
 
 def tabled(verdicts: Sequence[Verdict]) -> Array:
-    return np.array([(v.position, v.label, v.served, v.twin, v.confidence, v.audit, v.weight) for v in verdicts], VERDICT)
+    rows = [(v.position, v.label, v.served, v.twin, v.confidence, v.audit, v.weight) for v in verdicts]
+    return np.array(rows, VERDICT)
 
 
-def effective(weights: Array) -> float:
-    """How many labels of equal weight would tell as much."""
-    return float(weights.sum() ** 2 / (weights @ weights)) if len(weights) else 0.0
+def appended(table: Array, rows: Array, limit: int) -> Array:
+    """The last rows of both. As bytes, since numpy is slow to join arrays that have fields."""
+    return np.frombuffer(table[-limit:].tobytes() + rows.tobytes(), rows.dtype)[-limit:]
 
 
 class Accuracy(Struct):
     labels: Array = field(default_factory=lambda: np.empty(0, VERDICT))  # the latest
     audits: Array = field(default_factory=lambda: np.empty(0, VERDICT))
-    confidences: Array = field(default_factory=lambda: np.empty(0, np.float32))  # of the latest predictions
-    estimate: float | None = None
-    margin: float = 0.0  # half the width of its 95% interval
-
-    def see(self, served: Array, verdicts: Array, at: int) -> None:
-        if len(verdicts):
-            self.labels = np.concatenate([self.labels, verdicts])[-LABELS:]
-            self.audits = np.concatenate([self.audits, verdicts[verdicts["audit"]]])[-LABELS:]
-        served = served[-PREDICTIONS:]
-        self.confidences = np.concatenate([self.confidences, served["confidence"][served["label"] >= 0]])[-PREDICTIONS:]
-        if len(self.confidences):
-            confidence = float(self.confidences.mean())
-            self.estimate, self.margin = min(max(confidence, 0), 1), 0.1
-
-    @property
-    def audited(self) -> bool:
-        return len(self.audits) >= AUDITS
+    audited: bool = False
+    weights: Array = field(default_factory=lambda: np.empty(0))  # of the sample; empty if it stands for nothing
 
     @property
     def sample(self) -> Array:
-        """The labels that stand for all records, by their weights."""
-        return self.audits if self.audited else self.labels
+        return (self.audits if self.audited else self.labels)[: len(self.weights)]
+
+    def receive(self, verdicts: Array) -> None:
+        self.labels = appended(self.labels, verdicts, LABELS)
+        if verdicts["audit"].any():
+            self.audits = appended(self.audits, verdicts[verdicts["audit"]], LABELS)
+        self.audited = len(self.audits) >= AUDITS and bool(self.labels["audit"].any())
+
+    def weigh(self, selection: Selection, complaints: bool) -> None:
+        """`complaints` are labels given because the answer was wrong. They say nothing of how often it is."""
+        if self.audited:
+            self.weights = self.audits["weight"].astype(float)
+        elif complaints:
+            self.weights = np.empty(0)
+        else:
+            self.weights = self.labels["weight"] * selection.weights(self.labels["confidence"], self.labels["served"])
 
     def share_right(self, who: str) -> float | None:
-        sample = self.sample
-        return float(np.average(sample[who] == sample["label"], weights=sample["weight"])) if len(sample) else None
+        """For "served" or "twin", on the latest third of the labels: all of them would dwell on a cold start."""
+        latest = slice(-max(100, len(self.weights) // 3), None)
+        sample, weights = self.sample[latest], self.weights[latest]
+        return float(np.average(sample[who] == sample["label"], weights=weights)) if len(sample) else None
 
     def by_class(self, side: str) -> dict[int, float]:
         """Recall for the side "label", and precision for "served"."""
         sample = self.sample
-        total = np.bincount(sample[side], sample["weight"])
-        right = np.bincount(sample[side], sample["weight"] * (sample["label"] == sample["served"]))
+        total = np.bincount(sample[side], self.weights)
+        right = np.bincount(sample[side], self.weights * (sample["label"] == sample["served"]))
         return {int(c): float(right[c] / total[c]) for c in np.flatnonzero(total)}

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from msgspec import Struct, structs
+from msgspec import Struct, field, structs
 
 Kind = Literal["input", "missing", "agreement", "prior", "error"]
 
@@ -41,23 +41,25 @@ class Finding(Struct, frozen=True):
 class Board(Struct):
     """The alarms that stand, at most one for each kind and view, and the changes not yet handed out."""
 
+    now: Moment = field(default_factory=Moment)
     standing: list[Alarm] = []
     changes: list[Alarm] = []
 
-    def find(self, kind: Kind, view: str | None) -> Alarm | None:
+    def find(self, kind: Kind, view: str | None = None) -> Alarm | None:
         return next((alarm for alarm in self.standing if (alarm.kind, alarm.view) == (kind, view)), None)
 
-    def sound(self, now: Moment, kind: Kind, view: str | None, finding: Finding) -> None:
+    def sound(self, kind: Kind, view: str | None, finding: Finding) -> None:
         if not self.find(kind, view):
             effect = round(float(finding.effect), 3)
-            alarm = Alarm(now.at, kind, view, "raised", now.time, effect, finding.columns, finding.message)
+            alarm = Alarm(self.now.at, kind, view, "raised", self.now.time, effect, finding.columns, finding.message)
             self.standing = [*self.standing, alarm]
             self.changes.append(alarm)
 
-    def clear(self, now: Moment, kind: Kind, view: str | None, message: str) -> None:
+    def clear(self, kind: Kind, view: str | None, message: str) -> None:
         if raised := self.find(kind, view):
             self.standing = [alarm for alarm in self.standing if alarm is not raised]
-            self.changes.append(structs.replace(raised, at=now.at, time=now.time, state="cleared", message=message))
+            cleared = structs.replace(raised, at=self.now.at, time=self.now.time, state="cleared", message=message)
+            self.changes.append(cleared)
 
     def news(self) -> list[Alarm]:
         changes, self.changes = self.changes, []

@@ -1,26 +1,29 @@
-"""Mending the learner's windows for a benched view, and judging by labels which view is broken."""
+"""Mending the learner's windows for a view that changed."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 
 import numpy as np
 from msgspec import structs
 
-from streamcot.events.batch import Array, Dense, Records, Rows, Sparse, concatenate
+from streamcot.events.batch import Array, Dense, Records, Rows, Sparse, view_name
 from streamcot.features.maps import Columns
 from streamcot.features.terms import locate
 from streamcot.learning.learner import Learner
-from streamcot.learning.windows import joined
 from streamcot.monitoring.translation import Translation, standardised, translations
 from streamcot.scoring.scorer import score
 
 ENOUGH = 128  # rows on either side of a change
-AS_GOOD = 0.85  # of its former lead over chance, which a translated view must keep
-SIGNAL = 0.1  # the lead over chance that shows a view to be worth teaching
+MOST = 1024  # old rows that are looked at
+SIGNAL = 0.2  # the correlation with its peers that shows a view to be worth teaching
+AS_GOOD, USELESS = 0.85, 0.6  # what old rows teach of new ones, as a share of what those teach themselves
+MARGIN = 0.01  # by which a translation must beat a plainer one
 BUCKETS = 256
 
+Choice = Callable[[Array], Array]  # picks records by their positions
 
-def drop(learner: Learner, key: str, which: Callable[[Array], Array]) -> None:
-    """Take the view out of the records whose positions `which` picks."""
+
+def drop(learner: Learner, key: str, which: Choice) -> None:
+    """Take the view out of some records."""
 
     def edit(records: Records, positions: Array) -> Records:
         if key not in records.views:
@@ -32,57 +35,111 @@ def drop(learner: Learner, key: str, which: Callable[[Array], Array]) -> None:
     learner.edit(edit)
 
 
-def mend(learner: Learner, key: str, onset: int, since: int, translate: bool) -> bool:
-    """Make the windows fit a view that changed between these positions, unless it now tells nothing of the class."""
-    pool = joined([*learner.pool.history, *learner.pool.recent])
-    if key not in pool.records.views:
+def between(start: int, stop: int) -> Choice:
+    return lambda positions: (positions >= start) & (positions < stop)
+
+
+class Side:
+    """A view's rows from one side of a change, and what the other views say of them."""
+
+    def __init__(self, learner: Learner, records: Records, key: str) -> None:
+        others = {other: rows for other, rows in records.views.items() if view_name(other) != view_name(key)}
+        self.rows = records.views[key].take(np.flatnonzero(records.views[key].present))
+        self.sketch = _sketch(self.rows)
+        self.peers = score(learner.model, structs.replace(records, views=others)).probabilities
+
+    def taught_by(self, sketch: Array, peers: Array) -> float:
+        return _fit(sketch, peers, self.sketch, self.peers)
+
+    def own_fit(self) -> float:
+        half = len(self.sketch) // 2
+        first, second = (self.sketch[:half], self.peers[:half]), (self.sketch[half:], self.peers[half:])
+        return (_fit(*first, *second) + _fit(*second, *first)) / 2
+
+
+def mend(learner: Learner, key: str, onset: int, since: int, both: bool) -> bool:
+    """Make the windows fit a view that changed between these positions, unless it now tells nothing of the class.
+
+    With `both`, the old form may come back, so half of the old rows stay as they are.
+    """
+    old, new = _sides(learner, key, onset, since)
+    if new is None or (new.sketch == new.sketch[0]).all():
         return False
-    positions, present = pool.notes["position"], pool.records.views[key].present
-    old, new = (pool.records.take(np.flatnonzero(present & side)) for side in (positions < onset, positions >= since))
-    if len(new) < ENOUGH:
+    fit = new.own_fit()
+    # A view that never told much of its peers, as with a very rare class, is translated on trust.
+    trusted = old is not None and old.own_fit() < SIGNAL
+    if fit < SIGNAL and not trusted:
         return False
-    new_peers = score(learner.model, new).probabilities
-    if _own_lead(_sketch(new.views[key]), new_peers) < SIGNAL:
-        return False
-    if translate and len(old) >= ENOUGH and _translate(learner, key, old, new, new_peers, onset):
-        drop(learner, key, lambda positions: (positions >= onset) & (positions < since))
-    else:
-        drop(learner, key, lambda positions: positions < since)
+
+    def outdated(positions: Array) -> Array:
+        return (positions < onset) & ((positions % 2 == 0) | (not both))
+
+    as_it_is = -1.0 if old is None or trusted else new.taught_by(old.sketch, old.peers)
+    bar = -1.0 if trusted else max(as_it_is + MARGIN, AS_GOOD * fit)
+    if not (old and _translate(learner, key, old, new, bar, outdated, reorder=True)) and as_it_is < USELESS * fit:
+        drop(learner, key, outdated)
+    drop(learner, key, between(onset, since))
+    for shape in [*learner.labelled.records.views]:
+        if shape != key and view_name(shape) == view_name(key):
+            drop(learner, shape, lambda positions: positions < since)
     return True
 
 
-def _translate(learner: Learner, key: str, old: Records, new: Records, new_peers: Array, onset: int) -> bool:
-    columns = _numbers(concatenate([old, new]).views[key])
+def follow(learner: Learner, key: str, onset: int, since: int) -> bool:
+    """Bring the old rows of a view that drifts up to date, if they then teach more of its latest ones."""
+    old, new = _sides(learner, key, onset, since)
+    if old is None or new is None:
+        return False
+    bar = max(new.taught_by(old.sketch, old.peers) + MARGIN, SIGNAL)
+    if not _translate(learner, key, old, new, bar, lambda positions: positions < onset, reorder=False):
+        return False
+    drop(learner, key, between(onset, since))
+    return True
+
+
+def _sides(learner: Learner, key: str, onset: int, since: int) -> list[Side | None]:
+    pool = learner.pool.frozen()[0]
+    if key not in pool.records.views:
+        return [None, None]
+    positions, present = pool.notes["position"], pool.records.views[key].present
+    sides = [np.flatnonzero(present & side) for side in (positions < onset, positions >= since)]
+    sides = [rows[:: len(rows) // MOST + 1] for rows in sides]
+    return [Side(learner, pool.records.take(rows), key) if len(rows) >= ENOUGH else None for rows in sides]
+
+
+def _translate(learner: Learner, key: str, old: Side, new: Side, bar: float, which: Choice, reorder: bool) -> bool:
+    """Rewrite old rows in the new form, if what they then teach fits the new rows better than `bar`."""
+    columns, best = _numbers(old.rows, new.rows), None
     if columns is not None and not len(columns.hashes):
         return False
-    before, after = _table(old.views[key], columns), _table(new.views[key], columns)
-    old_peers = score(learner.model, old).probabilities
-    bar, best = AS_GOOD * _own_lead(_sketch(new.views[key]), new_peers), None
-    for translation in translations(before, old_peers, after, new_peers, reorder=columns is None):
-        translated = _translated(old.views[key], np.ones(len(old), bool), translation, columns)
-        lead = _lead(_sketch(translated), old_peers, _sketch(new.views[key]), new_peers)
-        if lead > bar:
-            bar, best = lead + 0.02, translation
+    before, after = _table(old.rows, columns), _table(new.rows, columns)
+    for translation in translations(before, old.peers, after, new.peers, reorder):
+        fit = new.taught_by(_sketch(_translated(old.rows, old.rows.present, translation, columns)), old.peers)
+        if fit > bar:
+            bar, best = fit + 2 * MARGIN, translation
     if best is None:
         return False
 
     def edit(records: Records, positions: Array) -> Records:
         if key not in records.views:
             return records
-        rows = _translated(records.views[key], positions < onset, best, columns)
+        rows = _translated(records.views[key], which(positions), best, columns)
         return structs.replace(records, views={**records.views, key: rows})
 
     learner.edit(edit)
     return True
 
 
-def _numbers(rows: Rows) -> Columns | None:
-    """The keys of an object that usually hold a number."""
-    if isinstance(rows, Dense):
-        return None
-    hashes, counts = np.unique(rows.columns, return_counts=True)
-    usual = hashes[(hashes % 2 == 0) & (counts > len(rows.present) / 2)]
-    return Columns(usual, np.full(len(usual), np.nan))
+def _numbers(*sides: Rows) -> Columns | None:
+    """The keys of an object that usually hold a number, on both sides."""
+    usual = []
+    for rows in sides:
+        if isinstance(rows, Dense):
+            return None
+        hashes, counts = np.unique(rows.columns, return_counts=True)
+        usual.append(hashes[(hashes % 2 == 0) & (counts > len(rows.present) / 2)])
+    hashes = np.intersect1d(*usual)
+    return Columns(hashes, np.full(len(hashes), np.nan))
 
 
 def _table(rows: Rows, columns: Columns | None) -> Array:
@@ -95,7 +152,8 @@ def _translated(rows: Rows, which: Array, translation: Translation, columns: Col
     if columns is None or isinstance(rows, Dense):
         return Dense(rows.present, table.astype(rows.values.dtype))
     places, known = locate(columns.hashes, rows.columns)
-    return structs.replace(rows, values=np.where(known, table[_owners(rows), places], rows.values))
+    values = table[_owners(rows), places]
+    return structs.replace(rows, values=np.where(known & np.isfinite(values), values, rows.values))
 
 
 def _owners(rows: Sparse) -> Array:
@@ -110,34 +168,16 @@ def _sketch(rows: Rows) -> Array:
     return np.bincount(cells, rows.values, (len(rows.starts) - 1) * BUCKETS).reshape(-1, BUCKETS)
 
 
-def _lead(table: Array, peers: Array, test: Array, test_peers: Array) -> float:
-    """How far above chance a ridge regression from `table` to its peers agrees with the peers of `test`."""
+def _fit(table: Array, peers: Array, test: Array, test_peers: Array) -> float:
+    """Fit a ridge regression from `table` to its peers. How much of the peers of `test` does it foretell?
+
+    It is their correlation, but for a constant error, which counts against it.
+    """
     x, targets = standardised(table), peers - peers.mean(0)
     ridge = 0.1 * len(x) * np.eye(min(x.shape), dtype=np.float32)
-    wide = x.shape[1] > len(x)
-    weights = x.T @ np.linalg.solve(x @ x.T + ridge, targets) if wide else np.linalg.solve(x.T @ x + ridge, x.T @ targets)
-    said, truth = (standardised(test, by=table) @ weights).argmax(1), test_peers.argmax(1)
-    said_shares, true_shares = (np.bincount(labels, minlength=peers.shape[1]) / len(said) for labels in (said, truth))
-    chance = said_shares @ true_shares
-    return float(((said == truth).mean() - chance) / max(1 - chance, 1e-9))
-
-
-def _own_lead(table: Array, peers: Array) -> float:
-    half = len(table) // 2
-    first, second = (table[:half], peers[:half]), (table[half:], peers[half:])
-    return (_lead(*first, *second) + _lead(*second, *first)) / 2
-
-
-def soundness(learner: Learner, keys: Collection[str], onset: int) -> dict[str, float]:
-    """For each view, the log odds from the labels since `onset` that it is as right as before, and not a mere guess."""
-    notes, odds = learner.evidence.notes, dict.fromkeys(keys, 0.0)
-    for key, logits in learner.evidence.by_view("logistic").items():
-        heard, late = ~np.isnan(logits[:, 0]), notes["position"] >= onset
-        said, earlier = logits.argmax(1), heard & ~late
-        if key in keys and earlier.any():
-            right = said == notes["label"]
-            usual = (right[earlier][-100:].sum() + 1) / (min(earlier.sum(), 100) + 2)
-            chance = min(usual, max(0.01, np.mean(said[earlier, None] == notes["label"][earlier])))
-            ratios = np.where(right, np.log(usual / chance), np.log((1 - usual) / (1 - chance)))
-            odds[key] = float(ratios[heard & late].sum())
-    return odds
+    if x.shape[1] > len(x):
+        weights = x.T @ np.linalg.solve(x @ x.T + ridge, targets)
+    else:
+        weights = np.linalg.solve(x.T @ x + ridge, x.T @ targets)
+    said, truth = standardised(test, by=table) @ weights, test_peers - test_peers.mean(0)
+    return float(np.vdot(said, truth) / (np.linalg.norm(said) * np.linalg.norm(truth) + 1e-9))

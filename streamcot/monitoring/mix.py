@@ -7,39 +7,51 @@ from msgspec import Struct, field, structs
 
 from streamcot.events.batch import Array, view_name
 from streamcot.learning.learner import Learner
-from streamcot.learning.windows import joined
-from streamcot.monitoring.alarms import Finding, Moment, listed
-from streamcot.monitoring.envelope import Envelope
+from streamcot.monitoring.alarms import Finding, listed
+from streamcot.monitoring.envelope import LASTING, Envelope
+from streamcot.monitoring.look import Look
+from streamcot.monitoring.views import Views
 from streamcot.scoring.scorer import score
 
 WINDOW = 512
-EARLIER = 1024  # the most records that stand for the past
-FLOOR = 0.018  # squared Hellinger distance: two even classes that go to 69% and 31%
+FEWEST, MOST = 192, 1024  # records that stand for the past
+FLOOR = 0.006  # squared Hellinger distance: two even classes that go to 61% and 39%
+DEVIATIONS = 5.0  # of its sampling noise, on top of that
 NAMED = 5
 
 
 class Mix(Struct):
     since: int = 0  # the past begins at this position
-    round: int = -1  # the learner's round whose model made the labels below
+    round: int = -1  # the learner's round whose model made the counts
+    earlier: Array = field(default_factory=lambda: np.empty(0, np.int64))  # (classes,) counts
     latest: Array = field(default_factory=lambda: np.empty(0, np.int16))  # (WINDOW,) classes
-    earlier: Array = field(default_factory=lambda: np.empty(0, np.int16))
-    envelope: Envelope = field(default_factory=lambda: Envelope(FLOOR, patience=3))
+    envelope: Envelope = field(default_factory=lambda: Envelope(patience=3))
 
-    def see(self, served: Array, now: Moment, learner: Learner, absent: Collection[str]) -> None:
-        self.latest = np.concatenate([self.latest, served[-WINDOW:]])[-WINDOW:]
-        if now.at - self.since < WINDOW + 256 or len(learner.model.classes) < 2:
+    def watch(self, look: Look, views: Views) -> None:
+        now, learner, why = look.now, look.learner, "The mix of classes is as it was."
+        self.latest = np.concatenate([self.latest, look.digest.served["label"][-WINDOW:]])[-WINDOW:]
+        if views.troubled_at and now.at - views.troubled_at < WINDOW + 128:
+            self.round, self.envelope.run = -1, 0
+            return
+        if now.at - self.since < WINDOW + FEWEST or len(learner.model.classes) < 2:
             return
         # A new model shifts the mix by itself, so what looks like a shift is checked with one model for both sides.
-        if self.round != learner.rounds and (self.round < 0 or self._distance() > FLOOR / 3):
-            self._rescore(now.at, learner, absent)
-        if len(self.earlier) and len(self.latest) == WINDOW:
-            self.envelope.see(np.array([self._distance()]), now)
+        distance, floor = self._distance() if self.round >= 0 else (1.0, 0.0)
+        if self.round != learner.rounds and distance > floor / 2:
+            if not self._rescore(now.at, learner, views.missing):
+                return
+            distance, floor = self._distance()
+        self.envelope.see(np.array([distance]), floor, now, views.wander)
+        if self.envelope.lasted(now, *LASTING):
+            self.since, self.round = now.at - LASTING[0] // 2, -1
+            self.envelope.end(usual=views.wander)
+            why = "The mix of classes has stayed as it is, which is now usual."
+        if self.envelope.episode is None:
+            look.board.clear("prior", None, why)
+        elif not look.board.find("prior"):
+            look.board.sound("prior", None, self._finding([str(name) for name in learner.classes.names]))
 
-    def restart(self, since: int) -> None:
-        self.since, self.round = since, -1
-        self.envelope.end(usual=False)
-
-    def finding(self, classes: list[str]) -> Finding:
+    def _finding(self, classes: list[str]) -> Finding:
         """Its effect is the share of records that would have to change class."""
         before, after = self._shares()
         moved = np.argsort(-np.abs(np.sqrt(after) - np.sqrt(before)), kind="stable")[:NAMED]
@@ -47,25 +59,30 @@ class Mix(Struct):
         message = f"The mix of predicted classes shifted: {listed(changes)}."
         return Finding(np.abs(after - before).sum() / 2, message, [classes[c] for c in moved])
 
-    def _rescore(self, at: int, learner: Learner, absent: Collection[str]) -> None:
-        pool = joined([*learner.pool.history, *learner.pool.recent])
+    def _rescore(self, at: int, learner: Learner, absent: Collection[str]) -> bool:
+        pool, even = learner.pool.frozen()
         positions = pool.notes["position"]
-        past = np.flatnonzero((positions >= self.since) & (positions < at - WINDOW))
-        if len(even := past[learner.pool.sampled(positions[past], at)]) >= 256:
-            past = even
-        past = past[np.linspace(0, len(past) - 1, min(len(past), EARLIER)).astype(int)]
-        views = {key: rows for key, rows in pool.records.views.items() if view_name(key) not in absent}
-        records = structs.replace(pool.records, views=views).take(np.r_[past, np.flatnonzero(positions >= at - WINDOW)])
+        end = (self.envelope.calm_at if self.envelope.episode else at) - WINDOW
+        past = (positions >= self.since) & (positions < end)
+        rows = np.flatnonzero(past & even if (past & even).sum() >= FEWEST else past)
+        if len(rows) < FEWEST // 2:
+            return False
+        rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), MOST)).astype(int)]
+        views = {key: view for key, view in pool.records.views.items() if view_name(key) not in absent}
+        records = structs.replace(pool.records, views=views).take(np.r_[rows, np.flatnonzero(positions >= at - WINDOW)])
         labels = score(learner.model, records).served["label"]
-        self.earlier, self.latest, self.round = labels[: len(past)].copy(), labels[len(past) :].copy(), learner.rounds
+        self.earlier, self.latest, self.round = np.bincount(labels[: len(rows)]), labels[len(rows) :], learner.rounds
+        return True
 
     def _shares(self) -> tuple[Array, Array]:
-        classes = max(self.earlier.max(initial=0), self.latest.max(initial=0)) + 1
-        before, after = (np.bincount(x, minlength=classes) / max(len(x), 1) for x in (self.earlier, self.latest))
+        after = np.bincount(self.latest, minlength=len(self.earlier)) / len(self.latest)
+        before = np.zeros(len(after))
+        before[: len(self.earlier)] = self.earlier / self.earlier.sum()
         return before, after
 
-    def _distance(self) -> float:
-        """The squared Hellinger distance, less what sampling alone would make of it."""
+    def _distance(self) -> tuple[float, float]:
+        """The squared Hellinger distance, less what sampling alone would make of it, and the least that matters."""
         before, after = self._shares()
-        noise = (np.count_nonzero(before + after) - 1) / 8 * (1 / max(len(self.earlier), 1) + 1 / WINDOW)
-        return max(0.0, 1 - float(np.sqrt(before) @ np.sqrt(after)) - noise)
+        freedom, unit = int(np.count_nonzero(before + after)) - 1, (1 / int(self.earlier.sum()) + 1 / WINDOW) / 8
+        distance = 1 - float(np.sqrt(before * after).sum()) - freedom * unit
+        return max(distance, 0.0), FLOOR + DEVIATIONS * unit * (2 * freedom) ** 0.5

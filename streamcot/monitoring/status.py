@@ -22,4 +22,3 @@ class MonitorStatus(Struct, frozen=True):
     balanced_accuracy: float | None = None
     precision: dict[str, float] = {}  # by class
     recall: dict[str, float] = {}
-    only_class: str | None = None  # the class of every label so far, if they all have one

@@ -1,117 +1,225 @@
-"""One view under watch: whether it comes, whether it has moved, and how it fares on the bench."""
+"""The views together: which of them moved, which is to blame, and which sit out."""
+
+from statistics import fmean
 
 import numpy as np
 from msgspec import Struct, field
 
-from streamcot.events.batch import Array, Records
-from streamcot.learning.learner import Learner
-from streamcot.monitoring import healing
-from streamcot.monitoring.alarms import Finding, Moment
-from streamcot.monitoring.drift import WINDOW, Drift
-from streamcot.monitoring.envelope import CALM, Envelope
+from streamcot.events.batch import Array, view_name
+from streamcot.monitoring.agreement import WINDOW, Agreement
+from streamcot.monitoring.alarms import Finding
+from streamcot.monitoring.blame import soundness
+from streamcot.monitoring.drift import Drift
+from streamcot.monitoring.envelope import CALM, FOR_GOOD, LASTING, Envelope
+from streamcot.monitoring.look import Look
+from streamcot.monitoring.status import ViewStatus
+from streamcot.monitoring.view import EARLIEST, View
+from streamcot.settings.fields import MAX_VIEWS
 
-PRESENCE_FLOOR = 0.15  # of all records
-LESSON = 512  # records in its new form that a view is taught from
-TRIAL = 192  # records that it is then judged on
-RECOVERED, GOOD_ENOUGH = 0.8, 0.5  # of its usual lead over chance: at first, and after several lessons
-
-
-class Bench(Struct):
-    onset: int  # the view was sound before this position,
-    since: int  # and has been as it is now from this one
-    moved: bool  # its inputs show the fault
-    due: int  # when its windows are next mended
-    mended_at: int | None = None
-    lessons: int = 0
-    changed: bool = False  # its windows now hold it in a new form
+HARM = 0.6  # a view that moved is harmed once its agreement has made this much of the fall that raises an alarm
+GROSS = 3.0  # the score that a move needs, on a stream that wanders, to be blamed without labels
+SURE = 2.5  # log odds
 
 
-class View(Struct):
-    drift: Drift
-    presence: Envelope = field(default_factory=lambda: Envelope(PRESENCE_FLOOR))
-    had: Array = field(default_factory=lambda: np.empty(0, bool))  # (WINDOW,) which of the latest records had it
-    share: float = 0.0  # of them
-    usual_share: float = 0.0
-    seen_at: int = 0
-    calm_at: int = 0  # the last look at which its inputs were as usual
-    reshaped_at: int | None = None
-    bench: Bench | None = None
-    outdated: tuple[int, int] = (0, 0)  # the positions at which its rows are no use, should a label bring one back
-    stragglers: list[int] = []  # the positions of such labels
+class Views(Struct):
+    by_name: dict[str, View] = {}
+    agreement: Agreement = field(default_factory=Agreement)
+    discord: Envelope = field(default_factory=lambda: Envelope(patience=3, learns=False))  # of the worst fall
+    swayed: bool = False  # all views have moved together before
+    troubled_at: int = 0  # the last look at which a view's trouble may have swayed the predictions
 
     @property
-    def key(self) -> str:
-        return self.drift.key
+    def serving(self) -> list[str]:
+        return [name for name, view in self.by_name.items() if view.bench is None and view.presence.share]
 
     @property
-    def moved(self) -> bool:
-        return self.drift.envelope.episode is not None
+    def missing(self) -> list[str]:
+        return [name for name, view in self.by_name.items() if view.presence.missing]
 
     @property
-    def missing(self) -> bool:
-        return self.presence.episode is not None
+    def wander(self) -> bool:
+        return any(view.drift.wanders for view in self.by_name.values())
 
-    def see(self, records: Records, now: Moment) -> None:
-        rows = records.views.get(self.key)
-        had = np.zeros(len(records), bool) if rows is None else rows.present
-        self.had = np.concatenate([self.had, had[-WINDOW:]])[-WINDOW:]
-        self.share = np.count_nonzero(self.had) / len(self.had)
-        if len(self.had) == WINDOW:
-            # Coming more often is no fault.
-            ceiling = 1.0 if self.presence.bounds is None or self.presence.looks < 8 else self.presence.bounds[1, 0]
-            self.presence.see(np.array([min(self.share, ceiling)]), now)
-        if not self.presence.score:
-            self.usual_share += (self.share - self.usual_share) / min(self.presence.looks + 1, 16)
-        if rows is not None:
-            self.seen_at = now.at
-            self.drift.see(records, now)
-        if self.drift.envelope.score < CALM:
-            self.calm_at = now.at
+    @property
+    def restless(self) -> bool:
+        """Whether an episode may be about to start or end."""
+        views = self.by_name.values()
+        return bool(self.discord.run) or any(view.presence.envelope.run or view.drift.envelope.run for view in views)
 
-    def absence(self, name: str) -> Finding:
-        """Its effect is the fall in the share of records that have the view."""
-        message = f'View "{name}" is in {self.share:.0%} of the latest records; it is usually in {self.usual_share:.0%}.'
-        return Finding(self.usual_share - self.share, message)
+    def watch(self, look: Look, labelled: Array) -> None:
+        """`labelled` are the positions of the records whose labels came since the last look."""
+        self._meet(look)
+        missing, wander, said = self.missing, self.wander, look.digest.view_labels
+        for view in self.by_name.values():
+            view.watch(look, wander)
+            if look.repair and view.outdated != (0, 0):
+                view.screen(labelled, look.learner)
+        if missing != self.missing:
+            self.troubled_at = look.now.at
+            look.learner.shaken |= look.repair
+        troubled = [name for name, view in self.by_name.items() if view.bench or (view.score >= 1 and not wander)]
+        self.agreement.see({name: said[v.key] for name, v in self.by_name.items() if v.key in said}, troubled)
+        if look.board.standing or any(view.moved for view in self.by_name.values()):
+            self._watch_inputs(look)
+        self._watch_agreement(look)
+        self._tend(look)
 
-    def sit_out(self, onset: int, at: int, moved: bool) -> None:
-        self.bench = Bench(onset, at, moved, due=at + int(LESSON / max(self.share, 0.1)))
+    def one_is_broken(self, look: Look) -> bool:
+        """Whether the views disagree, and labels bear out one of them."""
+        return self.discord.episode is not None and max(self._soundness(look).values(), default=0) > 0
 
-    def heal(self, at: int, learner: Learner, recovery: float | None) -> bool:
-        """Take the next step in teaching the view again. `recovery` is its agreement now. True once it may return."""
-        bench = self.bench
-        assert bench is not None
-        if bench.moved and not bench.changed and not self.moved and self.drift.ruler:
-            bench.moved, bench.mended_at = False, at  # The fault is over, and the old rows are good again.
-            self._discard(learner, bench.onset, at - WINDOW)
-        bar = RECOVERED if bench.lessons < 3 else GOOD_ENOUGH
-        tried = at - (bench.mended_at or bench.since) >= TRIAL and (bench.mended_at or not bench.moved)
-        if tried and (recovery is None or recovery >= bar):
-            if bench.mended_at is None or not (bench.moved or bench.changed or bench.lessons == 0):
-                self._discard(learner, bench.onset, at - WINDOW)
-            return True
-        if at >= bench.due:
-            self._teach(bench, at, learner)
-        return False
+    def status(self) -> dict[str, ViewStatus]:
+        serving, statuses = self.serving, {}
+        for name, view in self.by_name.items():
+            pairs = self.agreement.of(name, serving) if view.presence.share else []
+            disagreement = fmean(1 - pair.level for pair in pairs) if pairs else None
+            drift = view.score if view.drift.armed else None
+            statuses[name] = ViewStatus(view.presence.share, disagreement, drift, view.bench is not None)
+        return statuses
 
-    def _teach(self, bench: Bench, at: int, learner: Learner) -> None:
-        since = max(bench.since, at - int(LESSON / max(self.share, 0.1)))
-        bench.due = at + min(max(LESSON, (at - bench.since) // 2), 64 * LESSON)
-        if bench.changed and bench.lessons % 3:
-            bench.lessons, learner.shaken = bench.lessons + 1, True
-        elif healing.mend(learner, self.key, bench.onset, since, translate=not bench.changed):
-            bench.mended_at, bench.changed, bench.lessons, self.outdated = at, True, bench.lessons + 1, (0, since)
-        elif not bench.changed:
-            self._discard(learner, bench.onset, at)  # so that it still knows its old form, should that come back
+    def _meet(self, look: Look) -> None:
+        """Begin to watch the views that are new, or new in shape."""
+        views, watched = look.digest.records.views, {view.key for view in self.by_name.values()}
+        if watched.issuperset(views):
+            return
+        by_last_record = sorted(views, key=lambda key: (-views[key].present[::-1].argmax(), key))
+        for name, key in {view_name(key): key for key in by_last_record}.items():
+            if key not in watched:
+                self._replace(View(name, Drift(key), seen_at=look.now.at), look)
+        self.by_name = dict(sorted(self.by_name.items()))
+        for name in sorted(self.by_name, key=lambda name: -self.by_name[name].seen_at)[MAX_VIEWS:]:
+            del self.by_name[name]
+            self.agreement.forget([name])
+            for alarm in look.board.standing:
+                look.board.clear(alarm.kind, name, f'View "{name}" is no longer watched.')
 
-    def _discard(self, learner: Learner, start: int, stop: int) -> None:
-        healing.drop(learner, self.key, lambda positions: (positions >= start) & (positions < stop))
-        self.outdated = (start, stop)
+    def _replace(self, view: View, look: Look) -> None:
+        known, self.by_name[view.name] = self.by_name.get(view.name), view
+        if known is None or not (known.drift.ruler or known.reshaped):
+            return
+        before, after = (key.partition(":")[0] for key in (known.key, view.key))
+        message = f'View "{view.name}" changed shape from {before} to {after}, and is learned anew.'
+        look.board.sound("input", view.name, Finding(1, message))
+        self.troubled_at, view.reshaped = look.now.at, True
+        if look.repair and len(self.serving) > 1:
+            view.sit_out(EARLIEST, look.now.at)
 
-    def screen(self, positions: Array, learner: Learner) -> None:
-        """Keep late labels from bringing back rows of the kind that was taken out."""
-        start, stop = self.outdated
-        self.stragglers += positions[(positions >= start) & (positions < stop)].tolist()
-        if len(self.stragglers) > len(learner.labelled) // 64:
-            shaken = learner.shaken
-            healing.drop(learner, self.key, lambda positions: np.isin(positions, self.stragglers))
-            self.stragglers, learner.shaken = [], shaken
+    def _watch_inputs(self, look: Look) -> None:
+        now, board, serving = look.now, look.board, [self.by_name[name] for name in self.serving]
+        together = self._together()
+        for view in serving:
+            why = "is learned in its new shape" if view.reshaped else "is back in its usual range"
+            if view.drift.envelope.lasted(now, *LASTING):
+                view.settle(now, widen=self.wander)
+                why = "has stayed where it moved to, which is now usual"
+            if not view.moved:
+                view.reshaped &= not view.drift.armed
+                if not view.reshaped:
+                    board.clear("input", view.name, f'View "{view.name}" {why}.')
+            elif together:
+                self.swayed = True
+                if not any(board.find("input", name) for name in [None, *self.serving]):
+                    finding = view.drift.finding(f'All views moved together. "{view.name}"', now, look.names)
+                    board.sound("input", None, finding)
+            else:
+                harmed = self._harmed(view)
+                if (harmed or not board.find("input")) and not board.find("input", view.name):
+                    board.sound("input", view.name, view.drift.finding(f'View "{view.name}"', now, look.names))
+                if harmed:
+                    self._bench(view, view.drift.envelope.calm_at, look)
+        if not any(view.moved for view in serving):
+            board.clear("input", None, "The views have settled.")
+
+    def _together(self) -> bool:
+        """Whether the world moved, not a view: all views did, or most did and none of them far."""
+        scores = sorted(self.by_name[name].score for name in self.serving)
+        if len(scores) < 2:
+            return False
+        most = scores[(len(scores) - 1) // 2] >= 1 and scores[-1] < GROSS
+        return most or scores[0] >= max(CALM, min(1, scores[-1] / 3))
+
+    def _steady(self) -> list[str]:
+        return [name for name in self.serving if self.by_name[name].score < 1]
+
+    def _harmed(self, view: View) -> bool:
+        """Whether a view that moved has also fallen out with those that did not."""
+        pairs = self.agreement.of(view.name, self._steady())
+        if view.score < 1 or not pairs:
+            return False
+        fall = fmean(pair.fall for pair in pairs)
+        if self.wander or self.swayed:  # Here the view that moved may be the only one with the news.
+            return fall >= 1 and view.score >= GROSS and all(pair.related for pair in pairs)
+        return fall >= HARM or all(pair.parted for pair in pairs)
+
+    def _watch_agreement(self, look: Look) -> None:
+        now, board, serving, discord = look.now, look.board, self.serving, self.discord
+        fall = max((self.agreement.fall(name, serving) for name in serving), default=0.0)
+        discord.see(np.array([max(fall, 0.0)]), 1.0, now, self.wander)
+        if discord.score >= 1:
+            self.troubled_at = now.at
+        why = "The views agree again."
+        if discord.lasted(now, *FOR_GOOD):
+            discord.end(usual=False)
+            self.agreement.forget(serving)
+            why = "The views have differed for so long that this is now usual."
+        standing = [alarm.view for alarm in board.standing if alarm.kind == "agreement"]
+        if discord.episode is None:
+            for name in standing:
+                if name is None or self.by_name[name].bench is None:
+                    board.clear("agreement", name, why)
+        elif discord.score >= 1:
+            blamed = None if self._together() else self._blame(look)
+            if blamed is not None:
+                board.clear("agreement", None, f'The disagreement is traced to view "{blamed}".')
+                board.sound("agreement", blamed, self.agreement.finding(serving, blamed))
+                self._bench(self.by_name[blamed], discord.calm_at, look)
+            elif not any(name in serving for name in standing):
+                board.sound("agreement", None, self.agreement.finding(serving, None))
+
+    def _blame(self, look: Look) -> str | None:
+        """Of views that disagree, the one that its inputs, the other views or the labels speak against."""
+        serving = self.serving
+        if harmed := [name for name in serving if self._harmed(self.by_name[name])]:
+            return harmed[0]
+        if len(serving) > 2 and (odd := self.agreement.odd_one(serving)):
+            return odd
+        odds = self._soundness(look)
+        worst = min(odds, key=odds.__getitem__)
+        return view_name(worst) if odds[worst] < -SURE and max(odds.values()) > SURE else None
+
+    def _soundness(self, look: Look) -> dict[str, float]:
+        keys = [self.by_name[name].key for name in self.serving]
+        return soundness(look.learner.evidence, keys, self.discord.calm_at)
+
+    def _bench(self, view: View, calm_at: int, look: Look) -> None:
+        if look.repair:
+            view.sit_out(calm_at - WINDOW, look.now.at)
+            self.discord.end(usual=False)
+
+    def _tend(self, look: Look) -> None:
+        """Teach the benched views, and let back those that have learned or that cannot be spared."""
+        for name, view in self.by_name.items():
+            if view.bench is None:
+                drifting = look.repair and (view.moved or view.mended_at) and not (self.wander or self.swayed)
+                if drifting and set(self._steady()) - {name}:
+                    view.follow(look)
+                continue
+            teachers = self._steady()
+            if not look.repair or (view.presence.share and not self.serving):
+                view.bench = None
+            elif view.presence.share and teachers and view.key in look.learner.benched:
+                recovery = fmean([pair.recovery for pair in self.agreement.of(name, teachers)] or [1.0])
+                if view.heal(look, recovery if view.key in look.digest.view_labels else 0.0):
+                    self._readmit(view, look)
+        benched = sorted(view.key for view in self.by_name.values() if view.bench)
+        if benched != look.learner.benched:
+            look.learner.bench(benched)
+            self.troubled_at = look.now.at
+
+    def _readmit(self, view: View, look: Look) -> None:
+        if view.bench and view.bench.lessons:
+            view.settle(look.now, widen=False)
+        view.bench, view.reshaped = None, False
+        message = f'View "{view.name}" agrees with the others again, and is back in service.'
+        look.board.clear("input", view.name, message)
+        look.board.clear("agreement", view.name, message)

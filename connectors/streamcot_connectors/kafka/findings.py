@@ -15,6 +15,7 @@ from streamcot.settings.root import Settings
 from streamcot_connectors.kafka.client import Admin, Client, Message, open_client
 from streamcot_connectors.kafka.contact import first_contact, hiding_secrets
 from streamcot_connectors.kafka.decoding import Decoders
+from streamcot_connectors.kafka.fleet.links import Links
 from streamcot_connectors.kafka.lanes import places_of
 from streamcot_connectors.kafka.sample import by_id, require_alike, sample
 from streamcot_connectors.kafka.topics import Names, names_in
@@ -47,7 +48,7 @@ def _findings(client: Client, names: Names, settings: Settings) -> list[Line]:
             found = survey(admin, names)
         except UserError as error:
             return lines if any(heading == PROBLEM for heading, _ in lines) else [*lines, (PROBLEM, str(error))]
-    if found.members:
+    if found.members and not settings.role:
         lines.append(("group", f"has {len(found.members)} member(s) now; a plain `run` must be its only one"))
     messages, decoders = sample(client, found), Decoders(settings)
     lines += [*_contents(messages, names, decoders), *_joins(messages, names, decoders, settings.view_wait)]
@@ -59,7 +60,12 @@ def _findings(client: Client, names: Names, settings: Settings) -> list[Line]:
 
 
 def _needs(admin: Admin, names: Names, settings: Settings) -> Iterator[Line]:
-    for name, right in names.rights.items():
+    rights = names.rights
+    if settings.role:
+        links = Links(settings)
+        reads, writes = (links.models, links.digests) if settings.role == "scorer" else (links.digests, links.models)
+        rights |= {reads: "READ", writes: "WRITE"}
+    for name, right in rights.items():
         try:
             topic = admin.topics([name]).get(name)
         except UserError:
@@ -70,12 +76,12 @@ def _needs(admin: Admin, names: Names, settings: Settings) -> Iterator[Line]:
             yield "needs", f"{right} on topic {name} (partitions: {topic.partitions})"
             if topic.rights and right not in topic.rights:
                 yield PROBLEM, f'this login may not {right.lower()} topic "{name}"; grant it {right}'
-        elif name in names.outputs:
+        elif name not in names.inputs:
             yield "needs", f"CREATE and {right} on topic {name}, which does not exist yet; `run` creates it"
         else:
             yield "needs", f"{right} on topic {name}"
             yield PROBLEM, f'topic "{name}" does not exist; create it, or correct the name'
-    yield "needs", f"READ on group {names.group}"
+    yield "needs", f"READ on group {names.group}{'.learner' if settings.role == 'learner' else ''}"
     if settings.delivery == "exactly_once":
         yield "needs", "WRITE on transactional ids with the prefix streamcot-"
 

@@ -41,22 +41,24 @@ class Lane:
         self.time = max(self.time, max([message.time for message in messages]))
         self.held_bytes += _size(messages)
 
-    def take(self, until: float) -> list[Message]:
-        due = self.held if self.time <= until else list(takewhile(lambda message: message.time <= until, self.held))
+    def take(self, until: float, limit: int = sys.maxsize) -> list[Message]:
+        due = self.held[:limit]
+        if self.time > until:
+            due = list(takewhile(lambda message: message.time <= until, due))
         self.held = self.held[len(due) :]
         self.held_bytes = self.held_bytes - _size(due) if self.held else 0
         return due
 
 
 def release(lanes: Collection[Lane], labels_wanted: bool, limit: int = sys.maxsize) -> tuple[list[Message], Array]:
-    """Take the messages that are due, up to about `limit` from each lane, and give their places too."""
+    """Take the messages that are due, up to `limit` from each lane, and give their places too."""
     if not labels_wanted and any(lane.behind or lane.held for lane in lanes if not lane.is_labels):
         lanes = [lane for lane in lanes if not lane.is_labels]
     long = [lane.held[:limit] for lane in lanes if len(lane.held) > limit]
     until = min((max([message.time for message in held]) for held in long), default=math.inf)
     if any(lane.is_labels for lane in lanes):
         until = min([until, *(lane.time for lane in lanes if lane.behind)])
-    runs = [(lane, lane.take(until)) for lane in sorted(lanes, key=lambda lane: lane.is_labels) if lane.held]
+    runs = [(lane, lane.take(until, limit)) for lane in sorted(lanes, key=lambda lane: lane.is_labels) if lane.held]
     messages = [message for _, run in runs for message in run]
     places = places_of(messages, np.repeat([lane.number for lane, _ in runs], [len(run) for _, run in runs]))
     if any(lane.is_labels and run for lane, run in runs):

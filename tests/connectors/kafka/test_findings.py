@@ -32,6 +32,13 @@ def test_messages_that_need_a_mapping_fail_it(broker, capsys):
     assert check(Settings(brokers=broker.address, topic=topic, id="sku", views={"text": "title"}))
 
 
+def test_a_role_needs_the_fleets_topics(broker, capsys):
+    topic = broker.topic()
+    assert check(Settings(brokers=broker.address, topic=topic, group=topic, role="scorer"))
+    shown = capsys.readouterr().out
+    assert f"READ on topic {topic}.models" in shown and f"WRITE on topic {topic}.digests" in shown
+
+
 def test_a_missing_topic_fails_it(broker, capsys):
     assert not check(Settings(brokers=broker.address, topic="misspelt"))
     assert 'topic "misspelt" does not exist' in capsys.readouterr().out

@@ -3,13 +3,19 @@
 import os
 import signal
 import subprocess
+import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
 
 import confluent_kafka as rd
 import pytest
 
+from streamcot.daemon import Daemon as Loop
+from streamcot.settings.root import Settings
+from streamcot.telemetry.recorder import Recorder
+from streamcot_connectors import kafka
 from tests.connectors.kafka.events import label, produce_records
 from tests.servers.daemon import Daemon
 from tests.servers.kafka import PASSWORD, USER
@@ -69,6 +75,25 @@ def test_records_and_late_labels_give_predictions_and_metrics(broker, library, t
     assert {event["level"] for event in daemon.events()} <= {"info", "warning"}
     saved = b"".join(path.read_bytes() for path in daemon.state.rglob("*") if path.is_file())
     assert PASSWORD not in daemon.log() + pages and PASSWORD.encode() not in saved
+
+
+@pytest.mark.parametrize("hours_later", [-1, 1])
+def test_a_backlog_loses_no_label_though_few_can_wait(broker, tmp_path, monkeypatch, hours_later):
+    monkeypatch.setattr("streamcot.joins.labels.MOST_WAITING", 100)
+    monkeypatch.setattr("streamcot_connectors.kafka.source.POLL_MESSAGES", 20)
+    topic, labels, then = broker.topic(), broker.topic(), int(time.time() - 7200) * 1000
+    produce_records(broker, topic, range(1000), timestamp=then)
+    broker.produce(labels, map(label, range(0, 1000, 4)), timestamp=then + hours_later * 3_600_000)
+    settings = Settings(brokers=broker.address, topic=topic, labels_topic=labels, state=tmp_path)
+    recorder = Recorder()
+    daemon = Loop(settings, *kafka.connect(settings, tmp_path), recorder, live=True)
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(daemon.run)
+        try:
+            wait_for(lambda: recorder.frame and recorder.frame.done["labels", ""] >= 250, "the labels")
+        finally:
+            daemon.stop()
+    assert running.result().status.learning.labels_learned == 250 and not running.result().unjoined
 
 
 def test_a_second_run_in_the_group_stops_and_the_first_carries_on(broker, tmp_path):

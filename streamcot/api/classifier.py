@@ -115,6 +115,12 @@ class Classifier:
         self._flush()
         return self._engine.status()
 
+    def clone(self) -> Self:
+        """One with the same settings that has learned nothing, as River's pipelines and ensembles ask for."""
+        model = type(self).__new__(type(self))
+        model._start(self.settings, State())
+        return model
+
     def save(self, directory: str | PathLike[str]) -> None:
         """Add a snapshot to a state directory, which `load`, `replay` and `run` can start from."""
         self._flush()
@@ -167,7 +173,7 @@ class Classifier:
 
     def _decode(self, rows: Sequence[Mapping[str, Any]]) -> Records:
         if not self.settings.views:
-            rows = [inputs.as_views(row, self._keys) for row in rows]
+            rows = inputs.as_views(rows, self._keys)
         records, keys = self._decoder.records(rows), dict(self._keys)
         if names := self._decoder.new_names():
             self._shapes.admit(Batch([], np.empty(0, PLACE), Records(), names=names))

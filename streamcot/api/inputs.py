@@ -1,6 +1,6 @@
 """What callers pass, as the dicts and labels that the decoder reads."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -45,23 +45,15 @@ def rows(xs: Any) -> list[Mapping[str, Any]]:
     return list(map(row, _cells(xs)))
 
 
-def as_views(record: Mapping[str, Any], known: Collection[str]) -> Mapping[str, Any]:
-    """Gather a flat dict's numbers and categories into one view. A name that is `known` as a view stays one."""
-    if len(record) <= len(known) and all(name in known for name in record) and GATHERED not in record:
-        return record
-    kinds = set(map(type, record.values()))
-    if kinds <= _NUMBERS and record.keys().isdisjoint(known):
-        return {GATHERED: dict(record)}
-    views = {
-        name: value
-        for name, value in record.items()
-        if isinstance(value, _WHOLE)
-        or (name != GATHERED and (name in known or (type(value) is str and is_prose(value))))
-    }
-    if len(views) == len(record) or (views and GATHERED not in known and kinds.isdisjoint(_NUMBERS)):
-        return record  # A title of one word is still a text.
-    loose = {name: value for name, value in record.items() if name not in views}
-    return views | {GATHERED: {GATHERED: views[GATHERED], **loose} if GATHERED in views else loose}
+def as_views(records: Sequence[Mapping[str, Any]], views: Iterable[str]) -> list[Mapping[str, Any]]:
+    """Gather each record's loose numbers and categories into one view. A name that has been a view stays one."""
+    known, found = set(views), []
+    for record in records:
+        if not known.issuperset(record):
+            record = _gathered(record, known)
+            known.update(name for name, value in record.items() if value is not None)
+        found.append(record)
+    return found
 
 
 def label(y: Any) -> Label | None:
@@ -78,6 +70,22 @@ def labels(ys: Any, count: int) -> list[Label | None]:
     if len(found) != count:
         raise ValueError(f"there are {count:,} records but {len(found):,} labels; give None for a record with no label")
     return found
+
+
+def _gathered(record: Mapping[str, Any], known: set[str]) -> Mapping[str, Any]:
+    kinds = set(map(type, record.values()))
+    if kinds <= _NUMBERS and known.isdisjoint(record):
+        return {GATHERED: dict(record)}
+    views = {
+        name: value
+        for name, value in record.items()
+        if isinstance(value, _WHOLE)
+        or (name != GATHERED and (name in known or (type(value) is str and is_prose(value))))
+    }
+    if len(views) == len(record) or (views and GATHERED not in known and kinds.isdisjoint(_NUMBERS)):
+        return record  # A title of one word is still a text.
+    loose = {name: value for name, value in record.items() if name not in views}
+    return views | {GATHERED: {GATHERED: views[GATHERED], **loose} if GATHERED in views else loose}
 
 
 def _cells(column: Any) -> list[Any]:

@@ -9,6 +9,7 @@ import pytest
 
 from streamcot import Classifier
 from streamcot.api import classifier
+from streamcot.api.inputs import as_views
 from streamcot.api.stacked import Stacked
 from streamcot.errors import UserError
 from tests import streams
@@ -106,6 +107,20 @@ def test_flat_features_are_learned(form):
     assert np.mean(np.array(model.predict_many(xs)) == truth) > 0.9
 
 
+def test_a_name_that_has_been_a_view_stays_one():
+    records = [
+        {"title": "red shoes", "price": 3, "town": "Ulm"},
+        {"title": "boots", "price": None, "town": "Bonn"},
+        {"price": 4.5},
+    ]
+    assert as_views(records, []) == [
+        {"title": "red shoes", "columns": {"price": 3, "town": "Ulm"}},
+        {"title": "boots", "columns": {"price": None, "town": "Bonn"}},
+        {"columns": {"price": 4.5}},
+    ]
+    assert as_views(records[2:], ["price"]) == records[2:]
+
+
 def test_a_record_that_is_changed_in_place_is_read_anew():
     reused, copied, x = Classifier(), Classifier(), {"size": np.zeros(4), "owner": {}}
     for event, y in zip(XS[:70], YS, strict=False):
@@ -151,7 +166,7 @@ def test_it_ends_a_river_pipeline_and_gives_probabilities():
     from river import datasets, evaluate, metrics, preprocessing
 
     pipeline = preprocessing.StandardScaler() | Classifier()
-    assert evaluate.progressive_val_score(datasets.Phishing().take(60), pipeline, metrics.ROCAUC()).get() > 0.6
+    assert evaluate.progressive_val_score(datasets.Phishing().take(60), pipeline.clone(), metrics.ROCAUC()).get() > 0.6
 
 
 def test_importing_the_package_imports_nothing_heavy():

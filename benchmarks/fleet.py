@@ -2,7 +2,7 @@
 
     python -m benchmarks.fleet error STREAM.jsonl.gz
     python -m benchmarks.fleet fault STREAM.jsonl.gz
-    python -m benchmarks.fleet cost STREAM.jsonl.gz --records 1000000
+    python -m benchmarks.fleet cost STREAM.jsonl.gz
 
 Each line of the stream is {"id", "views", "label"}. Records are sent without their labels, and a share of those
 follows on the labels topic, 100 records later.
@@ -151,9 +151,7 @@ def cost(stack, rows, arguments):
     scorer.stop()
     learner.start()
     learning = microseconds(learner, POSITION, total)
-    print(
-        f"CPU a record: scorer {serving:.1f} µs, learner {learning:.2f} µs; a waiting learner takes {idle:.1%} of a core"
-    )
+    print(f"CPU a record: scorer {serving:.1f} µs, learner {learning:.2f} µs; waiting takes {idle:.1%} of a core")
     print(f"one core of a learner carries {(1 - idle) * serving / learning:.0f} busy scorers")
 
 
@@ -165,7 +163,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--rate", type=int, default=100, help="records a second, for error and fault")
     parser.add_argument("--view", help="the view that breaks; by default the first")
-    parser.add_argument("--records", type=int, default=1_000_000, help="for cost")
+    parser.add_argument("--records", type=int, default=2_000_000, help="for cost")
     parser.add_argument("--warm", type=int, default=200_000, help="for cost")
     parser.add_argument("--label-share", type=float, default=0.0001, help="for cost")
     arguments = parser.parse_args()

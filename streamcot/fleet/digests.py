@@ -12,7 +12,7 @@ from streamcot.events.identity import canonical
 from streamcot.fleet import wire
 from streamcot.scoring.answers import Answers
 
-SAMPLE_RATE = 200
+SAMPLE_RATE = 100
 """Records a second of which one scorer sends the views. More would tell the learner's windows nothing new."""
 SAMPLE_BURST = 10_000
 """So many go at once after a quiet spell, so that the learner sees a stream that comes in batches whole."""
@@ -82,6 +82,7 @@ def joined(parts: Sequence[Served]) -> Served:
 
 class Sampler:
     def __init__(self, seed: int | None = None) -> None:
+        self.thinning = False  # whether the last batch had more records than the sample had room for
         self._dice = np.random.default_rng(seed)
         self._allowance, self._then = float(SAMPLE_BURST), 0.0
 
@@ -98,7 +99,8 @@ class Sampler:
         whole = Served(
             batch.ids, batch.places, batch.records, batch.labels, [], batch.names, served, classes, sampled, stamps
         )
-        if sampled.all():
+        self.thinning = not sampled.all()
+        if not self.thinning:
             return whole
         labelled = np.isin(batch.records.keys, np.array([label.key for label in batch.labels], np.uint64))
         return _hollowed(whole, sampled | labelled)

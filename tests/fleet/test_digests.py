@@ -65,7 +65,7 @@ def test_each_record_and_label_is_taken_once_however_scorers_repeat_each_other(s
 def test_a_busy_scorer_sends_the_views_of_a_sample_and_of_labelled_records(monkeypatch):
     monkeypatch.setattr(digests, "SAMPLE_BURST", 50)
     events, sampler = streams.events(2000, share=0.05), Sampler(0)
-    batches = [reported(events, at, at + 500, sampler, now=at / 2000) for at in range(0, 2000, 500)]
+    batches = [reported(events, at, at + 500, sampler, now=at / 1000) for at in range(0, 2000, 500)]
     taken = joined(trail_of(message for batch in batches for message in batch).take(np.inf))
     whole, present = decoded(events[:2000]), taken.records.views["4:size"].present
     assert np.array_equal(taken.records.keys, whole.records.keys)

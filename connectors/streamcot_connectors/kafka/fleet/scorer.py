@@ -1,6 +1,7 @@
 """A scorer's ends: its share of the partitions and the latest model come in, and predictions and digests go out."""
 
 import logging
+import math
 import time
 import uuid
 from collections.abc import Mapping, Sequence
@@ -30,7 +31,7 @@ from streamcot_connectors.kafka.watch import Survey, Watch
 log = logging.getLogger(__name__)
 
 REPORT_SECONDS = 0.25
-"""The most time between commits, which carry the digests."""
+"""The most time between commits, which carry the digests. A busy scorer takes longer, to spare the learner."""
 REMIND_SECONDS = 60.0
 """A quiet partition's mark is reported this often, for a learner that has missed it and holds labels back."""
 
@@ -191,7 +192,7 @@ class ScorerSink(KafkaSink):
 
     @property
     def commit_interval(self) -> float:
-        return min(REPORT_SECONDS, super().commit_interval)
+        return min(super().commit_interval, math.inf if self._sample.thinning else REPORT_SECONDS)
 
     def start(self, written: Mapping[str, int]) -> None:
         super().start(written)

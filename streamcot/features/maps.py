@@ -11,7 +11,8 @@ from streamcot.features.terms import TermMap, Terms, fit_terms, locate
 NARROW = 256  # an object with no more columns than this is all table
 FIT_ROWS = 512  # enough to place a column's centre and spread
 FULL_VOICE = 64  # beyond this many columns, a view's width earns it no more say beside other views
-RELEVANCE = 0.3  # the power of a column's Fisher ratio by which it is stretched
+RELEVANCE = 0.5  # the power of a column's Fisher ratio by which it is stretched
+RELEVANCE_ROWS = 4096  # enough labels to measure it
 RARE_VIEW = 0.02  # a view that fewer records have, and no label, gets no map
 
 
@@ -34,6 +35,9 @@ class Features(Struct, frozen=True):
     present: Array  # (n,) bool
     vectors: Array  # (n, rank) float32
     terms: Terms | None  # (n, terms)
+
+    def take(self, rows: Array | slice) -> "Features":
+        return Features(self.present[rows], self.vectors[rows], None if self.terms is None else self.terms[rows])
 
 
 class FeatureMap(Struct, frozen=True):
@@ -60,12 +64,12 @@ def product(rows: Array, weights: Array, tile: int | None) -> Array:
     return (rows.reshape(-1, tile, rows.shape[1]) @ weights).reshape(len(rows), -1)
 
 
-def fit_maps(records: Records, targets: Array, rank: int) -> dict[str, FeatureMap]:
-    """Fit each view's map. The first records are labelled, with one-hot `targets` (labelled, classes)."""
+def fit_maps(records: Records, labels: Array, rank: int) -> dict[str, FeatureMap]:
+    """Fit each view's map. The first records have `labels`."""
     views = {
         key: rows
         for key, rows in sorted(records.views.items())
-        if rows.present.mean() >= RARE_VIEW or rows.present[: len(targets)].any()
+        if rows.present.mean() >= RARE_VIEW or rows.present[: len(labels)].any()
     }
     texts = {key: rows for key, rows in views.items() if isinstance(rows, Sparse) and key.startswith("text:")}
     words = fit_terms(list(texts.values())) if texts else None
@@ -76,7 +80,7 @@ def fit_maps(records: Records, targets: Array, rank: int) -> dict[str, FeatureMa
             columns, terms = _split_object(rows)
         scaler = projection = None
         if isinstance(rows, Dense) or columns is not None:
-            scaler, projection = _fit_table(_table(rows, columns), targets[rows.present[: len(targets)]], rank)
+            scaler, projection = _fit_table(_table(rows, columns), labels[rows.present[: len(labels)]], rank)
         if scaler is not None or terms is not None:
             words_in_row = len(rows.values) / rows.present.sum() - (len(columns.hashes) if columns else 0)
             voice = np.clip(words_in_row, 1, FULL_VOICE) if terms else 0
@@ -93,19 +97,21 @@ def _split_object(rows: Sparse) -> tuple[Columns | None, TermMap | None]:
     return columns, None if tabled.all() else fit_terms([rows], without=hashes[tabled])
 
 
-def _fit_table(table: Array, targets: Array, rank: int) -> tuple[Scaler, Array]:
+def _fit_table(table: Array, labels: Array, rank: int) -> tuple[Scaler, Array]:
     width = table.shape[1]
     sample = table[:: max(1, len(table) // max(FIT_ROWS, 4 * min(rank, width)))]
-    scaler = fit_scaler(sample)
-    stretch = _relevance(scaler(table[: len(targets)]), targets) ** RELEVANCE * np.sqrt(min(1, FULL_VOICE / width))
+    scaler = fit_scaler(sample[:: 1 + min(3, width // 256)])
+    some = slice(0, len(labels), len(labels) // RELEVANCE_ROWS + 1)
+    stretch = _relevance(scaler(table[some]), labels[some]) ** RELEVANCE * np.sqrt(min(1, FULL_VOICE / width))
     stretch = stretch.astype(np.float32)
     if width <= rank:
         return scaler, np.diag(stretch)
     return scaler, stretch[:, None] * principal_directions(scaler(sample) * stretch, rank, iterations=2)
 
 
-def _relevance(scaled: Array, targets: Array) -> Array:
+def _relevance(scaled: Array, labels: Array) -> Array:
     """Each column's variance between classes over that within them, pulled toward a middling value."""
+    targets = (labels[:, None] == np.unique(labels)).astype(np.float32)
     centred = scaled - scaled.sum(0) / max(len(scaled), 1)
     between = ((targets.T @ centred) ** 2 / np.maximum(targets.sum(0), 1)[:, None]).sum(0)
     within = (centred * centred).sum(0) - between

@@ -60,8 +60,9 @@ def _bend(values: Array, origin: Array, gain: Array) -> tuple[Scaler, Array]:
 
 def _quantile(values: Array, among: Array, share: float) -> Array:
     """Each column's quantile over the marked entries; 0 where there are none."""
-    ordered, counts = np.sort(np.where(among, values, np.inf), axis=0), among.sum(0)
-    return np.where(counts > 0, ordered[(share * (counts - 1)).astype(int), np.arange(len(counts))], 0)
+    ordered, counts = np.ascontiguousarray(np.where(among, values, np.inf).T), among.sum(0)
+    ordered.sort()
+    return np.where(counts > 0, ordered[np.arange(len(counts)), (share * (counts - 1)).astype(int)], 0)
 
 
 def _inverse(values: Array) -> Array:

@@ -8,6 +8,8 @@ from msgspec import Struct
 from streamcot.events.batch import Array
 from streamcot.features.maps import Features, product
 
+USUAL = 0.7  # a view that this share of records has takes part in the spaces over all views
+
 
 class Space(Struct, frozen=True):
     views: list[str]
@@ -26,6 +28,15 @@ def side_by_side(features: Mapping[str, Features], views: Sequence[str]) -> Arra
 def having(features: Mapping[str, Features], views: Sequence[str]) -> Array:
     """Which records have all of these views."""
     return np.logical_and.reduce([features[view].present for view in views])
+
+
+def usual_views(features: Mapping[str, Features], among: list[str], rows: slice) -> list[str]:
+    """The views that most of these records have, all together."""
+    views: list[str] = []
+    for view in sorted(among, key=lambda view: -features[view].present[rows].sum()):
+        if having(features, [*views, view])[rows].mean() >= (USUAL if views else 1e-9):
+            views.append(view)
+    return sorted(views)
 
 
 def place_landmarks(points: Array, gamma: float) -> Array:

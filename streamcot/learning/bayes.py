@@ -4,7 +4,7 @@ import numpy as np
 
 from streamcot.events.batch import Array
 from streamcot.features.terms import Terms
-from streamcot.learning.lesson import Lesson
+from streamcot.learning.lesson import Labels, Lesson, median_margin
 
 SMOOTHING = 0.8  # times a typical entry, added to each term's count
 LABEL_WEIGHT = 2.0
@@ -21,10 +21,16 @@ def naive_bayes(documents: Terms, soft: Array) -> tuple[Array, Array, Array]:
     return np.log(counts / totals), counts, totals
 
 
-def bayes_em(lesson: Lesson, documents: Terms, start: Array, known: Array) -> Array:
+def supervised(labels: Labels, views: list[str]) -> Array | None:
+    documents: Terms = sum(labels.features[view].terms for view in views)
+    return naive_bayes(documents, labels.targets(slice(None)))[0] if documents.nnz else None
+
+
+def bayes_em(lesson: Lesson, views: list[str], start: Array, known: Array) -> Array:
     """Each document is judged without its own counts, or it would only confirm its last label."""
     from scipy.sparse import csr_array
 
+    documents: Terms = sum(lesson.features[view].terms for view in views)
     rows = np.repeat(np.arange(documents.shape[0]), np.diff(documents.indptr))
     by_entry = csr_array((documents.data, np.arange(len(rows)), documents.indptr), (documents.shape[0], len(rows)))
     for step in range(EM_STEPS):
@@ -36,10 +42,3 @@ def bayes_em(lesson: Lesson, documents: Terms, start: Array, known: Array) -> Ar
             start, known = by_entry @ np.log(np.maximum(others, 1e-9) / totals), np.diff(documents.indptr) > 0
             start *= MARGIN / median_margin(start[known])
     return weights
-
-
-def median_margin(logits: Array) -> np.float32:
-    """The usual lead of the likeliest class over the next."""
-    ordered = np.sort(logits[:: max(1, len(logits) // 500)], axis=1)
-    margins = ordered[:, -1] - ordered[:, -2]
-    return np.float32(max(np.median(margins), margins.mean() / 2, 1e-3))

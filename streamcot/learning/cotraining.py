@@ -64,7 +64,7 @@ def _update(
     pull = (sure * settings.lambda_agree * min(1, PSEUDO_MASS * lesson.labelled / max(sure.sum(), 1))).astype("f4")
     rows = np.flatnonzero(targets.any(1) | sure)
     loss = with_agreement(targets[rows], peers[rows], pull[rows, None], settings.agreement_loss)
-    return logistic.fit(basis, rows, loss, float(targets.sum() + pull.sum()), own, STEPS)
+    return logistic.fit(basis, basis.x[rows], loss, float(targets.sum() + pull.sum()), own, STEPS)
 
 
 def with_agreement(targets: Array, peers: Array, pull: Array, form: str) -> logistic.Loss:

@@ -7,6 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from streamcot.events.batch import Array
+from streamcot.learning.panel import widened
 from streamcot.learning.referee import Evidence
 from streamcot.learning.risk import Rewrite, rewrite
 from streamcot.learning.status import Risk
@@ -43,7 +44,7 @@ def diagnose(evidence: Evidence, priors: Array, unlabelled_share: float, setting
 def training_coefficients(evidence: Evidence, priors: Array, settings: LearningSettings) -> Array:
     """b for the cross-entropy that heads are trained on. Until there is evidence it is 0: a supervised warm-up."""
     moments = _moments(evidence, priors, _surprise) if len(evidence.notes) >= ENOUGH else None
-    return _coefficients(moments, settings) if moments else np.zeros(len(priors))
+    return widened(_coefficients(moments, settings) if moments else np.zeros(0), len(priors))
 
 
 def _brier(probabilities: Array) -> Array:

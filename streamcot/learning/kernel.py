@@ -37,11 +37,12 @@ class Kernel(Struct, frozen=True):
 
 
 def choose_kernel(
-    features: Mapping[str, Features], views: list[str], notes: Array, classes: int, spread: float
+    features: Mapping[str, Features], views: list[str], notes: Array, classes: int, sample: Array
 ) -> Kernel:
     """The kernel with the least leave-one-out error on these labels."""
     vectors, positions, targets = _examples(features, views, notes, classes)
     targets -= targets.mean(0)
+    spread = float(sample.var(0).sum()) + 1e-6
     span = max(TAU * float(np.ptp(positions)) / len(positions), 1)
     best = []
     for gamma, drift in product(GAMMAS, DRIFTS):

@@ -8,22 +8,26 @@ import numpy as np
 from msgspec import Struct, field
 
 from streamcot.events.batch import Array, Example, Records, view_name
+from streamcot.events.identity import canonical
 from streamcot.features.spaces import having
+from streamcot.learning import kernel as K
 from streamcot.learning.classes import Classes
 from streamcot.learning.diagnostics import Diagnosis
-from streamcot.learning.kernel import ANCHORS, kernel_ridge
+from streamcot.learning.kernel import kernel_ridge
 from streamcot.learning.panel import LABELS_ONLY, Member, Panel, Seat, fold, opinions, widened
-from streamcot.learning.referee import COMPANIONS, Evidence, weigh
+from streamcot.learning.priors import estimate_mix, novelty
+from streamcot.learning.referee import COMPANIONS, Evidence, Ruling, weigh
+from streamcot.learning.river import build
 from streamcot.learning.rounds import Round
+from streamcot.learning.schedule import Schedule
 from streamcot.learning.selection import Selection
 from streamcot.learning.status import LearningStatus
-from streamcot.learning.windows import NOTE, Pool, Window, corrected, joined, trimmed
+from streamcot.learning.windows import NOTE, Pool, Window, corrected, joined, renumbered, trimmed
 from streamcot.scoring.model import Model, featurise
-from streamcot.scoring.scorer import Digest, score
+from streamcot.scoring.scorer import MERGED, Digest, score
 from streamcot.settings.learning import LearningSettings, OutputSettings
 
-GROWTH = 0.15
-RECORDS = 1500
+POOL_CELLS = 300_000  # records times classes; with more, the pool costs much and gives each class little
 
 
 class Verdict(Struct, frozen=True):
@@ -49,9 +53,10 @@ class Learner(Struct):
     selection: Selection = field(default_factory=Selection)
     panel: Panel = field(default_factory=Panel)
     kernel: Seat | None = None
-    weights: dict[str, float] = {}  # by member, for the served model
-    twin_weights: dict[str, float] = {}
-    own_weights: dict[str, float] = {}  # for each view on its own
+    ruling: Ruling = field(default_factory=Ruling)  # for the served model
+    twin_ruling: Ruling = field(default_factory=Ruling)
+    own_rulings: dict[str, Ruling] = {}  # for each view on its own
+    positive: tuple[str, float] | None = None  # the positive class's canonical spelling, and its threshold
     benched: list[str] = []
     model: Model = field(default_factory=Model)
     diagnosis: Diagnosis = field(default_factory=Diagnosis)
@@ -60,13 +65,26 @@ class Learner(Struct):
     pseudo_labels: dict[str, int] = {}
     failures: dict[str, int] = {}
     updated_at: int = 0  # records read when labels last took effect
-    labels_at_round: int = 0
-    round_at: int = 0  # records read when the last round began
-    shaken_at: int = 0  # and when the last one began that could not wait
+    schedule: Schedule = field(default_factory=Schedule)
     shaken: bool = False  # the panel no longer fits the windows: a round cannot wait
 
     def configure(self, learning: LearningSettings, output: OutputSettings) -> None:
         """Take the settings that this start brings."""
+        for river in learning.river.values():
+            build(river)
+        before = self.positive, self.classes.names
+        merged = self.classes.rename(learning.rename)
+        if output.positive is None:
+            self.positive = None
+        else:
+            positive = self.classes.renames.get(canonical(output.positive), output.positive)
+            self.positive = canonical(positive), output.threshold
+        if merged:
+            self.labelled, self.waiting = renumbered(joined([self.labelled, *self.waiting]), self.classes.merged), []
+            self.known, self.evidence, self.selection = len(self.classes.names), Evidence(), Selection()
+            self.adopt(*self.round(self.round_at, learning)())
+        elif self.known and (self.positive, self.classes.names) != before:
+            self._publish(steps=0)
 
     def see(self, digest: Digest, position: int) -> None:
         self.selection.see(digest.served, position)
@@ -81,17 +99,24 @@ class Learner(Struct):
             for example in group:
                 label, served = self.classes.number(example.label), example.served or (-1, -1, 0.0)
                 assert label is not None and example.position is not None
+                if merged := self.classes.merged:
+                    served = merged.get(served[0], served[0]), merged.get(served[1], served[1]), served[2]
                 if served[0] >= 0 and not example.corrects:
                     verdicts.append(Verdict(example.position, label, *served, example.audit, example.weight))
                 notes.append((example.position, label, example.weight, example.corrects, example.audit, *served[::2]))
                 rows.append(example.row)
             self.waiting.append(Window(example.records.take(np.array(rows)), np.array(notes, NOTE)))
+            self.schedule.count(self.waiting[-1].notes)
         self.labels += len(examples)
         return verdicts
 
     def patience(self) -> int:
         """How many more labels may wait for an update: the more are known, the less each one changes."""
         return len(self.labelled) // 64 - sum(map(len, self.waiting))
+
+    def rest(self) -> None:
+        """The stream leaves time to spare, so a round is worth it for fewer labels."""
+        self.schedule.idle = True
 
     def overdue(self, at: int) -> bool:
         return at - self.updated_at >= max(256, at // 64)
@@ -103,8 +128,9 @@ class Learner(Struct):
         new, self.waiting, self.updated_at = joined(self.waiting), [], at
         self.selection.receive(new.notes)
         judged = new.take(np.flatnonzero(new.notes["label"] < self.known))
-        if new.notes["label"].max() >= self.known:
-            self.known, self.shaken = int(new.notes["label"].max()) + 1, True
+        self.known = max(self.known, int(new.notes["label"].max()) + 1)
+        # Among many classes, the kernel ridge serves a new one until the next round.
+        self.shaken |= self.known - len(self.panel.priors) > len(self.panel.priors) ** 1.5 / 100
         if len(judged) and self.seats:
             logits = opinions(self.seats, featurise(self.panel.maps, judged.records), self.known)
             served = score(self.model, judged.records).probabilities
@@ -118,15 +144,28 @@ class Learner(Struct):
     def round_due(self, at: int) -> bool:
         if not len(self.labelled) and not self.waiting:
             return False
-        grown = self.labels - self.labels_at_round >= GROWTH * min(self.labels_at_round, len(self.labelled)) + 0.5
-        return self.shaken or grown or at - self.round_at >= max(RECORDS, (at - self.shaken_at) // 8)
+        return self.shaken or self.schedule.due(at, self.known)
+
+    @property
+    def round_at(self) -> int:
+        """Records read when the last round began."""
+        return self.schedule.at
 
     def round(self, at: int, settings: LearningSettings) -> Round:
-        self.shaken_at = at if self.shaken else self.shaken_at
-        self.shaken, self.labels_at_round, self.round_at = False, self.labels, at
+        self.schedule, self.shaken = self.schedule.after_round(at, len(self.labelled), self.shaken), False
         self.selection.refresh()
         pool, typical = self.pool.frozen()
-        return Round(self.labelled, pool, typical, self.known, self.benched, self.evidence, settings)
+        if (step := len(pool) // max(512, POOL_CELLS // self.known) + 1) > 1:
+            pool, typical = pool.take(slice(None, None, step)), typical[::step]
+        return Round(
+            self.labelled,
+            pool,
+            typical,
+            *estimate_mix(self.labelled.notes, self.selection, self.known),
+            self.model,
+            self.evidence,
+            settings,
+        )
 
     def adopt(self, panel: Panel, diagnosis: Diagnosis) -> None:
         self.panel, self.diagnosis, self.rounds = panel, diagnosis, self.rounds + 1
@@ -134,11 +173,10 @@ class Learner(Struct):
         self.pseudo_labels = dict(taught + Counter(self.pseudo_labels))
         self.failures = dict(Counter(panel.failed) + Counter(self.failures))
         self._refit_kernel()
-        self.own_weights = {
-            name: weight
+        self.own_rulings = {
+            seat.view: weigh(seat.members, self.evidence, self.own_rulings.get(seat.view, Ruling()), steps=2)
             for seat in panel.seats
             if seat.view is not None
-            for name, weight in weigh(seat.members, self.evidence, self.own_weights, steps=2).items()
         }
         self._publish(steps=2)
 
@@ -154,10 +192,13 @@ class Learner(Struct):
         self.pool.edit(edit)
         self.shaken = True
 
-    def forget(self, since: int) -> None:
-        """Drop the labels of the records before this position."""
+    def forget(self, since: int, classes: Sequence[int] | None = None) -> None:
+        """Drop the labels of the records before this position: of these classes, or of all."""
         labelled = joined([self.labelled, *self.waiting])
-        self.labelled, self.waiting = labelled.take(np.flatnonzero(labelled.notes["position"] >= since)), []
+        old = labelled.notes["position"] < since
+        if classes is not None:
+            old &= np.isin(labelled.notes["label"], classes)
+        self.labelled, self.waiting = labelled.take(np.flatnonzero(~old)), []
         self.known = max(self.known, int(self.labelled.notes["label"].max(initial=-1)) + 1)
         self.evidence, self.shaken = Evidence(), True
 
@@ -167,7 +208,7 @@ class Learner(Struct):
 
     def _refit_kernel(self) -> None:
         self.kernel, kernel = None, self.panel.kernel
-        latest = self.labelled.take(slice(-ANCHORS, None))
+        latest = self.labelled.take(slice(-K.ANCHORS, None))
         if kernel and all(view in latest.records.views for view in kernel.views):
             features = featurise({view: self.panel.maps[view] for view in kernel.views}, latest.records)
             if having(features, kernel.views).any():
@@ -176,14 +217,21 @@ class Learner(Struct):
 
     def _publish(self, steps: int) -> None:
         serving = [m for seat in self.seats if not {*seat.space.views} & {*self.benched} for m in seat.members]
-        self.weights = weigh(serving, self.evidence, self.weights, steps)
+        self.ruling = weigh(serving, self.evidence, self.ruling, steps)
         twins = [member for member in serving if member.learner in LABELS_ONLY]
-        self.twin_weights = weigh(twins, self.evidence, self.twin_weights, steps)
-        weightings = [self.weights, self.twin_weights, self.own_weights]
+        self.twin_ruling = weigh(twins, self.evidence, self.twin_ruling, steps)
+        own = {name: weight for ruling in self.own_rulings.values() for name, weight in ruling.weights.items()}
+        weightings, k = [self.ruling.weights, self.twin_ruling.weights, own], self.known
+        names, offsets = self.classes.names[:k], widened(self.panel.offsets, k)
+        biases = np.stack([widened(ruling.bias, k) for ruling in (self.ruling, self.twin_ruling)])
+        positive = self.classes.numbers.get(self.positive[0], k) if self.positive else k
         self.model = Model(
             version=self.model.version + 1,
-            classes=self.classes.names[: self.known],
-            log_priors=np.log(widened(self.panel.priors, self.known) + 1e-4),
+            classes=names,
+            log_priors=np.log(widened(self.panel.priors, k) + 1e-4) - offsets,
+            bias=np.where([name is None for name in names], np.float32(MERGED), offsets + biases),
+            novelty=novelty(self.labelled.notes),
+            decision=(positive, self.positive[1]) if self.positive and positive < k else None,
             maps=self.panel.maps,
             blocks=[fold(seat, weightings[: 2 if seat.view is None else 3], self.known) for seat in self.seats],
             core=self.panel.core,
@@ -192,8 +240,8 @@ class Learner(Struct):
 
     def status(self) -> LearningStatus:
         weights: Counter[str] = Counter()
-        for name, weight in self.weights.items():
-            weights[name.partition("/")[0]] += weight / sum(self.weights.values())
+        for name, weight in self.ruling.weights.items():
+            weights[name.partition("/")[0]] += weight / sum(self.ruling.weights.values())
         return LearningStatus(
             model=self.model.version,
             classes=self.model.classes,

@@ -14,7 +14,7 @@ from streamcot.scoring.model import Head, softmax
 
 LINEAR_SHARE = 0.5  # the spread of a space's vectors, beside 1 for its landmarks
 GAMMA = 1.0
-ALIGNMENT = 0.9  # short of 1, since the priors are estimates too
+ALIGNMENT = None  # short of 1, since the priors are estimates too
 
 
 @dataclass(frozen=True)
@@ -32,23 +32,29 @@ class Basis:
     def covariance(self) -> Array:
         return (self.x.T @ self.x).astype(np.float64) / self.present.sum()
 
+    @property
+    def rank(self) -> int:
+        return len(self.means) - len(self.whitening)
+
+    def embed(self, features: Mapping[str, Features]) -> Array:
+        """`x` for other records, which have the views."""
+        vectors, local = self.space(features)
+        x = np.hstack([vectors * np.float32(self.gain), local @ self.whitening, np.ones((len(local), 1), np.float32)])
+        x[:, :-1] -= self.means
+        return x
+
     def head(self, weights: Array, terms: Mapping[str, Array] | None = None) -> Head:
-        rank = len(self.means) - len(self.whitening)
+        rank = self.rank
         bias = weights[-1] - self.means @ weights[:-1]
         return Head(weights[:rank] * np.float32(self.gain), self.whitening @ weights[rank:-1], bias, dict(terms or {}))
 
 
-def fit_basis(
-    features: Mapping[str, Features], views: list[str], landmarks: int, anchors: Array | None = None
-) -> Basis:
-    """`anchors` are records that become landmarks as they are; the others cover the records."""
+def fit_basis(features: Mapping[str, Features], views: list[str], landmarks: int, g: float = 1) -> Basis:
     present = having(features, views)
     vectors = side_by_side(features, views)
     spread = float(vectors[present].var(0).sum()) + 1e-6
     points = centres(vectors[present], landmarks)
-    if anchors is not None:
-        points = np.vstack([points, vectors[anchors[present[anchors]]]])
-    space = Space(views, place_landmarks(points, GAMMA / (2 * spread)))
+    space = Space(views, place_landmarks(points, g * GAMMA / (2 * spread)))
 
     # Nyström features: their products approximate the kernel.
     kernel = closeness(points, space.landmarks)
@@ -65,6 +71,20 @@ def fit_basis(
 
 
 @dataclass(frozen=True)
+class Labels:
+    """The whole label window, of which a lesson may hold only a part."""
+
+    features: dict[str, Features]
+    labels: Array  # (n,)
+    weights: Array  # (n,)
+    classes: int
+
+    def targets(self, rows: Array | slice) -> Array:
+        """(rows, classes) one-hot, times the weights."""
+        return np.eye(self.classes, dtype=np.float32)[self.labels[rows]] * self.weights[rows, None]
+
+
+@dataclass(frozen=True)
 class Lesson:
     features: dict[str, Features]  # of n records: the labelled ones, then the pool
     bases: dict[str, Basis]  # by view
@@ -72,6 +92,7 @@ class Lesson:
     targets: Array  # (labelled, classes) one-hot
     weights: Array  # (labelled,) with mean 1
     priors: Array  # (classes,)
+    trust: Array  # (classes,) how far predictions are moved toward the priors
     typical: Array  # (n,) bool: an even sample of the pool from the period of the labels
 
     @property
@@ -80,7 +101,7 @@ class Lesson:
 
     def align(self, logits: Array, known: Array) -> Array:
         """The bias that brings predictions for the `known` records into line with the priors."""
-        return alignment(logits[self.typical & known], self.priors, ALIGNMENT)
+        return alignment(logits[self.typical & known], self.priors, self.trust if ALIGNMENT is None else ALIGNMENT)
 
     def soft_labels(self, logits: Array, known: Array) -> Array:
         """(n, classes): the labels, then aligned predictions; zeros where there is neither."""
@@ -95,3 +116,10 @@ class Lesson:
         count = sum((self.features[view].present for view in voters), np.zeros(len(self.typical), np.float32))
         total = sum((logits[view] for view in voters), np.zeros((len(count), len(self.priors)), np.float32))
         return total / np.sqrt(np.maximum(count, 1))[:, None], count > 0
+
+
+def median_margin(logits: Array) -> np.float32:
+    """The usual lead of the likeliest class over the next."""
+    ordered = np.sort(logits[:: max(1, len(logits) // 500)], axis=1)
+    margins = ordered[:, -1] - ordered[:, -2]
+    return np.float32(max(np.median(margins), margins.mean() / 2, 1e-3))

@@ -5,8 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from streamcot.events.batch import Array
+from streamcot.features.spaces import having
 from streamcot.learning.lbfgs import minimise
-from streamcot.learning.lesson import Basis, Lesson
+from streamcot.learning.lesson import Basis, Labels, Lesson
 from streamcot.scoring.model import softmax
 
 PENALTY = 0.02  # on half the squared weights, where each label weighs 1
@@ -22,9 +23,8 @@ def cross_entropy(targets: Array) -> Loss:
     return lambda probabilities: (-float((targets * np.log(probabilities)).sum()), probabilities * mass - targets)
 
 
-def fit(basis: Basis, rows: Array | slice, loss: Loss, mass: float, start: Array, steps: int) -> Array:
-    """The weights that minimise a loss over some of the records, which weigh `mass` in all."""
-    x = basis.x[rows]
+def fit(basis: Basis, x: Array, loss: Loss, mass: float, start: Array, steps: int) -> Array:
+    """The weights that minimise a loss over the records `x`, which weigh `mass` in all."""
     curvature = basis.covariance * mass * 0.5 / start.shape[1] + PENALTY * np.eye(len(start))
     inverse = np.linalg.inv(curvature).astype(np.float32)
 
@@ -42,4 +42,15 @@ def supervised(lesson: Lesson, basis: Basis) -> Array | None:
         return None
     targets = lesson.targets[rows] * lesson.weights[rows, None]
     start = np.zeros((basis.x.shape[1], len(lesson.priors)), np.float32)
-    return fit(basis, rows, cross_entropy(targets), float(targets.sum()), start, steps=25)
+    return fit(basis, basis.x[rows], cross_entropy(targets), float(targets.sum()), start, steps=25)
+
+
+def joint(labels: Labels, basis: Basis) -> Array:
+    """A head on several views, from every label that has them."""
+    rows = np.flatnonzero(having(labels.features, basis.space.views))
+    x, targets = (
+        basis.embed({view: labels.features[view].take(rows) for view in basis.space.views}),
+        labels.targets(rows),
+    )
+    start = np.zeros((x.shape[1], labels.classes), np.float32)
+    return fit(basis, x, cross_entropy(targets), float(targets.sum()), start, steps=25)

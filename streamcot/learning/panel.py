@@ -11,7 +11,7 @@ from streamcot.features.spaces import Space, having
 from streamcot.learning.kernel import Kernel
 from streamcot.scoring.model import Block, Head
 
-LABELS_ONLY = ("logistic", "bayes", "joint", "kernel")  # the twin's learners
+LABELS_ONLY = ("logistic", "bayes", "joint", "linear", "kernel")  # the twin's learners
 
 
 class Member(Struct, frozen=True):
@@ -43,6 +43,7 @@ class Panel(Struct, frozen=True):
     core: list[str] = []
     kernel: Kernel | None = None
     priors: Array = field(default_factory=lambda: np.empty(0, np.float32))  # (classes,)
+    offsets: Array = field(default_factory=lambda: np.empty(0, np.float32))  # (classes,) see `class_weights`
     pseudo_labels: dict[str, int] = {}  # by view
     failed: list[str] = []  # the learners that sit this round out
 

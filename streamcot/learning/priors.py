@@ -5,24 +5,55 @@ from math import lgamma
 import numpy as np
 
 from streamcot.events.batch import Array
+from streamcot.learning.selection import Selection
 from streamcot.scoring.model import softmax
 
 CONCENTRATIONS = np.array([0.5, 1, 2, 4, 8, 16, 1e4])  # of the Dirichlet that the class mix may be drawn from
 BELIEF = np.array([1, 1, 1, 1, 1, 1, 4])  # the last is an even mix, which is common
+AUDITS = 30
+SKEWED = 1
+MOST = 0.97
+MIX_ERROR = 0.15
 
 _log_gamma = np.vectorize(lgamma, otypes=[float])
 
 
-def estimate_priors(counts: Array) -> Array:
+def estimate_mix(notes: Array, selection: Selection, classes: int) -> tuple[Array, Array]:
+    """Each class's prior, and the trust in it, from labels that need not be a random sample."""
+    seen, sample = np.bincount(notes["label"], minlength=classes) > 0, notes
+    weights = notes["weight"] * selection.weights(notes["confidence"], notes["served"])
+    if selection.skewed and notes["audit"].sum() >= AUDITS:
+        sample = notes[notes["audit"]]
+        weights = sample["weight"]
+    counts = np.bincount(sample["label"], weights, classes)
+    if selection.distance:
+        counts *= weights.sum() / (weights @ weights)  # as many as labels of equal weight would tell as much
+    priors, trust = np.zeros((2, classes), np.float32)
+    priors[seen], trust[seen] = estimate_priors(counts[seen])
+    return priors, trust * (SKEWED if selection.skewed else 1)
+
+
+def novelty(notes: Array) -> float:
+    """The chance that a record's class is one that no label has had (Good and Turing)."""
+    once = np.bincount(notes["label"])[notes["label"]] == 1
+    return float(notes["weight"][once].sum() / (notes["weight"].sum() + 2))
+
+
+def estimate_priors(counts: Array) -> tuple[Array, Array]:
     """Label counts, shrunk toward an even mix as far as they allow: the posterior mean over the concentrations."""
     n, k, alpha = counts.sum(), len(counts), CONCENTRATIONS[:, None]
     evidence = (_log_gamma(counts + alpha) - _log_gamma(alpha)).sum(1)
     evidence += _log_gamma(k * CONCENTRATIONS) - _log_gamma(k * CONCENTRATIONS + n)
     posterior = BELIEF * np.exp(evidence - evidence.max())
-    return (posterior / posterior.sum() @ ((counts + alpha) / (n + k * alpha))).astype(np.float32)
+    posterior /= posterior.sum()
+    means = (counts + alpha) / (n + k * alpha)
+    priors = posterior @ means
+    variances = posterior @ (means * (1 - means) / (n + k * alpha + 1) + (means - priors) ** 2)
+    trust = MOST / (1 + variances / priors**2 / MIX_ERROR)
+    return priors.astype(np.float32), trust.astype(np.float32)
 
 
-def alignment(logits: Array, priors: Array, strength: float) -> Array:
+def alignment(logits: Array, priors: Array, strength: Array) -> Array:
     """The bias that moves the mean prediction toward the priors (Sinkhorn); all the way at strength 1."""
     if not len(logits):
         return np.zeros_like(priors)

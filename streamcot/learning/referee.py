@@ -4,7 +4,7 @@ The served logits are Σ w·logits. Each w is a standing weight times exp(offset
 recent labels, under a Gaussian prior that ties together members of one learner, of one view, and of one kind.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -12,7 +12,7 @@ from msgspec import Struct, field
 
 from streamcot.events.batch import Array
 from streamcot.learning.panel import LABELS_ONLY, Member, widened
-from streamcot.learning.windows import NOTE
+from streamcot.learning.windows import NOTE, class_weights
 from streamcot.scoring.model import softmax
 
 EVIDENCE = 384
@@ -28,10 +28,12 @@ STANDING = {
     "rewrite": 0.03,
     "co_em": 0.2,
     "bayes_em": 0.6,
-    "joint_em": 0.2,
-    "self": 0.2,
+    "linear": 0.1,
+    "self": 0.25,
+    "river": 0.1,
 }
-VARIANCES = (0.3, 0.4, 0.3, 0.7, 0.1)  # of the offsets: shared by all, by a learner, by a view, by a kind; its own
+BIAS_VARIANCE = 0.05
+VARIANCES = (0.6, 0.4, 0.3, 0.7, 0.1)  # of the offsets: shared by all, by a learner, by a view, by a kind; its own
 
 
 def _nothing() -> Array:
@@ -66,28 +68,34 @@ class Evidence(Struct, frozen=True):
         return {name.removeprefix(prefix): said for name, said in self.logits.items() if name.startswith(prefix)}
 
 
-def weigh(members: Sequence[Member], evidence: Evidence, start: Mapping[str, float], steps: int) -> dict[str, float]:
-    """The members' weights, after a few Gauss-Newton steps from `start`."""
+class Ruling(Struct, frozen=True):
+    weights: dict[str, float] = {}  # by member
+    bias: Array = field(default_factory=lambda: np.empty(0, np.float32))  # (classes,)
+
+
+def weigh(members: Sequence[Member], evidence: Evidence, start: Ruling, steps: int) -> Ruling:
+    """The members' weights and a bias, after a few Gauss-Newton steps from `start`."""
     if not members:
-        return {}
+        return Ruling()
     standing, precision = _prior(tuple((member.learner, member.view) for member in members))
     names = [member.name for member in members]
-    offsets = np.log([start.get(name, weight) / weight for name, weight in zip(names, standing, strict=True)])
+    offsets = np.log([start.weights.get(name, weight) / weight for name, weight in zip(names, standing, strict=True)])
     heard = [i for i, name in enumerate(names) if name in evidence.logits]
     if not heard:
-        return dict(zip(names, standing.tolist(), strict=True))
+        return Ruling(dict(zip(names, standing.tolist(), strict=True)))
 
     logits = np.stack([evidence.logits[names[i]].T for i in heard])  # (members, classes, n)
     absent = np.isnan(logits[:, 0])
     logits[np.broadcast_to(absent[:, None], logits.shape)] = 0
     labels, rows = evidence.notes["label"], np.arange(len(evidence.notes))
     # A label counts as far as the members had an opinion on it.
-    counts = evidence.notes["weight"] / evidence.notes["weight"].mean() * DECAY ** rows[::-1]
+    counts = class_weights(evidence.notes, logits.shape[1])[0] * DECAY ** rows[::-1]
+    bias = widened(start.bias, logits.shape[1])
     counts = (counts * (standing[heard] @ ~absent / standing[heard].sum()) ** 4).astype(np.float32)
     flat, right = logits.reshape(len(heard), -1), logits[:, labels, rows]
     for _ in range(steps):
         weights = (standing * np.exp(offsets))[heard].astype(np.float32)
-        probabilities = softmax((weights @ flat).reshape(logits.shape[1:]).T).T
+        probabilities = softmax((weights @ flat).reshape(logits.shape[1:]).T + bias).T
         likelihood = probabilities[labels, rows]
         trust = counts * likelihood / (likelihood + SLIP / len(probabilities))
         weighted = logits * probabilities
@@ -98,7 +106,9 @@ def weigh(members: Sequence[Member], evidence: Evidence, start: Mapping[str, flo
         hessian[np.ix_(heard, heard)] += fisher * np.outer(weights, weights)
         step = np.linalg.solve(hessian, gradient)
         offsets -= 0.8 * step / max(1, np.abs(step).max() / 0.7)
-    return dict(zip(names, (standing * np.exp(offsets)).tolist(), strict=True))
+        surplus = probabilities @ trust - np.bincount(labels, trust, len(bias)) + bias / BIAS_VARIANCE
+        bias = (bias - 0.5 * surplus / ((probabilities * (1 - probabilities)) @ trust + 1 / BIAS_VARIANCE)).astype("f4")
+    return Ruling(dict(zip(names, (standing * np.exp(offsets)).tolist(), strict=True)), bias)
 
 
 @lru_cache(maxsize=64)
@@ -109,9 +119,6 @@ def _prior(members: tuple[tuple[str, str | None], ...]) -> tuple[Array, Array]:
     same_learner = learners[:, None] == learners
     ties = (1, same_learner, (views[:, None] == views) & (views != ""), twin[:, None] == twin, np.eye(len(members)))
     covariance = sum(variance * tie for variance, tie in zip(VARIANCES, ties, strict=True))
-    standing = np.array([STANDING.get(learner, 0.1) for learner in learners])
-    standing *= TOTAL / (standing / same_learner.sum(1)).sum() / same_learner.sum(1) ** 0.75
+    standing = np.array([STANDING[learner] for learner in learners])
+    standing /= (standing / same_learner.sum(1)).sum() * same_learner.sum(1) ** 0.75
     return standing, np.linalg.inv(covariance)
-
-
-TOTAL = 1.0

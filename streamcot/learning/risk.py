@@ -94,4 +94,4 @@ def fit_rewritten(lesson: Lesson, basis: Basis, start: Array, b: Array) -> Array
     shares = (mass * lesson.priors[labels] / np.bincount(labels)[labels]).astype(np.float32)
     even = np.full(len(unlabelled), mass / len(unlabelled), np.float32)
     loss = non_negative_risk(shares, labels, even, b.clip(0, 1).astype(np.float32))
-    return logistic.fit(basis, np.r_[labelled, unlabelled], loss, mass, start, steps=4)
+    return logistic.fit(basis, basis.x[np.r_[labelled, unlabelled]], loss, mass, start, steps=4)

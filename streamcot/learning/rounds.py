@@ -1,33 +1,43 @@
 """A round: new feature maps and heads from frozen windows. It shares nothing, so it can run on another thread."""
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 
-from streamcot.events.batch import Array, concatenate
-from streamcot.features.maps import Features, fit_maps
-from streamcot.features.spaces import having, side_by_side
-from streamcot.learning import bayes, gaussian, logistic
+from streamcot.events.batch import Array, concatenate, view_name
+from streamcot.features.maps import fit_maps
+from streamcot.features.spaces import having, side_by_side, usual_views
+from streamcot.learning import bayes, logistic
+from streamcot.learning import kernel as K
+from streamcot.learning.coem import co_em
 from streamcot.learning.cotraining import cotrain
 from streamcot.learning.diagnostics import Diagnosis, diagnose, training_coefficients
-from streamcot.learning.kernel import ANCHORS, choose_kernel, kernel_ridge
-from streamcot.learning.lesson import Basis, Lesson, fit_basis
-from streamcot.learning.panel import Member, Panel, Seat, widened
-from streamcot.learning.priors import estimate_priors
+from streamcot.learning.kernel import Kernel, choose_kernel, kernel_ridge
+from streamcot.learning.lesson import Basis, Labels, Lesson, fit_basis
+from streamcot.learning.linear import fit_linear
+from streamcot.learning.panel import Panel
+from streamcot.learning.propagation import propagate
 from streamcot.learning.referee import Evidence
 from streamcot.learning.risk import fit_rewritten
-from streamcot.learning.windows import Window
-from streamcot.scoring.model import featurise
+from streamcot.learning.river import fit_to_river
+from streamcot.learning.seating import Seating
+from streamcot.learning.windows import Window, balanced, class_weights
+from streamcot.scoring.model import Model, featurise
 from streamcot.settings.learning import LearningSettings
 
-RANK = 48
+log = logging.getLogger(__name__)
+
+RANKS = 48, 512  # the least and the most; like the landmarks, they grow with the labels
+JOINT_LANDMARKS = 192, 768
 VIEW_LANDMARKS = 64
-JOINT_LANDMARKS = 192
-JOINT_ANCHORS = 512
-USUAL = 0.7  # a view that this share of records has takes part in the heads over all views
-MARGIN = 4.0  # generative heads are overconfident, so their median margin is set to this
-OFF = set()
+LESSON = 1024, 8  # the most labels that are learned beside the pool: in all, or if that is more, for each class
+PER_LANDMARK = 8
+JG = 1.0
+AHEAD = 500
+OFF: set[str] = set()
 
 
 @dataclass(frozen=True)
@@ -35,160 +45,169 @@ class Round:
     labelled: Window
     pool: Window
     typical: Array  # (pool,) bool
-    classes: int
-    benched: list[str]
+    priors: Array  # (classes,)
+    trust: Array
+    served: Model
     evidence: Evidence
     settings: LearningSettings
 
     def __call__(self) -> tuple[Panel, Diagnosis]:
-        with np.errstate(all="ignore"):  # a head that is not finite is left out where it is seated
-            panel = _Sitting(self).panel()
+        with np.errstate(all="ignore"):  # a head that is not finite is refused its seat
+            panel = _Sitting(self).panel() if np.ptp(self.labelled.notes["label"]) else Panel(priors=self.priors)
         share = len(self.pool) / (len(self.pool) + len(self.labelled))
-        return panel, diagnose(self.evidence, panel.priors, share, self.settings)
-
-
-def usual_views(features: Mapping[str, Features], among: list[str], rows: slice) -> list[str]:
-    """The views that most of these records have, all together."""
-    views: list[str] = []
-    for view in sorted(among, key=lambda view: -features[view].present[rows].sum()):
-        if having(features, [*views, view])[rows].mean() >= (USUAL if views else 1e-9):
-            views.append(view)
-    return sorted(views)
+        return panel, diagnose(self.evidence, self.priors, share, self.settings)
 
 
 class _Sitting:
+    """The learners take their turns. `votes` is the best guess so far at the lesson's records, where `voted`."""
+
     def __init__(self, round: Round) -> None:
-        self.round, labelled, notes = round, len(round.labelled), round.labelled.notes
-        self.known, labels = np.unique(notes["label"], return_inverse=True)
-        targets = np.eye(len(self.known), dtype=np.float32)[labels]
+        self.round, notes = round, round.labelled.notes
+        n, classes = len(notes), len(round.priors)
+        known, labels = np.unique(notes["label"], return_inverse=True)
+        weights, self.offsets = class_weights(notes, classes)
         records = concatenate([round.labelled.records, round.pool.records])
-        self.maps = fit_maps(records, targets, RANK)
+        self.maps = fit_maps(records, labels, int(np.clip(max(n // 64, min(len(known), n // 8)), *RANKS)))
         features = featurise(self.maps, records)
-        weights = notes["weight"] / notes["weight"].mean()
-        before_last_label = round.pool.notes["position"] <= notes["position"].max() + 500
+        self.all = Labels({view: f.take(slice(n)) for view, f in features.items()}, labels, weights, len(known))
+
+        rows = balanced(labels, max(LESSON[0], LESSON[1] * len(known)))
+        if len(rows) < n:
+            features = {view: f.take(np.r_[rows, n : len(records)]) for view, f in features.items()}
+            weights = weights[rows] * (np.bincount(labels) / np.bincount(labels[rows]))[labels[rows]]
+        features = {view: f for view, f in features.items() if f.present.any()}
+        before_last_label = round.pool.notes["position"] <= max(
+            notes["position"].max() + AHEAD, round.pool.notes["position"][:200].max(initial=0)
+        )
         self.lesson = Lesson(
             features=features,
             bases={view: fit_basis(features, [view], VIEW_LANDMARKS) for view in features},
-            teachers=[view for view in features if view not in round.benched],
-            targets=targets,
-            weights=weights,
-            priors=estimate_priors(weights @ targets),
-            typical=np.r_[np.zeros(labelled, bool), round.typical & before_last_label],
+            teachers=[view for view in features if view not in round.served.benched],
+            targets=np.eye(len(known), dtype=np.float32)[labels[rows]],
+            weights=(weights / weights.mean()).astype(np.float32),
+            priors=round.priors[known] / round.priors[known].sum(),
+            trust=round.trust[known],
+            typical=np.r_[np.zeros(len(rows), bool), round.typical & before_last_label],
         )
+        self.seating = Seating(self.lesson, known, self.offsets)
+        self.votes, self.voted = self.lesson.vote({})
         self.joint: dict[tuple[str, ...], Basis] = {}
-        self.members: dict[int, tuple[Basis, list[Member]]] = {}
+        self.supervised: dict[str, Array] = {}
+        self.kernel: Kernel | None = None
+        self.pseudo_labels: dict[str, int] = {}
         self.failed: list[str] = []
 
     def panel(self) -> Panel:
-        lesson, settings = self.lesson, self.round.settings
-        priors = np.zeros(self.round.classes, np.float32)
-        priors[self.known] = lesson.priors
-        labelled_views = usual_views(lesson.features, lesson.teachers, slice(lesson.labelled))
-        core = usual_views(lesson.features, lesson.teachers, slice(-256, None))
-        if len(self.known) < 2 or not lesson.features:
-            return Panel(priors=priors)
-        n = len(lesson.typical)
-
-        supervised = {view: logistic.supervised(lesson, basis) for view, basis in lesson.bases.items()}
-        supervised = {view: weights for view, weights in supervised.items() if weights is not None}
-        logits = {view: self.seat("logistic", view, lesson.bases[view], w) for view, w in supervised.items()}
-        start, known = lesson.vote(logits)
-        kernel = None
-        if labelled_views:
-            basis = self.joint_basis(labelled_views)
-            joint = self.seat("joint", None, basis, logistic.supervised(lesson, basis))
-            rows = slice(max(0, lesson.labelled - ANCHORS), lesson.labelled)
-            latest = {view: Features(f.present[rows], f.vectors[rows], None) for view, f in lesson.features.items()}
-            if views := usual_views(latest, lesson.teachers, slice(None)):
-                notes = self.round.labelled.notes[rows]
-                spread = float(side_by_side(lesson.features, views)[having(lesson.features, views)].var(0).sum()) + 1e-6
-                kernel = choose_kernel(latest, views, notes, self.round.classes, spread)
-                if lesson.labelled <= ANCHORS:
-                    space, head = kernel_ridge(kernel, latest, notes, self.round.classes)
-                    joint = (joint + head(space(lesson.features), {})[:, self.known]) / 2
-            start = np.where(basis.present[:, None], joint, start)
-
-        pseudo_labels = {}
-        if "cotraining" not in OFF:
-            taught, pseudo_labels = cotrain(lesson, supervised, settings)
-            for view, weights in taught.items():
-                self.seat("cotraining", view, lesson.bases[view], weights, align=True)
-        if "rewrite" not in OFF:
-            b = widened(training_coefficients(self.round.evidence, priors, settings), len(priors))[self.known]
-            for view, weights in supervised.items():
-                self.seat("rewrite", view, lesson.bases[view], fit_rewritten(lesson, lesson.bases[view], weights, b))
-
-        for views in self.term_groups():
-            teaching = [view for view in views if view in lesson.teachers] or views
-            documents = sum(lesson.features[view].terms for view in teaching)
-            plain = (
-                bayes.naive_bayes(documents[: lesson.labelled], lesson.targets)[0]
-                if documents[: lesson.labelled].nnz
-                else None
-            )
-            em = bayes.bayes_em(lesson, documents, start, known)
-            for view in views:
-                basis = lesson.bases[view]
-                zeros = np.zeros((basis.x.shape[1], len(self.known)), np.float32)
-                if plain is not None:
-                    self.seat("bayes", view, basis, zeros, plain, scale=True)
-                self.seat("bayes_em", view, basis, zeros, em, scale=True, align=True)
-
-        if "co_em" not in OFF:
-            logits = {
-                view: self.seat("co_em", view, lesson.bases[view], weights, scale=True, align=True)
-                for view, weights in gaussian.co_em(lesson, start, known).items()
-            }
-            peers, known = lesson.vote(logits)
-            start = (start + peers) / 2
-        if core:
-            basis = self.joint_basis(core)
-            if "joint_em" not in OFF:
-                self.seat(
-                    "joint_em", None, basis, gaussian.joint_em(lesson, basis, start, known), scale=True, align=True
-                )
-            if "self" not in OFF:
-                self.seat("self", None, basis, gaussian.self_training(lesson, basis, start, known), align=True)
-        seats = [Seat(basis.space, members) for basis, members in self.members.values()]
-        return Panel(self.maps, seats, core, kernel, priors, pseudo_labels, self.failed)
-
-    def term_groups(self) -> list[list[str]]:
-        groups: dict[int, list[str]] = {}
-        for view, features in self.maps.items():
-            if features.terms is not None:
-                groups.setdefault(id(features.terms), []).append(view)
-        return list(groups.values())
-
-    def joint_basis(self, views: list[str]) -> Basis:
-        if tuple(views) not in self.joint:
-            labelled = self.lesson.labelled
-            anchors = np.arange(labelled)[-JOINT_ANCHORS:] if labelled > ANCHORS else None
-            self.joint[tuple(views)] = fit_basis(self.lesson.features, views, JOINT_LANDMARKS, anchors)
-        return self.joint[tuple(views)]
-
-    def seat(self, learner, view, basis, weights, terms=None, scale=False, align=False) -> Array:
         lesson = self.lesson
-        weights = weights - weights.mean(1, keepdims=True)
-        logits = basis.x @ weights
-        if terms is not None:
-            terms = terms - terms.mean(1, keepdims=True)
-            logits += lesson.features[view].terms @ terms
-        if scale:
-            factor = MARGIN / bayes.median_margin(logits[basis.present])
-            weights, logits, terms = weights * factor, logits * factor, None if terms is None else terms * factor
-        if align:
-            bias = lesson.align(logits, basis.present)
-            weights[-1] += bias - bias.mean()
-            logits += bias * basis.present[:, None]
-        if not np.isfinite(logits).all():
+        self.core = usual_views(lesson.features, lesson.teachers, slice(-256, None))
+        self.labelled_views = usual_views(lesson.features, lesson.teachers, slice(lesson.labelled))
+        turns = {
+            "logistic": self._logistic,
+            "joint": self._joint,
+            "linear": self._linear,
+            "kernel": self._kernel,
+            "cotraining": self._cotraining,
+            "rewrite": self._rewrite,
+            "bayes": self._bayes,
+            "co_em": self._co_em,
+            "self": self._propagation,
+            "river": self._river,
+        }
+        for learner, turn in turns.items():
+            if learner not in OFF:
+                with self._may_fail(learner):
+                    turn()
+        seats = self.seating.seats
+        return Panel(
+            self.maps, seats, self.core, self.kernel, self.round.priors, self.offsets, self.pseudo_labels, self.failed
+        )
+
+    @contextmanager
+    def _may_fail(self, learner: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # a River classifier may raise anything
+            log.warning("the learner %s sits this round out: %s", learner, error)
             self.failed.append(learner)
-            return np.zeros_like(logits)
 
-        def everyone(values: Array) -> Array:
-            wide = np.zeros((len(values), self.round.classes), np.float32)
-            wide[:, self.known] = values
-            return wide
+    def _logistic(self) -> None:
+        lesson, logits = self.lesson, {}
+        for view, basis in lesson.bases.items():
+            if (weights := logistic.supervised(lesson, basis)) is not None:
+                logits[view] = self.seating.add("logistic", view, basis, weights)
+                self.supervised[view] = weights
+        self.votes, self.voted = lesson.vote(logits)
 
-        head = basis.head(everyone(weights), None if terms is None else {view: everyone(terms)})
-        self.members.setdefault(id(basis), (basis, []))[1].append(Member(learner, view, head))
-        return logits
+    def _joint(self) -> None:
+        if self.labelled_views:
+            basis = self._basis(self.labelled_views)
+            logits = self.seating.add("joint", None, basis, logistic.joint(self.all, basis))
+            self.votes = np.where(basis.present[:, None], logits, self.votes)
+
+    def _linear(self) -> None:
+        if self.labelled_views:
+            basis = self._basis(self.labelled_views)
+            self.seating.add("linear", None, basis, *fit_linear(self.all, basis))
+
+    def _kernel(self) -> None:
+        features, notes = self.lesson.features, self.round.labelled.notes[-K.ANCHORS :]
+        latest = {view: f.take(slice(-K.ANCHORS, None)) for view, f in self.all.features.items()}
+        if views := usual_views(latest, self.lesson.teachers, slice(None)):
+            present, classes = having(features, views), len(self.offsets)
+            self.kernel = choose_kernel(latest, views, notes, classes, side_by_side(features, views)[present])
+            if len(self.round.labelled) <= K.ANCHORS:
+                space, head = kernel_ridge(self.kernel, latest, notes, classes)
+                logits = head(space(features), {})[:, self.seating.known]
+                self.votes = np.where(present[:, None], (self.votes + logits) / 2, self.votes)
+
+    def _cotraining(self) -> None:
+        taught, self.pseudo_labels = cotrain(self.lesson, self.supervised, self.round.settings)
+        for view, weights in taught.items():
+            self.seating.add("cotraining", view, self.lesson.bases[view], weights)
+
+    def _rewrite(self) -> None:
+        b = training_coefficients(self.round.evidence, self.round.priors, self.round.settings)[self.seating.known]
+        for view, start in self.supervised.items():
+            basis = self.lesson.bases[view]
+            self.seating.add("rewrite", view, basis, fit_rewritten(self.lesson, basis, start, b))
+
+    def _bayes(self) -> None:
+        groups: dict[int, list[str]] = {}  # text views share a vocabulary, and so their counts
+        for view in self.lesson.features:
+            if self.maps[view].terms is not None:
+                groups.setdefault(id(self.maps[view].terms), []).append(view)
+        for views in groups.values():
+            teaching = [view for view in views if view in self.lesson.teachers] or views
+            fitted = {
+                "bayes": bayes.supervised(self.all, teaching),
+                "bayes_em": bayes.bayes_em(self.lesson, teaching, self.votes, self.voted),
+            }
+            for view in views:
+                basis = self.lesson.bases[view]
+                zeros = np.zeros((basis.x.shape[1], len(self.seating.known)), np.float32)
+                for learner, terms in fitted.items():
+                    if terms is not None:
+                        self.seating.add(learner, view, basis, zeros, {view: terms})
+
+    def _co_em(self) -> None:
+        heads = co_em(self.lesson, self.votes, self.voted).items()
+        logits = {view: self.seating.add("co_em", view, self.lesson.bases[view], own) for view, own in heads}
+        peers, self.voted = self.lesson.vote(logits)
+        self.votes = (self.votes + peers) / 2
+
+    def _propagation(self) -> None:
+        if self.core and len(self.round.labelled) <= len(self.round.pool):
+            basis = self._basis(self.core)
+            self.seating.add("self", None, basis, propagate(self.lesson, basis, self.votes, self.voted))
+
+    def _river(self) -> None:
+        for view, start in self.supervised.items():
+            if settings := self.round.settings.river.get(view_name(view)):
+                weights = fit_to_river(self.lesson, view, start, settings)
+                self.seating.add("river", view, self.lesson.bases[view], weights)
+
+    def _basis(self, views: list[str]) -> Basis:
+        if tuple(views) not in self.joint:
+            landmarks = int(np.clip(len(self.round.labelled) // PER_LANDMARK, *JOINT_LANDMARKS))
+            self.joint[tuple(views)] = fit_basis(self.lesson.features, views, landmarks, JG)
+        return self.joint[tuple(views)]

@@ -17,7 +17,7 @@ class Risk(Struct, frozen=True):
 
 class LearningStatus(Struct, frozen=True):
     model: int = 0  # the version being served
-    classes: list[Label] = []
+    classes: list[Label | None] = []  # None for one that was merged into another
     priors: list[float] = []  # for each class
     labels_learned: int = 0
     labels_held: int = 0  # in the label window

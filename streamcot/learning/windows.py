@@ -1,6 +1,6 @@
 """The two windows that rounds learn from: labelled records, and a pool of unlabelled ones."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from msgspec import Struct, field
@@ -64,10 +64,35 @@ def corrected(labelled: Window) -> Window:
     return Window(labelled.records, notes).take(np.flatnonzero(kept))
 
 
+def renumbered(labelled: Window, merged: Mapping[int, int]) -> Window:
+    notes = labelled.notes.copy()
+    for old, new in merged.items():
+        for name in ("label", "served"):
+            notes[name][notes[name] == old] = new
+    return Window(labelled.records, notes)
+
+
+def class_weights(notes: Array, classes: int) -> tuple[Array, Array]:
+    """The labels' weights within their classes, and what to add to logits that were learned with those.
+
+    Where a common class is only sampled, heads learn from the sample as it is, so that the rare class is heard.
+    """
+    counts = np.bincount(notes["label"], minlength=classes)
+    means = np.where(counts, np.bincount(notes["label"], notes["weight"], classes) / np.maximum(counts, 1), 1)
+    return (notes["weight"] / means[notes["label"]]).astype(np.float32), np.log(means).astype(np.float32)
+
+
 def trimmed(labelled: Window) -> Window:
     """Within its bounds. The commonest classes give up their oldest labels, so that a rare class is not forgotten."""
     room = labelled.room(LABELS, LABEL_BYTES)
-    return labelled if len(labelled) <= room else labelled.take(balanced(labelled.notes["label"], room))
+    if len(labelled) <= room:
+        return labelled
+    kept, notes = labelled.take(balanced(labelled.notes["label"], room)), labelled.notes
+    # Those that stay stand in for those that go, so the class mix stays that of the latest labels.
+    before, after = (np.bincount(n["label"], n["weight"], notes["label"].max() + 1) for n in (notes, kept.notes))
+    gains = before / np.maximum(after, 1e-30) * (after.sum() / before.sum())
+    kept.notes["weight"] *= gains[kept.notes["label"]]
+    return kept
 
 
 def balanced(labels: Array, count: int) -> Array:

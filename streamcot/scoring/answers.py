@@ -8,7 +8,7 @@ from streamcot.events.batch import Array, Label
 class Answers(Struct, frozen=True):
     """Predictions for n records, as numbers into `classes`; -1 is no label."""
 
-    classes: list[Label]
+    classes: list[Label | None]
     served: Array  # (n,) SERVED
     models: Array  # (n,) int64, the version that answered
     probabilities: Array | None = None  # (n, len(classes)) float32, if the settings ask for more than the top class

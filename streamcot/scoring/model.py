@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 
 from streamcot.events.batch import Array, Label, Records
 from streamcot.features.maps import FeatureMap, Features, product
@@ -41,12 +41,16 @@ class Block(Struct, frozen=True):
 
 class Model(Struct, frozen=True):
     version: int = 0
-    classes: list[Label] = []
-    log_priors: Array | None = None  # (classes,)
+    classes: list[Label | None] = []  # None for one that was merged into another
+    log_priors: Array = field(default_factory=lambda: np.empty(0, np.float32))  # the logits for a record with no view
+    bias: Array = field(
+        default_factory=lambda: np.empty((2, 0), np.float32)
+    )  # (2, classes) added to the served logits, and to the twin's
+    novelty: float = 0.0  # the chance that a record has a class that no label has had yet
+    decision: tuple[int, float] | None = None  # the positive class, and the probability from which it is served
     maps: dict[str, FeatureMap] = {}  # by view key
     blocks: list[Block] = []
     core: list[str] = []  # the views that a record needs for the full panel; without one, its views vote
-    overlap: float = 0.5  # m views that vote count for m ** (1 − overlap)
     benched: list[str] = []  # views that get a label of their own, but no say
 
 

@@ -10,6 +10,8 @@ from streamcot.features.maps import Features
 from streamcot.scoring.model import Model, featurise, softmax
 
 TILE = 64
+TWIN = 1
+MERGED = -1e6  # the bias of a class that was merged into another
 ONLY_CLASS = np.float32(0.3)  # the confidence while every label has had one class, which proves nothing
 
 
@@ -33,12 +35,27 @@ def score(model: Model, records: Records, position: int | None = None) -> Digest
     features = featurise(model.maps, _padded(records, before, after), tile)
     logits, twin, view_labels = _logits(model, features, before + n + after, tile)
     rows = slice(before, before + n)
-    probabilities = softmax(logits)[rows]
-    if k == 1:
-        probabilities *= ONLY_CLASS
-    served["label"], served["twin"] = logits[rows].argmax(1), twin[rows].argmax(1)
-    served["confidence"] = probabilities.max(1)
+    labels, probabilities = (part[rows] for part in conclude(model, logits))
+    served["label"], served["confidence"] = labels, probabilities[np.arange(n), labels]
+    served["twin"] = (conclude(model, twin, TWIN)[0] if model.decision else (twin + model.bias[TWIN]).argmax(1))[rows]
     return Digest(records, served, probabilities, {view: labels[rows] for view, labels in view_labels.items()})
+
+
+def conclude(model: Model, logits: Array, whose: int = 0) -> tuple[Array, Array]:
+    """The labels to serve, and the probabilities, from the sum of the blocks' logits."""
+    logits = logits + model.bias[whose]
+    probabilities = softmax(logits)
+    classes = len(model.classes) - model.classes.count(None)
+    if classes == 1:
+        probabilities *= ONLY_CLASS
+    elif model.novelty:
+        probabilities += (
+            np.float32(model.novelty) * (np.float32(1 / classes) - probabilities) * (model.bias[0] > MERGED)
+        )
+    if model.decision and classes > 1:
+        positive, threshold = model.decision
+        logits[:, positive] = np.where(probabilities[:, positive] >= threshold, np.inf, -np.inf)
+    return logits.argmax(1), probabilities
 
 
 def _logits(
@@ -68,7 +85,8 @@ def _logits(
     if not complete.all():
         votes = sum((own[~complete] for _, own in voters), np.zeros_like(logits[~complete]))
         count = sum((present[~complete] for present, _ in voters), np.zeros(len(votes), np.float32))[:, None]
-        logits[~complete] = np.where(count, votes / np.maximum(count, 1) ** np.float32(model.overlap), model.log_priors)
+        # Views share some of what they know, so m votes count for √m.
+        logits[~complete] = np.where(count, votes / np.sqrt(np.maximum(count, 1)), model.log_priors)
         twin[~complete] = np.where(count, twin[~complete], model.log_priors)
     return logits, twin, view_labels
 

@@ -1,10 +1,17 @@
 """Settings of the learner, and of what each prediction carries."""
 
-from typing import Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from streamcot.settings.section import Section
+
+
+class RiverSettings(Section):
+    classifier: str
+    """Its name in River, such as `tree.HoeffdingTreeClassifier`."""
+    parameters: dict[str, Any] = Field(default_factory=dict)
+    """What it is made with."""
 
 
 class LearningSettings(Section):
@@ -24,6 +31,17 @@ class LearningSettings(Section):
     """How the distance between two views' probabilities is measured."""
     risk_coefficients: Literal["optimal", "equal_covariance"] = "optimal"
     """How the coefficients of the rewritten risk are refreshed."""
+    rename: dict[str, str | int | bool] = Field(default_factory=dict)
+    """New names for classes, by their old ones. Classes with the same new name are merged for good."""
+    river: dict[str, RiverSettings] = Field(default_factory=dict)
+    """By view: a River classifier that joins the panel as one more learner."""
+
+    @model_validator(mode="after")
+    def _renames_are_final(self) -> Self:
+        for old, new in self.rename.items():
+            if str(self.rename.get(str(new), new)) != str(new):
+                raise ValueError(f'"{old}" is renamed to "{new}", which is renamed too; give each class its final name')
+        return self
 
 
 class OutputSettings(Section):
@@ -33,3 +51,13 @@ class OutputSettings(Section):
     """Add this many of the likeliest classes, with their probabilities."""
     probabilities: bool = False
     """Add the probability of every class."""
+    positive: str | int | bool | None = None
+    """The class that is served wherever its probability reaches `threshold`, and nowhere else."""
+    threshold: float = Field(0.5, gt=0, le=1)
+    """The probability from which the positive class is served."""
+
+    @model_validator(mode="after")
+    def _threshold_has_a_class(self) -> Self:
+        if self.positive is None and self.threshold != 0.5:
+            raise ValueError("a threshold needs `positive`, the class that it applies to")
+        return self

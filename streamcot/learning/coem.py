@@ -1,4 +1,4 @@
-"""Gaussian heads with one covariance for all classes, fitted to soft labels: co-EM by view, and EM on all views."""
+"""Co-EM: a Gaussian head for each view, with one covariance for all classes, fitted to its peers' soft labels."""
 
 from collections.abc import Mapping
 
@@ -9,8 +9,7 @@ from streamcot.learning.lesson import Basis, Lesson
 
 LABEL_WEIGHT = 3.0  # beside 1 for a soft label
 SHRINKAGE = 0.07  # of the covariance toward a sphere
-EM_STEPS = 5
-SELF = 0.5
+SELF = 0.5  # the say that a view has in its own soft labels
 
 
 def discriminant(lesson: Lesson, basis: Basis, soft: Array) -> Array:
@@ -34,25 +33,4 @@ def co_em(lesson: Lesson, start: Array, known: Array) -> dict[str, Array]:
     for view, basis in lesson.bases.items():
         peers, known = lesson.vote({**logits, view: logits[view] * SELF})
         weights[view] = discriminant(lesson, basis, lesson.soft_labels(peers, known))
-    return weights
-
-
-def joint_em(lesson: Lesson, basis: Basis, start: Array, known: Array) -> Array:
-    for _ in range(EM_STEPS):
-        weights = discriminant(lesson, basis, lesson.soft_labels(start, known))
-        start, known = basis.x @ weights, basis.present
-    return weights
-
-
-def self_training(lesson: Lesson, basis: Basis, start: Array, known: Array) -> Array:
-    x = basis.x
-    weight = np.ones((len(x), 1), np.float32)
-    weight[: lesson.labelled] = 10
-    gram = basis.covariance * basis.present.sum() + 9 * (x[: lesson.labelled].T @ x[: lesson.labelled])
-    spread = x @ np.linalg.inv(gram + np.eye(len(gram))).astype(np.float32) * weight
-    leverage = (spread * x).sum(1, keepdims=True)
-    for _ in range(EM_STEPS + 1):
-        soft = lesson.soft_labels(start, known)
-        weights = 10 * spread.T @ soft
-        start, known = (x @ weights - 10 * leverage * soft) / (1 - leverage), basis.present
     return weights

@@ -73,8 +73,8 @@ groups:
         expr: |
           max by (job) (streamcot_alarm{kind="error"}) == 1
           or
-          max by (job) (streamcot_estimated_accuracy_bound_ratio{bound="upper"})
-            < max by (job) (avg_over_time(streamcot_estimated_accuracy_ratio[1d])) - 0.1
+          max by (job) (streamcot_estimated_accuracy_ratio + 0.1 or streamcot_estimated_accuracy_bound_ratio{bound="upper"})
+            < max by (job) (avg_over_time(streamcot_estimated_accuracy_ratio[1d]))
         for: 5m
         labels: {severity: critical}
         annotations:

@@ -205,12 +205,12 @@ tests:
       - expr: *firing
         eval_time: 12m
 
-  - name: the estimate falls without labels
+  - name: the estimate falls without labels, first within its interval
     interval: 1m
     input_series:
       - {series: 'up{job="streamcot", instance="a"}', values: 1x999}
-      - {series: 'streamcot_estimated_accuracy_ratio{job="streamcot", instance="a"}', values: 0.9x120 0.6x20}
-      - {series: 'streamcot_estimated_accuracy_bound_ratio{job="streamcot", instance="a", bound="upper"}', values: 0.95x120 0.65x20}
+      - {series: 'streamcot_estimated_accuracy_ratio{job="streamcot", instance="a"}', values: 0.9x100 0.75x19 0.75x20}
+      - {series: 'streamcot_estimated_accuracy_bound_ratio{job="streamcot", instance="a", bound="upper"}', values: 0.95x120 0.85x20}
     promql_expr_test:
       - expr: *firing
         eval_time: 2h

@@ -50,6 +50,9 @@ topic: listings
 #output:
 #  explain: true
 #  top: 3
+# For a rare class: predict it from this probability up.
+#  positive: counterfeit
+#  threshold: 0.2
 
 # To stay in charge, freeze the model, or keep the alarms without self-repair.
 #learning:

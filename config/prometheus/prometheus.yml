@@ -14,3 +14,5 @@ scrape_configs:
   - job_name: streamcot
     static_configs:
       - targets: ["streamcot:9464"]
+    # For the pods of config/kubernetes/, in place of that:
+    # dns_sd_configs: [{names: [streamcot.default.svc.cluster.local], type: A, port: 9464}]

@@ -1,7 +1,7 @@
 """The engine as a classifier."""
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
@@ -11,17 +11,17 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamcot.api import inputs
-from streamcot.api.stacked import Stacked
+from streamcot.api.stacked import Scores, Stacked
 from streamcot.engine import Engine, Status
 from streamcot.errors import UserError
-from streamcot.events.batch import PLACE, Array, Batch, Example, Label, Records, concatenate, view_name
+from streamcot.events.batch import PLACE, Batch, Example, Label, Records, concatenate, view_name
 from streamcot.events.decoder import Decoder
 from streamcot.events.shapes import described
 from streamcot.joins.labels import JoinState
 from streamcot.learning.classes import MAX_CLASSES
 from streamcot.monitoring.alarms import Alarm
 from streamcot.pipeline import State
-from streamcot.scoring.answers import Answers
+from streamcot.scoring.scorer import score
 from streamcot.settings.changes import shaping
 from streamcot.settings.fields import MAX_VIEWS
 from streamcot.settings.loading import load
@@ -61,17 +61,11 @@ class Classifier:
 
     def predict_one(self, x: Any) -> Label | None:
         """The class, or None until a label has been learned. Predicting changes nothing."""
-        record = self._decode_one(x)
-        if (quick := self._quickly(record)) is not None:
-            return self._stacked.model.classes[quick.argmax()]
-        return self._labels(self._engine.answer(record))[0]
+        return self._labels(self._score_one(x))[0]
 
     def predict_proba_one(self, x: Any) -> dict[Label, float]:
         """The probability of each class."""
-        record = self._decode_one(x)
-        quick = self._quickly(record)
-        probabilities = self._engine.answer(record).probabilities if quick is None else quick
-        return dict(zip(self.classes, self._rows(probabilities)[0], strict=True))
+        return dict(zip(self.classes, self._rows(self._score_one(x))[0], strict=True))
 
     def learn_many(self, xs: Any, ys: Any = None) -> None:
         """As `learn_one` for each record in turn. A label that is None or NaN is no label."""
@@ -83,7 +77,7 @@ class Classifier:
 
     def predict_many(self, xs: Any) -> Any:
         """A list of classes; for a data frame, a series."""
-        labels = [label for answers in self._answers(xs) for label in self._labels(answers)]
+        labels = [label for scores in self._score_many(xs) for label in self._labels(scores)]
         if not hasattr(xs, "iloc"):
             return labels
         import pandas
@@ -93,7 +87,7 @@ class Classifier:
     def predict_proba_many(self, xs: Any) -> Any:
         """A list of dicts; for a data frame, a frame with a column for each class."""
         classes = self.classes
-        rows = [row for answers in self._answers(xs) for row in self._rows(answers.probabilities)]
+        rows = [row for scores in self._score_many(xs) for row in self._rows(scores)]
         if not hasattr(xs, "iloc"):
             return [dict(zip(classes, row, strict=True)) for row in rows]
         import pandas
@@ -114,12 +108,6 @@ class Classifier:
         """The figures that the daemon exports as metrics."""
         self._flush()
         return self._engine.status()
-
-    def clone(self) -> Self:
-        """One with the same settings that has learned nothing, as River's pipelines and ensembles ask for."""
-        model = type(self).__new__(type(self))
-        model._start(self.settings, State())
-        return model
 
     def save(self, directory: str | PathLike[str]) -> None:
         """Add a snapshot to a state directory, which `load`, `replay` and `run` can start from."""
@@ -143,15 +131,16 @@ class Classifier:
             state = snapshot.read(file, State)
         except snapshot.Damaged as error:
             raise UserError(f"{error}; name an older snapshot") from None
-        model = cls.__new__(cls)
-        model._start(load(None, {}, **_as_flags(state.settings) | _as_flags(settings)), state)
+        model, saved = cls.__new__(cls), _as_flags(state.settings)
+        if decision := state.engine.learner.positive:
+            saved["output__positive"], saved["output__threshold"] = decision
+        model._start(load(None, {}, **saved | _as_flags(settings)), state)
         return model
 
     def _start(self, settings: Settings, state: State) -> None:
         self.settings = settings
         self._alarms: deque[Alarm] = deque(maxlen=ALARMS_KEPT)
-        output = settings.output.model_copy(update={"probabilities": True, "explain": False})
-        self._engine = Engine(settings.learning, settings.monitoring, output, state.engine)
+        self._engine = Engine(settings.learning, settings.monitoring, settings.output, state.engine)
         self._stacked = Stacked(self._engine.learner.model)
         self._decoder, self._shapes = Decoder(settings), state.shapes
         self._keys = {name: usual.key for name, usual in state.shapes.usual.items()}  # of the waiting records too
@@ -187,24 +176,28 @@ class Classifier:
             raise ValueError(f"that makes {len(keys)} views, and the limit is {MAX_VIEWS}; group them with `views`")
         return records
 
-    def _answers(self, xs: Any) -> list[Answers]:
+    def _score_one(self, x: Any) -> Scores:
+        record, model = self._decode_one(x), self._engine.learner.model
+        if self._stacked.model is not model:
+            self._stacked = Stacked(model)
+        return self._stacked.score(record) or self._score(record)
+
+    def _score_many(self, xs: Any) -> Iterator[Scores]:
         records = self._decode(inputs.rows(xs))
-        return [self._engine.answer(records.take(chunk)) for chunk in _chunks(records)]
+        return (self._score(records.take(chunk)) for chunk in _chunks(records))
 
-    @staticmethod
-    def _labels(answers: Answers) -> list[Label | None]:
-        return [answers.classes[number] if number >= 0 else None for number in answers.served["label"].tolist()]
+    def _score(self, records: Records) -> Scores:
+        digest = score(self._engine.learner.model, records)
+        return digest.served["label"], digest.probabilities
 
-    def _quickly(self, record: Records) -> Array | None:
-        if self._stacked.model is not self._engine.learner.model:
-            self._stacked = Stacked(self._engine.learner.model)
-        return self._stacked.probabilities(record)
-
-    def _rows(self, probabilities: Array | None) -> list[list[float]]:
-        """Without the classes that were merged into others."""
-        assert probabilities is not None
+    def _labels(self, scores: Scores) -> list[Label | None]:
         names = self._engine.learner.model.classes
-        return (probabilities[:, [name is not None for name in names]] if None in names else probabilities).tolist()
+        return [names[number] if number >= 0 else None for number in scores[0].tolist()]
+
+    def _rows(self, scores: Scores) -> list[list[float]]:
+        """The probabilities, without the classes that were merged into others."""
+        names = self._engine.learner.model.classes
+        return (scores[1][:, [name is not None for name in names]] if None in names else scores[1]).tolist()
 
     def _check_room(self, labels: Sequence[Label | None]) -> None:
         """Before anything is learned, so that a call that fails changes nothing."""

@@ -3,11 +3,14 @@
 import numpy as np
 
 from streamcot.events.batch import Array, Records
-from streamcot.scoring.model import Model, featurise, softmax
+from streamcot.scoring.model import Model, featurise
+from streamcot.scoring.scorer import conclude
+
+Scores = tuple[Array, Array]  # (n,) the classes served, and (n, classes) the probabilities
 
 
 class Stacked:
-    """Gives the scorer's probabilities in three products, for a record that has every view."""
+    """Gives the scorer's answer in three products, for a record that has every view."""
 
     def __init__(self, model: Model) -> None:
         self.model, k = model, len(model.classes)
@@ -33,8 +36,8 @@ class Stacked:
         self._landmarks = np.hstack(landmarks)
         self._local = np.vstack([block.head.local[:, :k] for block in model.blocks])
 
-    def probabilities(self, record: Records) -> Array | None:
-        """(1, classes); None for a record or a model that needs the scorer itself."""
+    def score(self, record: Records) -> Scores | None:
+        """None for a record or a model that needs the scorer itself."""
         if not self._usable or not all(map(record.views.__contains__, self._views)):
             return None
         features = featurise(self.model.maps, record)
@@ -43,7 +46,7 @@ class Stacked:
         logits = x.dot(self._linear) + np.exp(np.minimum(np.maximum(x.dot(self._landmarks), -30), 0)).dot(self._local)
         for view, weights in self._terms:
             logits += (features[view].terms @ weights)[0, : len(logits)]
-        return softmax(logits[None])
+        return conclude(self.model, logits[None])
 
 
 def _rank(model: Model, view: str) -> int:

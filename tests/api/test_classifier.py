@@ -71,9 +71,20 @@ def test_replay_starts_from_a_saved_model(model, tmp_path):
 
 def test_one_record_gets_the_probabilities_that_it_gets_in_a_batch(model):
     xs = [*XS[:50], *({name: x[name] for name in x if name != absent} for x in XS[:5] for absent in x)]
-    assert Stacked(model._engine.learner.model).probabilities(model._decode(xs[:1])) is not None
+    assert Stacked(model._engine.learner.model).score(model._decode(xs[:1])) is not None
     for x, expected in zip(xs, model.predict_proba_many(xs), strict=True):
         assert model.predict_proba_one(x) == pytest.approx(expected, abs=1e-4)
+
+
+def test_merged_classes_and_thresholds_hold_for_single_calls_and_batches(saved, tmp_path):
+    model = Classifier.load(saved, learning={"rename": {"ant": "bee"}}, output={"positive": "cat", "threshold": 0.02})
+    shares = model.predict_proba_many(XS)
+    assert {*shares[0]} == {*model.predict_proba_one(XS[0])} == {"bee", "cat"}
+    assert any(0.02 < share["cat"] < 0.5 for share in shares)
+    expected = ["cat" if share["cat"] >= 0.02 else "bee" for share in shares]
+    assert list(map(model.predict_one, XS)) == model.predict_many(XS) == expected
+    model.save(tmp_path)
+    assert Classifier.load(tmp_path).predict_many(XS) == expected
 
 
 def test_before_any_label():
@@ -166,7 +177,7 @@ def test_it_ends_a_river_pipeline_and_gives_probabilities():
     from river import datasets, evaluate, metrics, preprocessing
 
     pipeline = preprocessing.StandardScaler() | Classifier()
-    assert evaluate.progressive_val_score(datasets.Phishing().take(60), pipeline.clone(), metrics.ROCAUC()).get() > 0.6
+    assert evaluate.progressive_val_score(datasets.Phishing().take(60), pipeline, metrics.ROCAUC()).get() > 0.6
 
 
 def test_importing_the_package_imports_nothing_heavy():

@@ -22,7 +22,7 @@ from tests.servers.kafka import kafka
 from tests.servers.parts import wait_for
 
 RATE = 1000
-WARM_UP = 3  # seconds left out of the latencies
+WARM_UP = 5  # seconds left out of the latencies
 ANSWER = b'{"id":123456,"label":3,"confidence":0.912345,"model":17}'
 
 
@@ -105,6 +105,7 @@ def latencies(broker, client, values, directory):
             time.sleep(max(0, began + number / RATE - time.monotonic()))
             sent.append(time.monotonic())
             producer.produce(topic, value)
+            producer.poll(0)
 
     with Daemon(directory, brokers=broker.address, topic=topic, snapshot_seconds=5, kafka={"client": client}) as daemon:
         wait_for(daemon.ready, "the daemon")
@@ -116,6 +117,7 @@ def latencies(broker, client, values, directory):
             if not message.error():
                 received.append(time.monotonic())
         consumer.close()
+    producer.flush()
     return 1000 * (np.array(received) - sent)[WARM_UP * RATE :]
 
 

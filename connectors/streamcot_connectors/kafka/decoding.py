@@ -50,7 +50,7 @@ class Decoders:
         topics = np.array([message.topic for message in messages], object)
         batches = {}
         for topic in {self._leading, *topics}:
-            rows = np.flatnonzero(topics == topic)
+            rows = np.flatnonzero(topics == topic).tolist()
             batches[topic] = self.alone(topic, [messages[row] for row in rows], places[rows])
         leading, others = batches.pop(self._leading), [batches[topic] for topic in sorted(batches)]
         for topic, by_row in found.items():

@@ -23,6 +23,9 @@ SLOW = 2.0
 GROUP_INTERVAL = 0.25
 """Seconds between looks for a rebalance."""
 
+STRANGER_SECONDS = SESSION_TIMEOUT + 5
+"""Another member that is still in the group after this long is alive."""
+
 
 class Session:
     def __init__(self, settings: Settings, directory: Path, names: Names | None = None) -> None:
@@ -113,13 +116,13 @@ class Session:
 
     def _join(self) -> None:
         """Join only once any stranger has gone, so that a daemon which is serving is not disturbed."""
-        deadline = time.monotonic() + SESSION_TIMEOUT + 5
+        deadline = time.monotonic() + STRANGER_SECONDS
         while (members := self.watch.latest.members) and self._instance not in members:
             self._keep_waiting(deadline)
             time.sleep(0.1)
         member = self.client.member(self.names.group, self._instance, self.names.inputs)
         self._member = self._clients.enter_context(closing(member))
-        deadline = time.monotonic() + SESSION_TIMEOUT + 5
+        deadline = time.monotonic() + STRANGER_SECONDS
         while not self._await_partitions(0.5):
             self._keep_waiting(deadline)
 

@@ -4,6 +4,7 @@ import base64
 import json
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -65,16 +66,21 @@ def test_passwords(broker, library, mechanism, capsys):
     assert_writes_and_reads(broker, login(broker, library, mechanism), capsys)
 
 
-def test_oauth_goes_on_after_its_token_has_expired(broker, library, token_url):
-    settings = login(broker, library, "OAUTHBEARER", token_url=token_url)
-    client, topic = open_client(settings.brokers, settings.kafka), settings.topic
-    with closing(client.writer([topic])) as writer, closing(client.reader()) as reader:
-        reader.assign({(topic, 0): 0})
-        for count in range(5 * (TOKEN_SECONDS + 1)):
-            writer.send(topic, [(0, None, b"1")])
-            writer.flush()
-            assert wait_for(lambda: reader.poll(0.1, 1), "the message")[0].offset == count
-            time.sleep(0.2)
+def test_oauth_goes_on_after_its_token_has_expired(broker, token_url):
+    def write_and_read(library):
+        settings = login(broker, library, "OAUTHBEARER", token_url=token_url)
+        client, topic = open_client(settings.brokers, settings.kafka), settings.topic
+        with closing(client.writer([topic])) as writer, closing(client.reader()) as reader:
+            reader.assign({(topic, 0): 0})
+            for _ in range(5 * (TOKEN_SECONDS + 1)):
+                writer.send(topic, [(0, None, b"1")])
+                writer.flush()
+                [message] = wait_for(lambda: reader.poll(0.1, 1), "the message")
+                time.sleep(0.2)
+        return message.offset + 1
+
+    with ThreadPoolExecutor() as pool:
+        assert list(pool.map(write_and_read, ["kafka-python", "confluent"])) == [5 * (TOKEN_SECONDS + 1)] * 2
 
 
 @pytest.mark.parametrize("mechanism", ["SCRAM-SHA-512", "OAUTHBEARER"])

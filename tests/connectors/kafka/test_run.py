@@ -11,11 +11,12 @@ from pathlib import Path
 
 import confluent_kafka as rd
 import pytest
+from streamcot_connectors import kafka
 
 from streamcot.daemon import Daemon as Loop
+from streamcot.errors import UserError
 from streamcot.settings.root import Settings
 from streamcot.telemetry.recorder import Recorder
-from streamcot_connectors import kafka
 from tests.connectors.kafka.events import label, produce_records
 from tests.servers.daemon import Daemon
 from tests.servers.kafka import PASSWORD, USER
@@ -96,16 +97,15 @@ def test_a_backlog_loses_no_label_though_few_can_wait(broker, tmp_path, monkeypa
     assert running.result().status.learning.labels_learned == 250 and not running.result().unjoined
 
 
-def test_a_second_run_in_the_group_stops_and_the_first_carries_on(broker, tmp_path):
+@pytest.mark.parametrize("library", ["kafka-python"])
+def test_a_second_run_in_the_group_stops_and_the_first_carries_on(broker, connect, tmp_path, monkeypatch):
+    monkeypatch.setattr("streamcot_connectors.kafka.session.STRANGER_SECONDS", 0.5)
     topic = broker.topic(2)
-    settings = {"brokers": broker.address, "topic": topic}
-    with Daemon(tmp_path / "first", **settings) as first:
-        wait_for(first.ready, "the first daemon")
-        with Daemon(tmp_path / "second", **settings) as second:
-            wait_for(lambda: "every partition" in second.log(), "the second daemon to wait")
-            produce_records(broker, topic, range(100))
-            assert second.process.wait(120) == 2
-        assert "`--role scorer`" in second.log() and "`--role learner`" in second.log()
+    with Daemon(tmp_path / "first", brokers=broker.address, topic=topic) as first:
+        produce_records(broker, topic, range(100))
+        answered(broker, topic, 100)
+        with pytest.raises(UserError, match=r"`--role scorer`.*`--role learner`"):
+            connect(topic)
         produce_records(broker, topic, range(100, 200))
         assert answered(broker, topic, 200) == Counter(range(200))
         assert "every partition" not in first.log()

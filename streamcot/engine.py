@@ -134,6 +134,7 @@ class Engine:
 
     def rest(self) -> None:
         """Use a pause in a live stream to catch up on learning."""
+        self.learner.rest()
         self._learn(update=True)
 
     def status(self) -> Status:
@@ -212,7 +213,7 @@ class Engine:
     def _finish_round(self) -> None:
         """Adopt a round that is done. Wait for one only where a backlog would race ahead on a model it has outgrown."""
         state, learner = self.state, self.learner
-        lead = max(512, state.seen // 16, 4 * len(learner.labelled))
+        lead = max(128, state.seen // 16, 4 * len(learner.labelled))
         if self._round is not None and (self._round.done() or state.seen - learner.round_at > lead):
             learner.adopt(*self._round.result())
             self._round, state.in_round = None, False

@@ -3,6 +3,7 @@
 import base64
 import threading
 import time
+from http.client import HTTPException
 from urllib.parse import quote_plus, urlencode
 from urllib.request import Request, urlopen
 
@@ -26,13 +27,20 @@ class Tokens:
         self._token, self._expires, self._stale = "", 0.0, 0.0
 
     def current(self) -> tuple[str, float]:
-        """A token and the Unix time when it expires. It is renewed at half its life, before any library asks."""
+        """A token and the Unix time when it expires. It is renewed at half its life, before any library asks.
+
+        While the endpoint is away, the old token serves for as long as it lasts.
+        """
         with self._lock:
             now = time.time()
             if now >= self._stale:
-                grant = self._request()
-                self._token = grant.access_token
-                self._expires, self._stale = now + grant.expires_in, now + grant.expires_in / 2
+                try:
+                    grant = self._request()
+                    self._token, self._expires = grant.access_token, now + grant.expires_in
+                except ClientError:
+                    if now >= self._expires:
+                        raise
+                self._stale = (now + self._expires) / 2
             return self._token, self._expires
 
     def _request(self) -> Grant:
@@ -44,6 +52,6 @@ class Tokens:
         try:
             with urlopen(request, timeout=PATIENCE) as response:
                 return msgspec.json.decode(response.read(), type=Grant, strict=False)
-        except (OSError, msgspec.DecodeError) as error:
+        except (OSError, HTTPException, msgspec.DecodeError) as error:
             self._trouble.note(cause := f"kafka.sasl.token_url gave no token: {error}")
             raise ClientError(cause) from None

@@ -19,8 +19,8 @@ from streamcot_connectors.kafka.source import KafkaSource
 UNACKNOWLEDGED_BYTES = 16 << 20
 """The most output that goes without a commit, which waits for the brokers."""
 
-DEAD_LETTER_BYTES = 900_000
-"""Of a value. With its key and headers, it must stay below Kafka's default limit of a megabyte."""
+DEAD_LETTER_BYTES, KEY_BYTES = 900_000, 10_000
+"""What is passed on of a message is cut to stay below Kafka's default limit of a megabyte, or one would stop all."""
 
 
 class KafkaSink:
@@ -46,7 +46,8 @@ class KafkaSink:
         count = self._session.topics[topic].partitions
         records, values = [last[place] for place in places.tolist()], as_messages(ids, answers, self._output)
         messages = [
-            (record.partition % count, record.key, value) for record, value in zip(records, values, strict=True)
+            (record.partition % count, record.key and record.key[:KEY_BYTES], value)
+            for record, value in zip(records, values, strict=True)
         ]
         self._session.writer().send(topic, messages)
         self._uncommitted_bytes += sum(map(len, values))
@@ -75,7 +76,7 @@ class KafkaSink:
             message = self._source.last[place]
             if not message.value or found[0].kind == "tombstone":
                 continue  # A tombstone is routine, and holds nothing to look at.
-            key, value = message.key and message.key[:10_000], message.value[:DEAD_LETTER_BYTES]
+            key, value = message.key and message.key[:KEY_BYTES], message.value[:DEAD_LETTER_BYTES]
             facts = {
                 "kind": found[0].kind,
                 "reason": "; ".join(reject.reason for reject in found)[:2000],

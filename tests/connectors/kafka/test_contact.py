@@ -7,13 +7,16 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 
 import pytest
 from confluent_kafka import admin
 from streamcot_connectors import kafka
-from streamcot_connectors.kafka.client import open_client
+from streamcot_connectors.kafka.client import ClientError, Trouble, open_client
+from streamcot_connectors.kafka.oauth import Tokens
 
 from streamcot.errors import UserError
+from streamcot.settings.kafka import Sasl
 from streamcot.settings.root import Settings
 from tests.servers.kafka import PASSWORD, USER
 from tests.servers.parts import free_port, wait_for
@@ -81,6 +84,19 @@ def test_oauth_goes_on_after_its_token_has_expired(broker, token_url):
 
     with ThreadPoolExecutor() as pool:
         assert list(pool.map(write_and_read, ["kafka-python", "confluent"])) == [5 * (TOKEN_SECONDS + 1)] * 2
+
+
+def test_a_token_serves_until_it_expires_while_its_endpoint_fails(token_url, monkeypatch):
+    sasl = Sasl(mechanism="OAUTHBEARER", username=USER, password=PASSWORD, token_url=token_url)
+    tokens = Tokens(sasl, Trouble())
+    token, expires = tokens.current()
+    monkeypatch.setattr(f"{__name__}.PASSWORD", "changed")
+    monkeypatch.setattr("streamcot_connectors.kafka.oauth.time", SimpleNamespace(time=lambda: now))
+    now = expires - 1
+    assert tokens.current() == (token, expires)
+    now = expires
+    with pytest.raises(ClientError, match="401"):
+        tokens.current()
 
 
 @pytest.mark.parametrize("mechanism", ["SCRAM-SHA-512", "OAUTHBEARER"])

@@ -43,6 +43,8 @@ IDLE_SECONDS = 0.2
 """A poll returns with the first message, so this bounds only how long a stop or a finished round goes unnoticed."""
 REREAD_SECONDS = 0.02
 """The same, while late labels' records are on their way."""
+BACKLOG = 1000
+"""With more unread messages than this, the stream is not being answered as it comes."""
 
 
 class Loop(ABC):
@@ -154,6 +156,10 @@ class Daemon(Loop):
         self._live, self._trial = live, trial
         self._labels, self._fallbacks = Counts(), 0
 
+    @property
+    def views(self) -> list[str]:
+        return self._pipeline.views
+
     def run(self) -> Reading:
         with ExitStack() as stack:
             self._directory = self.settings.state or Path(stack.enter_context(TemporaryDirectory(prefix="streamcot-")))
@@ -212,6 +218,7 @@ class Daemon(Loop):
         pipeline, began = self._pipeline, time.perf_counter()
         idle, alarms = not (batch.ids or batch.labels or batch.rejects), []
         if not idle or pipeline.rereader.arrived():
+            pipeline.engine.behind = self._live and sum(self.source.lag().values()) > BACKLOG
             old, new = self._overlap.split(batch)
             if old.ids or old.rejects:
                 self._send(pipeline.answer(old))

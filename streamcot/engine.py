@@ -105,6 +105,7 @@ class Engine:
         self.learner = self.state.learner
         self.learner.shaken |= self.state.in_round
         self.learner.configure(learning, output)
+        self.behind = False  # the source has a backlog, so waiting for a round delays no fresh record
         self._round: Future[tuple[Panel, Diagnosis]] | None = None
         self._told: tuple[Array, Array] | None = None
         if learning.frozen and not self.learner.model.classes:
@@ -213,8 +214,9 @@ class Engine:
     def _finish_round(self) -> None:
         """Adopt a round that is done. Wait for one only where a backlog would race ahead on a model it has outgrown."""
         state, learner = self.state, self.learner
-        lead = max(128, state.seen // 16, 4 * len(learner.labelled))
-        if self._round is not None and (self._round.done() or state.seen - learner.round_at > lead):
+        lead = max(128 if self.behind else 512, state.seen // 16, 4 * len(learner.labelled))
+        # One that is not running yet is queued behind a snapshot, and no answer waits for a disk.
+        if self._round and (self._round.done() or (self._round.running() and state.seen - learner.round_at > lead)):
             learner.adopt(*self._round.result())
             self._round, state.in_round = None, False
 

@@ -95,7 +95,7 @@ class Sampler:
         used = np.setdiff1d(np.concatenate([served["label"], served["twin"]]), -1)
         for side in ("label", "twin"):
             served[side] = np.where(served[side] < 0, -1, np.searchsorted(used, served[side]))
-        classes = tuple(canonical(answers.classes[number]) for number in used)
+        classes = tuple("" if (name := answers.classes[number]) is None else canonical(name) for number in used)
         whole = Served(
             batch.ids, batch.places, batch.records, batch.labels, [], batch.names, served, classes, sampled, stamps
         )

@@ -47,9 +47,7 @@ class Share(Watch):
     @property
     def latest(self) -> Survey:  # type: ignore[override]
         survey = self.whole.latest
-        return replace(
-            survey, end={partition: at for partition, at in survey.end.items() if partition in self.partitions}
-        )
+        return replace(survey, end={mine: survey.end[mine] for mine in self.partitions & survey.end.keys()})
 
     def _outage(self) -> Unavailable:
         return self.whole._outage()
@@ -67,7 +65,9 @@ class ScorerSession(Session):
         self.edition = Edition()
         self.waves: list[Wave] = []  # digests that the next commit sends, each wave once the last is acknowledged
         self._id = f"streamcot-scorer-{uuid.uuid4()}"
-        self._settled = self._moved = self._outdated = False
+        self._settled = False  # nothing has been read since the last commit
+        self._moved = False  # the source starts again only because its share changed
+        self._outdated = False  # the latest edition was unreadable
 
     def open(self) -> None:
         if not self._moved:
@@ -99,26 +99,23 @@ class ScorerSession(Session):
     def _connect(self) -> None:
         self.links.create(self.client)
         super()._connect()
-        self.watch, self.waves = Share(self.watch, set()), []
+        self.waves = []
         self._clients.enter_context(closing(Follower(self.client, self.links.models, self._adopt)))
 
     def _join(self) -> None:
         """With no name in the group, so that it leaves at once when it is stopped."""
-        deadline = time.monotonic() + SESSION_TIMEOUT + 5
+        group, deadline = self.names.group, time.monotonic() + SESSION_TIMEOUT + 5
         while any(member.startswith("streamcot-run-") for member in self.watch.latest.members):
-            self._waiting_for = Unavailable(
-                f'waiting for a plain `run` to leave group "{self.names.group}"', "partitions"
-            )
+            self._waiting_for = Unavailable(f'waiting for a plain `run` to leave group "{group}"', "partitions")
             if self._closed.wait(0.1):
                 raise ClientError("stopped")
             if time.monotonic() > deadline:
                 raise UserError(
-                    f'a plain `run` is serving group "{self.names.group}", and needs every partition. Stop it, and '
+                    f'a plain `run` is serving group "{group}", and needs every partition. Stop it, and '
                     "start `--role learner` on its state directory; or for a separate model, choose another --group"
                 )
-        self._member = self._clients.enter_context(
-            closing(self.client.member(self.names.group, None, self.names.inputs))
-        )
+        member = self.client.member(group, None, self.names.inputs)
+        self._member, self.watch = self._clients.enter_context(closing(member)), Share(self.watch, set())
 
     def _take_share(self) -> None:
         self._waiting_for = Unavailable("waiting for Kafka to give the group's offsets")

@@ -108,7 +108,9 @@ def test_a_learner_without_its_state_leaves_the_scorers_model_alone(broker, flee
 
 
 def publish(broker, topic, version, size=1, torn=False):
-    model = Model(version, [f"class of {version}"], np.zeros(1, np.float32), core=["x" * size])
+    model = Model(
+        version, [f"class of {version}"], np.zeros(1, np.float32), np.zeros((2, 1), np.float32), core=["x" * size]
+    )
     messages = pieces(Whole(version, version % 2, wire.dumps(Edition(model))))[: -1 if torn else None]
     broker.produce(topic, [value for _, value in messages], [key for key, _ in messages])
 
@@ -120,6 +122,7 @@ def test_a_scorer_serves_the_last_whole_model_however_large(broker, fleet, libra
     publish(broker, fleet.models, 2, size=3_000_000, torn=True)
     broker.produce(fleet.topic, [record(0)])
     scorer = fleet("scorer", kafka={"client": library})
+    scorer.until(lambda reading: reading.predictions)
     assert broker.read(f"{fleet.topic}.predictions", 1)[0]["label"] == "class of 1"
     publish(broker, fleet.models, 2, size=2_000_000)
     scorer.until(lambda reading: reading.status.learning.model == 2)
@@ -137,3 +140,26 @@ def test_a_scorer_serves_the_last_whole_model_however_large(broker, fleet, libra
 def test_views_on_separate_topics_are_refused(fleet):
     with pytest.raises(UserError, match="only by a plain `run`"):
         fleet("scorer", views={"text": "title", "image": {"fields": "embedding", "topic": "images"}})
+
+
+def test_scorers_that_start_at_the_latest_skip_only_what_came_before_the_first(broker, fleet):
+    latest = {"client": "confluent", "start": "latest"}
+    produce_records(broker, fleet.topic, range(50))
+    first = fleet("scorer", kafka=latest)
+    wait_for(lambda: len(broker.committed(f"streamcot.{fleet.topic}")) == 2, "the group's start")
+    first.stop()
+    produce_records(broker, fleet.topic, range(50, 100))
+    fleet("scorer", kafka=latest)
+    assert sorted(answer["id"] for answer in broker.read(f"{fleet.topic}.predictions", 50)) == list(range(50, 100))
+
+
+def test_default_labels_mature_in_the_learner(broker, fleet):
+    events = [record(n) | {"at": 1.7e9 + 60 * n} for n in range(400)]
+    broker.produce(
+        fleet.topic, [event | (label(event["id"]) if event["id"] % 2 else {}) for event in events], partition=0
+    )
+    settings = {"time": "at", "labels": {"default": "even", "default_after": 3600}}
+    fleet("scorer", **settings)
+    learner = fleet("learner", **settings).until(lambda reading: len(reading.status.learning.classes) == 2)
+    reading = learner.until(lambda reading: reading.status.records == 400).stop()
+    assert 100 < reading.labels_defaulted <= 170 and reading.labels_maturing >= 30

@@ -16,6 +16,7 @@ import tempfile
 import threading
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -54,17 +55,18 @@ def load(broker, topic, labels, titles):
                 producer.produce(labels, json.dumps(label(number - LABEL_DELAY)))
             if number % 1000 == 0:
                 producer.produce(titles if titles and number % 2000 else topic, b"{bad %d" % number)
+            producer.poll(0)
             if number % 10 == 0 and done.wait(10 / RATE):
                 return
 
-    thread = threading.Thread(target=write)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
-        assert producer.flush(120) == 0
+    with ThreadPoolExecutor() as pool:
+        writing = pool.submit(write)
+        try:
+            yield
+        finally:
+            done.set()
+            writing.result()
+    assert producer.flush(120) == 0
 
 
 def seconds_to_serve(daemon):

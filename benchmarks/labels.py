@@ -24,7 +24,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean, geometric_mean
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -232,6 +232,7 @@ class Labelled:
         self.name, self.batches = path.name.partition(".")[0], list(self._read(path))
         self.count = sum(len(batch.ids) for batch in self.batches)
         self.share = 0.01 if self.count >= 10_000 else 0.05
+        self._random: dict[int, Run] = {}  # by seed
 
     def play(self, labeller: Labeller | None, **labels: float) -> Run:
         """With no labeller, the queries are answered."""
@@ -255,6 +256,12 @@ class Labelled:
         learning = pipeline.engine.status().learning
         return Run(np.concatenate(wrong), np.concatenate(estimates), learning.labels_learned, learning.skewed)
 
+    def at_random(self, seed: int) -> Run:
+        if seed not in self._random:
+            rng = np.random.default_rng(seed)
+            self._random[seed] = self.play(lambda _, wrong: rng.random(len(wrong)) < self.share)
+        return self._random[seed]
+
     def _reread(self, places: np.ndarray) -> Batch:
         with closing(FileSource(self.path, Settings())) as source:
             source.start([])
@@ -270,11 +277,6 @@ class Labelled:
                 yield batch
 
 
-def at_random(share: float, seed: int) -> Labeller:
-    rng = np.random.default_rng(seed)
-    return lambda _, wrong: rng.random(len(wrong)) < share
-
-
 def doubt(stream: Labelled, seed: int) -> Figures:
     """Four labels in five are from the fifth of each 100 records with the lowest confidence."""
     rng = np.random.default_rng(seed)
@@ -283,7 +285,7 @@ def doubt(stream: Labelled, seed: int) -> Figures:
         ranks = np.lexsort((rng.random(len(wrong)), result.answers.served["confidence"])).argsort()
         return rng.random(len(wrong)) < stream.share * np.where(ranks < len(wrong) / 5, 4, 0.25)
 
-    skewed, random = stream.play(labeller), stream.play(at_random(stream.share, seed))
+    skewed, random = stream.play(labeller), stream.at_random(seed)
     return {
         "error": skewed.error,
         "with random labels": random.error,
@@ -309,14 +311,12 @@ def mistakes(stream: Labelled, seed: int) -> Figures:
 
 def queries(stream: Labelled, seed: int) -> Figures:
     share = stream.share / 2 * (1 + seed / 100)  # Queries have no seed, but a slightly other budget gives other ones.
-    asked, random = stream.play(None, ask_share=share), stream.play(at_random(2 * share, seed))
-    as_many = stream.play(at_random(share, seed))
+    asked, random = stream.play(None, ask_share=share), stream.at_random(seed)
     return {
         "labels": asked.labels,
         "error": asked.error,
         "with twice as many random": random.error,
         "ratio": asked.error / random.error,
-        "ratio to as many random": asked.error / as_many.error,
     }
 
 
@@ -345,24 +345,17 @@ def main() -> None:
     arguments = parser.parse_args()
     if unknown := set(arguments.cases) - {*whole, *by_stream}:
         parser.error(f"there is no case {', '.join(unknown)}")
-    for name in arguments.cases or [*whole, *by_stream]:
-        with TemporaryDirectory() as scratch:
-            if name in whole:
-                folders = [Path(scratch, str(seed)) for seed in range(arguments.seeds)]
-                report(
-                    name,
-                    [
-                        whole[name](folder.mkdir() or folder, arguments.scale, seed)
-                        for seed, folder in enumerate(folders)
-                    ],
-                )
-                continue
-            streams = map(Labelled, arguments.files or generated_files(Path(scratch), arguments.scale))
-            rows = [
-                report(f"{name} {s.name}", [by_stream[name](s, seed) for seed in range(arguments.seeds)])
-                for s in streams
-            ]
-            report(f"{name} mean", rows)
+    names, seeds = arguments.cases or [*whole, *by_stream], range(arguments.seeds)
+    with TemporaryDirectory() as scratch:
+        for name in filter(whole.__contains__, names):
+            report(name, [whole[name](Path(mkdtemp(dir=scratch)), arguments.scale, seed) for seed in seeds])
+        rows: dict[str, list[Figures]] = {name: [] for name in names if name in by_stream}
+        for path in arguments.files or generated_files(Path(scratch), arguments.scale) if rows else ():
+            stream = Labelled(path)
+            for name in rows:
+                rows[name].append(report(f"{name} {stream.name}", [by_stream[name](stream, seed) for seed in seeds]))
+        for name in rows:
+            report(f"{name} mean", rows[name])
 
 
 if __name__ == "__main__":

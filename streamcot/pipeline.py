@@ -85,6 +85,10 @@ class Pipeline:
         """How many labels are held until the default labels of their time are due."""
         return self._silence.maturing
 
+    @property
+    def views(self) -> list[str]:
+        return sorted(self._shapes.usual)
+
     def state(self) -> State:
         join, index = self.join.frozen(), self.join.index.state
         return State(self.engine.state, self._shapes, join, index, self._clock, self._asking, self._silence)

@@ -29,7 +29,7 @@ def show(directory: Path) -> None:
             learning = status.learning
             figures = (
                 f"{size / 1e6:6.1f}  {status.records:13,}  {learning.labels_learned:11,}  "
-                f"{len(learning.classes):7}  {learning.model:7}"
+                f"{len(learning.classes) - learning.classes.count(None):7}  {learning.model:7}"
             )
         print(f"{stored.number:6}  {stored.time:%Y-%m-%d %H:%M:%S}  {figures}")
 

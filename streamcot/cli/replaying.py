@@ -45,7 +45,10 @@ def play(
     daemon = Daemon(settings, source, FileSink(source, settings, predictions, alarms, queries), recorder, trial=trial)
     with stopping(daemon.stop) as signals:
         reading = daemon.run()
-    lines = [*_summary(reading, recorder, time.monotonic() - began), *(_scores(trial) if trial else [])]
+    lines = [
+        *_summary(reading, daemon.views, recorder, time.monotonic() - began),
+        *(_scores(trial) if trial else []),
+    ]
     if settings.state:
         lines.append(("state", f"{settings.state}, after {reading.status.records:,} records in all"))
     if daemon.resumed:
@@ -75,10 +78,10 @@ def _check_outputs(file: str, outputs: dict[str, str | Path | None]) -> None:
             raise UserError(f"{flag} {name} would overwrite {other}; name another file")
 
 
-def _summary(reading: Reading, recorder: Recorder, seconds: float) -> Iterator[Line]:
+def _summary(reading: Reading, views: list[str], recorder: Recorder, seconds: float) -> Iterator[Line]:
     learning, monitoring = reading.status.learning, reading.status.monitoring
     yield "records", f"{reading.predictions:,} in {seconds:.1f} s"
-    yield "views", ", ".join(monitoring.views) or "none"
+    yield "views", ", ".join(views) or "none"
     fates = {
         "repeated": reading.labels_repeated,
         "still waiting for their records": reading.labels_waiting,
@@ -91,7 +94,9 @@ def _summary(reading: Reading, recorder: Recorder, seconds: float) -> Iterator[L
             "queries",
             counted(f"{sum(reading.queries.values()):,}", {f"for {r}": n for r, n in sorted(reading.queries.items())}),
         )
-    learned = f"{len(learning.classes):,}, from {learning.labels_learned:,} labels learned"
+    learned = (
+        f"{len(learning.classes) - learning.classes.count(None):,}, from {learning.labels_learned:,} labels learned"
+    )
     learned = counted(learned, {"by default": reading.labels_defaulted})
     yield "classes", learned if learning.classes else "none, so no prediction has a label"
     figures = {

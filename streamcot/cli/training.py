@@ -73,7 +73,7 @@ def teach(files: Sequence[str], settings: Settings, directory: Path) -> int:
         ),
     ]
     if taught.held_out:
-        lines.append(("error", f"{taught.errors:.4f} on {taught.held_out:,} labels held out at first"))
+        lines.append(("error", f"{taught.error:.4f} on {taught.held_out:,} labels held out at first"))
     show([*lines, *problems(rejects), ("state", str(directory))])
     return int(bool(rejects or join.counts.unjoined["overflow"]))
 
@@ -83,6 +83,8 @@ def _joined(
 ) -> Iterator[tuple[int, Records, list[Example]]]:
     """Each batch's first position, its records, and the labels that found theirs."""
     marks: list[Mark] = []
+    if settings.views and settings.labels.default is None:  # Times are of no use then, so the history need have none.
+        settings = settings.model_copy(update={"time": None})
     for file in files:
         with closing(FileSource(file, settings)) as source:
             source.start(marks)

@@ -47,7 +47,7 @@ class Trial:
         self._known = {position: example for position, example in self._known.items() if position in shortlist}
         for example in self._kept:
             label, twin, _ = example.served or answers.served[(example.position or 0) - first].item()
-            truth = classes.numbers.get(canonical(example.label))
+            truth = classes.numbers.get(canonical(classes.renames.get(canonical(example.label), example.label)))
             self.hidden += 1
             self.errors += label != truth
             self.twin_errors += twin != truth

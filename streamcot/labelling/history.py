@@ -21,6 +21,7 @@ from streamcot.settings.learning import LearningSettings
 
 POOL = windows.HISTORY + windows.RECENT
 HELD_OUT = 0.2, 1000  # the share of the labels that judge the panel before they are learned, and the most
+WORTH_A_ROUND = 0.05  # fewer held-out labels than this share wait in the window for the stream's next round
 SITTINGS = 4  # in which they do, since the referee's weights move a step at a time
 
 
@@ -29,7 +30,7 @@ class Taught(Struct, frozen=True):
     defaulted: int  # of those, the default ones
     too_young: int  # labels left out, since the silence of the records around them means nothing yet
     held_out: int
-    errors: float  # the share of those that the model got wrong before it learned them
+    error: float  # the share of those that the model got wrong before it learned them
 
 
 class History:
@@ -71,34 +72,40 @@ class History:
         labels, weights = window.notes["label"], window.notes["weight"]
         weights = weights * (1 + self._dropped[labels] / np.bincount(labels, weights)[labels])
         shuffle = np.random.default_rng(0).permutation
-        examples = [
-            Example(
-                window.records, row, learner.classes.names[labels[row]], 0, at - len(window) + n, weight=weights[row]
-            )
-            for n, row in enumerate(shuffle(len(window)).tolist())
-        ]
         pool = self._records.thinned(POOL).members.records
-        pool = pool.take(shuffle(len(pool)))
+        pool, self._records = pool.take(shuffle(len(pool))), Sample()
         if not at:
             learner.pool.start = -len(pool)
             learner.pool.add(pool, -len(pool))
 
-        first = len(examples) - min(int(HELD_OUT[0] * len(examples)), HELD_OUT[1])
-        self._learn(examples[:first], at)
+        order = shuffle(len(window))
+        spare = np.delete(order, np.unique(labels[order], return_index=True)[1])  # No class is held out whole.
+        held_out = spare[len(spare) - min(int(HELD_OUT[0] * len(spare)), HELD_OUT[1]) :]
+        first, later = order[~np.isin(order, held_out)], window.records.take(held_out)
+        defaulted = int(np.isin(window.notes["position"], defaults).sum())
+        self._learn(window.records, first, labels[first], weights[first], at - len(order), at)
+        del window
         learner.adopt(*learner.round(at, settings)())
-        held_out = np.array([example.row for example in examples[first:]], int)
-        wrong = score(learner.model, window.records.take(held_out)).served["label"] != labels[held_out]
-        learner.latest = score(learner.model, pool).probabilities
-        for part in np.array_split(np.arange(first, len(examples)), SITTINGS):
-            self._learn([examples[n] for n in part], at)
-        learner.adopt(*learner.round(at, settings)())
-        errors = float(np.average(wrong, weights=weights[held_out])) if len(wrong) else 0
-        return Taught(
-            len(window), int(np.isin(window.notes["position"], defaults).sum()), too_young, len(wrong), errors
-        )
 
-    def _learn(self, examples: list[Example], at: int) -> None:
-        self._learner.receive(examples)
+        labels, weights = labels[held_out], weights[held_out]
+        wrong = score(learner.model, later).served["label"] != labels
+        learner.latest = score(learner.model, pool.take(slice(-64, None))).probabilities
+        for rows in filter(len, np.array_split(np.arange(len(later)), SITTINGS)):
+            self._learn(later, rows, labels[rows], weights[rows], at - len(later) + rows[0], at)
+        if len(later) > WORTH_A_ROUND * len(order):
+            learner.adopt(*learner.round(at, settings)())
+        learner.schedule.calm_since = at - len(order)  # or the stream would begin with a run of costly rounds
+        error = float(np.average(wrong, weights=weights)) if len(later) else 0
+        return Taught(len(order), defaulted, too_young, len(later), error)
+
+    def _learn(self, records: Records, rows: Array, labels: Array, weights: Array, position: int, at: int) -> None:
+        names = self._learner.classes.names
+        self._learner.receive(
+            [
+                Example(records, row, names[label], 0, int(position) + n, weight=weight)
+                for n, (row, label, weight) in enumerate(zip(rows.tolist(), labels, weights.tolist(), strict=True))
+            ]
+        )
         self._learner.update(at, frozen=False)
 
     def _number(self, label: Label) -> int:

@@ -47,7 +47,8 @@ class Cohort(Struct):
             position: (e.label, e.audit) if (e := labels.get(position)) else self.labels[position]
             for position in self.labelled.positions
         }
-        self.answered = sorted({*self.answered, *labels} & {*self.records.positions})  # type: ignore[type-var]
+        answered = {*self.answered, *labels}
+        self.answered = [position for position in self.records.positions if position in answered]
 
     def real(self) -> list[Example]:
         return _examples(self.labelled, self.labels, 1)

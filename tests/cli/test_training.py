@@ -10,6 +10,7 @@ from streamcot.learning import windows
 from streamcot.pipeline import State
 from streamcot.state import store
 from tests import streams
+from tests.servers.daemon import Daemon
 
 
 def rows(count, seed=0, first=0):
@@ -38,7 +39,7 @@ def test_history_sorted_by_class_serves_from_the_first_record_with_no_alarm_and_
     cli("replay live --state state --predictions out --alarms alarms")
     wrong = [line["label"] != row["label"] for line, row in zip(streams.read(tmp_path / "out"), live, strict=True)]
     assert np.mean(wrong[:100]) < 0.08 and np.mean(wrong[:1000]) < 0.04 and np.mean(wrong[1000:]) < 0.04
-    assert float(re.search(r"error +([\d.]+) on 240 labels held out", said)[1]) < 0.06
+    assert float(re.search(r"error +([\d.]+) on 23\d labels held out", said)[1]) < 0.06
     assert streams.read(tmp_path / "alarms") == []
 
 
@@ -88,3 +89,16 @@ def test_what_cannot_be_trained_is_said_and_leaves_the_state_alone(tmp_path, cli
     status, said = cli("train one --state state")
     assert status == 1 and "one:1: " in said
     assert "already holds a model" in cli("train one --state state")[1] and len(store.listed(tmp_path / "state")) == 1
+
+
+def test_run_goes_on_from_it_and_learns_the_answers_to_its_queries(tmp_path, cli, broker):
+    topic, reviews, live = broker.topic(), broker.topic(), rows(200, 1, 300)
+    truth = {row["id"]: row["label"] for row in live}
+    streams.write(tmp_path / "history", rows(300))
+    cli("train history --state state")
+    with Daemon(tmp_path, brokers=broker.address, topic=topic, labels_topic=reviews, labels={"ask_share": 0.1}) as run:
+        broker.produce(topic, without_labels(live))
+        assert sum(line["label"] == truth[line["id"]] for line in broker.read(f"{topic}.predictions", 200)) > 180
+        queries = broker.read(f"{topic}.queries", 19)
+        broker.produce(reviews, [query | {"label": truth[query["id"]]} for query in queries])
+        run.wait_for("streamcot_labels_learned_total", 19)

@@ -18,17 +18,19 @@ class Classes(Struct):
 
     def number(self, label: Label) -> int | None:
         """The class of a label; None if it is new and there is no room."""
-        label = self.renames.get(canonical(label), label) if self.renames else label
-        spelling = canonical(label)
+        spelling = canonical(label := self.renamed(label))
         if spelling not in self.numbers and len(self.names) < MAX_CLASSES:
             self.numbers[spelling] = len(self.names)
             self.names = [*self.names, label]
         return self.numbers.get(spelling)
 
+    def renamed(self, label: Label) -> Label:
+        return self.renames.get(canonical(label), label) if self.renames else label
+
     def rename(self, renames: Mapping[str, Label]) -> bool:
         """Rename the classes so far, and those to come. Tells whether any two became one."""
         self.renames = {canonical(old): new for old, new in renames.items()}
-        self.names = [name if name is None else self.renames.get(canonical(name), name) for name in self.names]
+        self.names = [name if name is None else self.renamed(name) for name in self.names]
         self.numbers, before = {}, len(self.merged)
         for number, name in enumerate(self.names):
             if name is not None and (first := self.numbers.setdefault(canonical(name), number)) != number:

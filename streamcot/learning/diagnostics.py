@@ -7,8 +7,8 @@ import numpy as np
 from msgspec import Struct
 
 from streamcot.events.batch import Array
+from streamcot.learning.evidence import Evidence
 from streamcot.learning.panel import widened
-from streamcot.learning.referee import Evidence
 from streamcot.learning.risk import Rewrite, rewrite
 from streamcot.learning.status import Risk
 from streamcot.scoring.model import softmax
@@ -33,7 +33,7 @@ def diagnose(evidence: Evidence, priors: Array, unlabelled_share: float, setting
         b = _coefficients(moments, settings)
         risk = Risk(moments.supervised, moments.supervised_variance, moments.risk(b), moments.variance(b), b.tolist())
     precision = {view: _precision(views, view, labels, settings.tau_pseudo) for view in views}
-    pairs = [pair for a, b in combinations(views.values(), 2) if (pair := _compare(a, b, labels))]
+    pairs = [pair for a, b in combinations(views.values(), 2) if (pair := compare_views(a, b, labels))]
     independence = gamma = None
     if pairs:
         disagreement, independence = np.mean(pairs, axis=0).tolist()
@@ -76,7 +76,7 @@ def _precision(views: dict[str, Array], student: str, labels: Array, threshold: 
     return float((offers.argmax(1) == labels)[offered].mean()) if offered.any() else None
 
 
-def _compare(first: Array, second: Array, labels: Array) -> tuple[float, float] | None:
+def compare_views(first: Array, second: Array, labels: Array) -> tuple[float, float] | None:
     """Two views' disagreement, and one minus the correlation of their errors given the class."""
     both = ~np.isnan(first[:, 0] + second[:, 0])
     if both.sum() < ENOUGH:

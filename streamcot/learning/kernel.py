@@ -1,69 +1,76 @@
 """Kernel ridge on the latest labels. It is cheap enough to refit between rounds, so labels take effect at once."""
 
 from collections.abc import Mapping
-from itertools import product
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from streamcot.events.batch import Array
 from streamcot.features.maps import Features
 from streamcot.features.spaces import Space, closeness, having, place_landmarks, side_by_side
 from streamcot.scoring.model import Head
 
-ANCHORS = 192
+ANCHORS = 192  # labels
 SHARPNESS = 8.0  # turns scores between 0 and 1 into logits
-GAMMAS = (0.5,)
-DRIFTS = (0.0, 0.15)
+GAMMA = 0.25  # over the spread of the vectors
+LINEAR = 0.5  # the linear kernel's mean size, beside 1 for the Gaussian
+FLOOR = 0.01  # times the mean variance: whitening raises no weaker direction further
+DRIFT = 0.1  # how much more a label says of the records near it in the stream
+SPAN = 30  # labels, over which that fades
 NOISES = np.array([0.01, 0.03, 0.1, 0.3, 1.0])
-TAU = 30
 
 
 class Kernel(Struct, frozen=True):
-    """exp(−gamma·|x − x'|²) · (1 + drift · exp(−|t − t'| / span)) + noise, where t is the position in the stream."""
+    """(exp(−gamma·|x − x'|²) + x·metric·x') · (1 + DRIFT·exp(−|t − t'| / span)) + noise, at stream positions t.
+
+    The linear part is whitened, so it finds what the Gaussian misses: a small gap between columns that move together.
+    """
 
     views: list[str]
     gamma: float
-    drift: float
+    metric: Array  # (rank, rank)
     span: float
-    noise: float
+    noise: float = 0.0
 
     def matrix(self, vectors: Array, positions: Array) -> Array:
-        matrix = closeness(vectors, place_landmarks(vectors, self.gamma)).astype(np.float64)
-        return matrix * self.nearness(positions[:, None] - positions) if self.drift else matrix
+        centred = vectors - vectors.mean(0)
+        matrix = closeness(vectors, place_landmarks(vectors, self.gamma)) + centred @ self.metric @ centred.T
+        return (matrix * self.nearness(positions[:, None] - positions)).astype(np.float64)
 
     def nearness(self, gaps: Array) -> Array:
-        return 1 + self.drift * np.exp(np.abs(gaps) / -self.span)
+        return 1 + DRIFT * np.exp((np.abs(gaps) / -self.span).clip(-30).astype(np.float32))
 
 
 def choose_kernel(
     features: Mapping[str, Features], views: list[str], notes: Array, classes: int, sample: Array
 ) -> Kernel:
-    """The kernel with the least leave-one-out error on these labels."""
+    """Scaled to a sample of all vectors, and with the noise that has the least leave-one-out error on these labels."""
     vectors, positions, targets = _examples(features, views, notes, classes)
-    targets -= targets.mean(0)
-    spread = float(sample.var(0).sum()) + 1e-6
-    span = max(TAU * float(np.ptp(positions)) / len(positions), 1)
-    best = []
-    for gamma, drift in product(GAMMAS, DRIFTS):
-        values, basis = np.linalg.eigh(Kernel(views, gamma / (2 * spread), drift, span, 0).matrix(vectors, positions))
-        rotated = basis.T @ targets
-        for noise in NOISES:
-            inverse = 1 / (values.clip(0) + noise)
-            residuals = (basis * inverse) @ rotated / ((basis * basis) @ inverse)[:, None]
-            error = (residuals**2).sum() * (1 + 0.3 / len(targets) * np.log(noise / 0.05) ** 2) * (1.02 if drift else 1)
-            best.append((error, gamma / (2 * spread), drift, noise))
-    _, gamma, drift, noise = min(best)
-    return Kernel(views, gamma, drift, span, float(noise))
+    sample = sample - sample.mean(0)
+    covariance = sample.T @ sample / len(sample)
+    spread = float(covariance.trace()) + 1e-6
+    metric = np.linalg.inv(covariance + FLOOR * spread / len(covariance) * np.eye(len(covariance)))
+    metric *= LINEAR / (np.vdot(metric, covariance) + 1e-6)
+    span = max(SPAN * float(np.ptp(positions)) / len(positions), 1)
+    kernel = Kernel(views, GAMMA / spread, metric.astype(np.float32), span)
+
+    values, basis = np.linalg.eigh(kernel.matrix(vectors, positions))
+    rotated = basis.T @ (targets - targets.mean(0))
+    inverses = 1 / (values.clip(0) + NOISES[:, None])
+    errors = np.array([(((basis * i) @ rotated / ((basis * basis) @ i)[:, None]) ** 2).sum() for i in inverses])
+    errors *= 1 + 0.3 / len(targets) * np.log(NOISES / 0.05) ** 2  # few labels cannot speak for an extreme
+    return structs.replace(kernel, noise=float(NOISES[errors.argmin()]))
 
 
 def kernel_ridge(kernel: Kernel, features: Mapping[str, Features], notes: Array, classes: int) -> tuple[Space, Head]:
+    """The head for records that come after the latest of these labels."""
     vectors, positions, targets = _examples(features, kernel.views, notes, classes)
-    mean = targets.mean(0)
+    mean, centre = targets.mean(0), vectors.mean(0)
     matrix = kernel.matrix(vectors, positions) + kernel.noise * np.eye(len(vectors))
     local = np.linalg.solve(matrix, targets - mean) * kernel.nearness(positions - positions.max())[:, None]
-    linear = np.zeros((vectors.shape[1], classes), np.float32)
-    head = Head(linear, (SHARPNESS * local).astype(np.float32), (SHARPNESS * (mean - 1 / classes)).astype(np.float32))
+    linear = kernel.metric @ ((vectors - centre).T @ local)
+    parts = linear, local, mean - 1 / classes - centre @ linear
+    head = Head(*((SHARPNESS * part).astype(np.float32) for part in parts))
     return Space(kernel.views, place_landmarks(vectors, kernel.gamma)), head
 
 

@@ -5,29 +5,31 @@ from collections.abc import Callable, Sequence
 from itertools import groupby
 
 import numpy as np
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from streamcot.events.batch import Array, Example, Records, view_name
 from streamcot.events.identity import canonical
 from streamcot.features.spaces import having
-from streamcot.learning import kernel as K
+from streamcot.learning import river
 from streamcot.learning.classes import Classes
 from streamcot.learning.diagnostics import Diagnosis
-from streamcot.learning.kernel import kernel_ridge
-from streamcot.learning.panel import LABELS_ONLY, Member, Panel, Seat, fold, opinions, widened
-from streamcot.learning.priors import estimate_mix, novelty
-from streamcot.learning.referee import COMPANIONS, Evidence, Ruling, weigh
-from streamcot.learning.river import build
+from streamcot.learning.evidence import COMPANIONS, EVIDENCE, Evidence
+from streamcot.learning.kernel import ANCHORS, kernel_ridge
+from streamcot.learning.panel import Member, Panel, Seat, opinions, widened
+from streamcot.learning.priors import estimate_mix, has_rare_class, novelty
 from streamcot.learning.rounds import Round
+from streamcot.learning.rulings import Rulings
 from streamcot.learning.schedule import Schedule
 from streamcot.learning.selection import Selection
 from streamcot.learning.status import LearningStatus
+from streamcot.learning.swing import LATEST, Swings
 from streamcot.learning.windows import NOTE, Pool, Window, corrected, joined, renumbered, trimmed
 from streamcot.scoring.model import Model, featurise
 from streamcot.scoring.scorer import MERGED, Digest, score
 from streamcot.settings.learning import LearningSettings, OutputSettings
 
-POOL_CELLS = 300_000  # records times classes; with more, the pool costs much and gives each class little
+CALIBRATED = ("joint", "linear")  # the learners whose heads need no referee to be calibrated
+POOL_CELLS = 300_000  # records times classes; a larger pool costs much and gives each class little
 
 
 class Verdict(Struct, frozen=True):
@@ -45,40 +47,36 @@ class Verdict(Struct, frozen=True):
 class Learner(Struct):
     classes: Classes = field(default_factory=Classes)
     known: int = 0  # how many of the classes have had a label take effect
+    positive: tuple[str, float] | None = None  # the positive class's canonical spelling, and its threshold
     waiting: list[Window] = []  # labels that have come, and take effect at the next update
     labelled: Window = field(default_factory=Window)
     pool: Pool = field(default_factory=Pool)
     latest: Array = field(default_factory=lambda: np.empty((0, 0), np.float32))  # probabilities just served
-    evidence: Evidence = field(default_factory=Evidence)
+    swings: Swings = field(default_factory=Swings)
     selection: Selection = field(default_factory=Selection)
+    evidence: Evidence = field(default_factory=Evidence)
     panel: Panel = field(default_factory=Panel)
     kernel: Seat | None = None
-    ruling: Ruling = field(default_factory=Ruling)  # for the served model
-    twin_ruling: Ruling = field(default_factory=Ruling)
-    own_rulings: dict[str, Ruling] = {}  # for each view on its own
-    positive: tuple[str, float] | None = None  # the positive class's canonical spelling, and its threshold
+    rulings: Rulings = field(default_factory=Rulings)
     benched: list[str] = []
     model: Model = field(default_factory=Model)
+    schedule: Schedule = field(default_factory=Schedule)
+    shaken: bool = False  # the panel no longer fits the windows: a round cannot wait
+    updated_at: int = 0  # records read when labels last took effect
     diagnosis: Diagnosis = field(default_factory=Diagnosis)
     labels: int = 0
     rounds: int = 0
     pseudo_labels: dict[str, int] = {}
     failures: dict[str, int] = {}
-    updated_at: int = 0  # records read when labels last took effect
-    schedule: Schedule = field(default_factory=Schedule)
-    shaken: bool = False  # the panel no longer fits the windows: a round cannot wait
 
     def configure(self, learning: LearningSettings, output: OutputSettings) -> None:
         """Take the settings that this start brings."""
-        for river in learning.river.values():
-            build(river)
-        before = self.positive, self.classes.names
-        merged = self.classes.rename(learning.rename)
-        if output.positive is None:
-            self.positive = None
-        else:
-            positive = self.classes.renames.get(canonical(output.positive), output.positive)
-            self.positive = canonical(positive), output.threshold
+        for teacher in learning.river.values():
+            river.build(teacher)  # so that a wrong name stops the start, not a round
+        before, merged = (self.positive, self.classes.names), self.classes.rename(learning.rename)
+        self.positive = None
+        if output.positive is not None:
+            self.positive = canonical(self.classes.renamed(output.positive)), output.threshold
         if merged:
             self.labelled, self.waiting = renumbered(joined([self.labelled, *self.waiting]), self.classes.merged), []
             self.known, self.evidence, self.selection = len(self.classes.names), Evidence(), Selection()
@@ -89,7 +87,11 @@ class Learner(Struct):
     def see(self, digest: Digest, position: int) -> None:
         self.selection.see(digest.served, position)
         self.pool.add(digest.records, position)
-        self.latest = digest.probabilities[-64:]
+        self.latest = digest.probabilities[-LATEST:]
+        if self.latest.shape[1] > 1 and digest.served["label"][-LATEST:].min() >= 0:
+            self.swings.see(self.latest, self.model.shift, position + len(digest.served))
+            shift = self.swings.shift(self.rulings.served.tilt, len(self.model.classes))
+            self.model = structs.replace(self.model, shift=shift)
 
     def receive(self, examples: Sequence[Example]) -> list[Verdict]:
         """Take labels whose positions are known. They take effect at the next update."""
@@ -112,14 +114,15 @@ class Learner(Struct):
 
     def patience(self) -> int:
         """How many more labels may wait for an update: the more are known, the less each one changes."""
-        return len(self.labelled) // 64 - sum(map(len, self.waiting))
+        held = len(self.labelled)
+        return max(held // 64, (held - 400) // 16) - sum(map(len, self.waiting))
+
+    def overdue(self, at: int) -> bool:
+        return at - self.updated_at >= max(256, at // 32)
 
     def rest(self) -> None:
         """The stream leaves time to spare, so a round is worth it for fewer labels."""
         self.schedule.idle = True
-
-    def overdue(self, at: int) -> bool:
-        return at - self.updated_at >= max(256, at // 64)
 
     def update(self, at: int, frozen: bool) -> None:
         """Let the waiting labels judge the panel, then take effect."""
@@ -127,24 +130,18 @@ class Learner(Struct):
             return
         new, self.waiting, self.updated_at = joined(self.waiting), [], at
         self.selection.receive(new.notes)
-        judged = new.take(np.flatnonzero(new.notes["label"] < self.known))
-        self.known = max(self.known, int(new.notes["label"].max()) + 1)
-        # Among many classes, the kernel ridge serves a new one until the next round.
-        self.shaken |= self.known - len(self.panel.priors) > len(self.panel.priors) ** 1.5 / 100
+        judged = new.take(np.flatnonzero(new.notes["label"] < self.known)[-EVIDENCE:])
+        self.known, seated = max(self.known, int(new.notes["label"].max()) + 1), len(self.panel.priors)
+        self.shaken |= self.known - seated > seated**1.5 / 100  # Among many, the kernel ridge serves a new class.
         if len(judged) and self.seats:
-            logits = opinions(self.seats, featurise(self.panel.maps, judged.records), self.known)
-            served = score(self.model, judged.records).probabilities
-            companions = self.latest[:: max(1, len(self.latest) // (COMPANIONS * len(judged)))]
-            self.evidence = self.evidence.extended(Evidence(judged.notes, logits, served, companions), self.known)
+            self.evidence = self.evidence.extended(self._hear(judged), self.known)
         self.labelled = trimmed(corrected(joined([self.labelled, new])))
         if not frozen:
             self._refit_kernel()
             self._publish(steps=1)
 
     def round_due(self, at: int) -> bool:
-        if not len(self.labelled) and not self.waiting:
-            return False
-        return self.shaken or self.schedule.due(at, self.known)
+        return bool(len(self.labelled) or self.waiting) and (self.shaken or self.schedule.due(at, self.known))
 
     @property
     def round_at(self) -> int:
@@ -157,15 +154,8 @@ class Learner(Struct):
         pool, typical = self.pool.frozen()
         if (step := len(pool) // max(512, POOL_CELLS // self.known) + 1) > 1:
             pool, typical = pool.take(slice(None, None, step)), typical[::step]
-        return Round(
-            self.labelled,
-            pool,
-            typical,
-            *estimate_mix(self.labelled.notes, self.selection, self.known),
-            self.model,
-            self.evidence,
-            settings,
-        )
+        priors, trust = estimate_mix(self.labelled.notes, self.selection, self.known)
+        return Round(self.labelled, pool, typical, priors, trust, self.benched, self.evidence, settings)
 
     def adopt(self, panel: Panel, diagnosis: Diagnosis) -> None:
         self.panel, self.diagnosis, self.rounds = panel, diagnosis, self.rounds + 1
@@ -173,11 +163,7 @@ class Learner(Struct):
         self.pseudo_labels = dict(taught + Counter(self.pseudo_labels))
         self.failures = dict(Counter(panel.failed) + Counter(self.failures))
         self._refit_kernel()
-        self.own_rulings = {
-            seat.view: weigh(seat.members, self.evidence, self.own_rulings.get(seat.view, Ruling()), steps=2)
-            for seat in panel.seats
-            if seat.view is not None
-        }
+        self.rulings.weigh_views(panel.seats, self.evidence)
         self._publish(steps=2)
 
     def bench(self, views: list[str]) -> None:
@@ -200,15 +186,23 @@ class Learner(Struct):
             old &= np.isin(labelled.notes["label"], classes)
         self.labelled, self.waiting = labelled.take(np.flatnonzero(~old)), []
         self.known = max(self.known, int(self.labelled.notes["label"].max(initial=-1)) + 1)
-        self.evidence, self.shaken = Evidence(), True
+        self.evidence, self.rulings, self.shaken = Evidence(), Rulings(), True
+        if classes is None:
+            self.pool.start = min(since, self.updated_at - 512)
 
     @property
     def seats(self) -> list[Seat]:
         return [*self.panel.seats, *([self.kernel] if self.kernel else [])]
 
+    def _hear(self, judged: Window) -> Evidence:
+        logits = opinions(self.seats, featurise(self.panel.maps, judged.records), self.known)
+        swings = self.swings.at(judged.notes["position"], self.known)
+        companions = self.latest[:: max(1, len(self.latest) // (COMPANIONS * len(judged)))]
+        return Evidence(judged.notes, logits, swings, score(self.model, judged.records).probabilities, companions)
+
     def _refit_kernel(self) -> None:
         self.kernel, kernel = None, self.panel.kernel
-        latest = self.labelled.take(slice(-K.ANCHORS, None))
+        latest = self.labelled.take(slice(-ANCHORS, None))
         if kernel and all(view in latest.records.views for view in kernel.views):
             features = featurise({view: self.panel.maps[view] for view in kernel.views}, latest.records)
             if having(features, kernel.views).any():
@@ -217,31 +211,27 @@ class Learner(Struct):
 
     def _publish(self, steps: int) -> None:
         serving = [m for seat in self.seats if not {*seat.space.views} & {*self.benched} for m in seat.members]
-        self.ruling = weigh(serving, self.evidence, self.ruling, steps)
-        twins = [member for member in serving if member.learner in LABELS_ONLY]
-        self.twin_ruling = weigh(twins, self.evidence, self.twin_ruling, steps)
-        own = {name: weight for ruling in self.own_rulings.values() for name, weight in ruling.weights.items()}
-        weightings, k = [self.ruling.weights, self.twin_ruling.weights, own], self.known
+        if has_rare_class(self.labelled.notes, self.panel.priors):
+            serving = [member for member in serving if member.learner in CALIBRATED] or serving
+        self.rulings.weigh_panel(serving, self.evidence, steps)
+        k = self.known
         names, offsets = self.classes.names[:k], widened(self.panel.offsets, k)
-        biases = np.stack([widened(ruling.bias, k) for ruling in (self.ruling, self.twin_ruling)])
         positive = self.classes.numbers.get(self.positive[0], k) if self.positive else k
         self.model = Model(
             version=self.model.version + 1,
             classes=names,
             log_priors=np.log(widened(self.panel.priors, k) + 1e-4) - offsets,
-            bias=np.where([name is None for name in names], np.float32(MERGED), offsets + biases),
+            bias=np.where([name is None for name in names], np.float32(MERGED), offsets + self.rulings.biases(k)),
+            shift=self.swings.shift(self.rulings.served.tilt, k),
             novelty=novelty(self.labelled.notes),
             decision=(positive, self.positive[1]) if self.positive and positive < k else None,
             maps=self.panel.maps,
-            blocks=[fold(seat, weightings[: 2 if seat.view is None else 3], self.known) for seat in self.seats],
+            blocks=self.rulings.blocks(self.seats, k),
             core=self.panel.core,
             benched=self.benched,
         )
 
     def status(self) -> LearningStatus:
-        weights: Counter[str] = Counter()
-        for name, weight in self.ruling.weights.items():
-            weights[name.partition("/")[0]] += weight / sum(self.ruling.weights.values())
         return LearningStatus(
             model=self.model.version,
             classes=self.model.classes,
@@ -252,7 +242,7 @@ class Learner(Struct):
             skewed=self.selection.skewed,
             rounds=self.rounds,
             failures=self.failures,
-            weights=dict(weights),
+            weights=self.rulings.shares(),
             pseudo_labels=self.pseudo_labels,
             pseudo_label_precision={view_name(view): p for view, p in self.diagnosis.precision.items()},
             risk=self.diagnosis.risk,

@@ -10,11 +10,12 @@ from streamcot.events.batch import Array
 from streamcot.features.maps import Features
 from streamcot.features.spaces import Space, centres, closeness, having, place_landmarks, side_by_side
 from streamcot.learning.priors import alignment
+from streamcot.learning.windows import balanced
 from streamcot.scoring.model import Head, softmax
 
 LINEAR_SHARE = 0.5  # the spread of a space's vectors, beside 1 for its landmarks
-GAMMA = 1.0
-ALIGNMENT = None  # short of 1, since the priors are estimates too
+GAMMA = 0.5  # over the spread of the vectors
+CHUNK = 2048  # rows embedded at a time, which bounds the memory beside the result
 
 
 @dataclass(frozen=True)
@@ -36,11 +37,13 @@ class Basis:
     def rank(self) -> int:
         return len(self.means) - len(self.whitening)
 
-    def embed(self, features: Mapping[str, Features]) -> Array:
-        """`x` for other records, which have the views."""
-        vectors, local = self.space(features)
-        x = np.hstack([vectors * np.float32(self.gain), local @ self.whitening, np.ones((len(local), 1), np.float32)])
-        x[:, :-1] -= self.means
+    def embed(self, features: Mapping[str, Features], rows: Array) -> Array:
+        """`x` for some other records, which have the views."""
+        x = np.ones((len(rows), len(self.means) + 1), np.float32)
+        for start in range(0, len(rows), CHUNK):
+            some = slice(start, start + CHUNK)
+            vectors, local = self.space({view: features[view].take(rows[some]) for view in self.space.views})
+            x[some, :-1] = np.hstack([vectors * np.float32(self.gain), local @ self.whitening]) - self.means
         return x
 
     def head(self, weights: Array, terms: Mapping[str, Array] | None = None) -> Head:
@@ -49,12 +52,12 @@ class Basis:
         return Head(weights[:rank] * np.float32(self.gain), self.whitening @ weights[rank:-1], bias, dict(terms or {}))
 
 
-def fit_basis(features: Mapping[str, Features], views: list[str], landmarks: int, g: float = 1) -> Basis:
+def fit_basis(features: Mapping[str, Features], views: list[str], landmarks: int) -> Basis:
     present = having(features, views)
     vectors = side_by_side(features, views)
     spread = float(vectors[present].var(0).sum()) + 1e-6
     points = centres(vectors[present], landmarks)
-    space = Space(views, place_landmarks(points, g * GAMMA / (2 * spread)))
+    space = Space(views, place_landmarks(points, GAMMA / spread))
 
     # Nyström features: their products approximate the kernel.
     kernel = closeness(points, space.landmarks)
@@ -79,9 +82,16 @@ class Labels:
     weights: Array  # (n,)
     classes: int
 
-    def targets(self, rows: Array | slice) -> Array:
+    def targets(self, rows: Array | slice, weights: Array | None = None) -> Array:
         """(rows, classes) one-hot, times the weights."""
-        return np.eye(self.classes, dtype=np.float32)[self.labels[rows]] * self.weights[rows, None]
+        weights = self.weights[rows] if weights is None else weights
+        return np.eye(self.classes, dtype=np.float32)[self.labels[rows]] * weights[:, None]
+
+    def some(self, count: int) -> tuple[Array, Array]:
+        """The rows of at most `count` labels that leave out no class, and weights with mean 1 that keep the class mix."""
+        rows = balanced(self.labels, count)
+        weights = self.weights[rows] * (np.bincount(self.labels) / np.bincount(self.labels[rows]))[self.labels[rows]]
+        return rows, (weights / weights.mean()).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -101,7 +111,7 @@ class Lesson:
 
     def align(self, logits: Array, known: Array) -> Array:
         """The bias that brings predictions for the `known` records into line with the priors."""
-        return alignment(logits[self.typical & known], self.priors, self.trust if ALIGNMENT is None else ALIGNMENT)
+        return alignment(logits[self.typical & known], self.priors, self.trust)
 
     def soft_labels(self, logits: Array, known: Array) -> Array:
         """(n, classes): the labels, then aligned predictions; zeros where there is neither."""

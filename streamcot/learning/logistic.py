@@ -11,6 +11,7 @@ from streamcot.learning.lesson import Basis, Labels, Lesson
 from streamcot.scoring.model import softmax
 
 PENALTY = 0.02  # on half the squared weights, where each label weighs 1
+JOINT_BYTES = 48 << 20
 
 Loss = Callable[[Array], tuple[float, Array]]
 """From probabilities (n, classes) to a total loss and its gradient in the logits."""
@@ -46,11 +47,9 @@ def supervised(lesson: Lesson, basis: Basis) -> Array | None:
 
 
 def joint(labels: Labels, basis: Basis) -> Array:
-    """A head on several views, from every label that has them."""
-    rows = np.flatnonzero(having(labels.features, basis.space.views))
-    x, targets = (
-        basis.embed({view: labels.features[view].take(rows) for view in basis.space.views}),
-        labels.targets(rows),
-    )
+    """A head on several views, from all the labels that there is memory for."""
+    rows, weights = labels.some(JOINT_BYTES // 4 // (basis.x.shape[1] + 4 * labels.classes))
+    usable = having(labels.features, basis.space.views)[rows]
+    x, targets = basis.embed(labels.features, rows[usable]), labels.targets(rows[usable], weights[usable])
     start = np.zeros((x.shape[1], labels.classes), np.float32)
     return fit(basis, x, cross_entropy(targets), float(targets.sum()), start, steps=25)

@@ -33,6 +33,11 @@ def estimate_mix(notes: Array, selection: Selection, classes: int) -> tuple[Arra
     return priors, trust * (SKEWED if selection.skewed else 1)
 
 
+def has_rare_class(notes: Array, priors: Array) -> bool:
+    """Then recent labels hold too few of it for the referee to find the bias that a sum of heads needs."""
+    return priors.max(initial=0) > 0.95 and (notes["label"] != priors.argmax()).sum() >= 20
+
+
 def novelty(notes: Array) -> float:
     """The chance that a record's class is one that no label has had (Good and Turing)."""
     once = np.bincount(notes["label"])[notes["label"]] == 1

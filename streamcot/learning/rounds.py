@@ -11,32 +11,30 @@ from streamcot.events.batch import Array, concatenate, view_name
 from streamcot.features.maps import fit_maps
 from streamcot.features.spaces import having, side_by_side, usual_views
 from streamcot.learning import bayes, logistic
-from streamcot.learning import kernel as K
 from streamcot.learning.coem import co_em
 from streamcot.learning.cotraining import cotrain
 from streamcot.learning.diagnostics import Diagnosis, diagnose, training_coefficients
-from streamcot.learning.kernel import Kernel, choose_kernel, kernel_ridge
+from streamcot.learning.evidence import Evidence
+from streamcot.learning.kernel import ANCHORS, Kernel, choose_kernel, kernel_ridge
 from streamcot.learning.lesson import Basis, Labels, Lesson, fit_basis
 from streamcot.learning.linear import fit_linear
 from streamcot.learning.panel import Panel
 from streamcot.learning.propagation import propagate
-from streamcot.learning.referee import Evidence
 from streamcot.learning.risk import fit_rewritten
 from streamcot.learning.river import fit_to_river
 from streamcot.learning.seating import Seating
-from streamcot.learning.windows import Window, balanced, class_weights
-from streamcot.scoring.model import Model, featurise
+from streamcot.learning.windows import Window, class_weights
+from streamcot.scoring.model import featurise
 from streamcot.settings.learning import LearningSettings
 
 log = logging.getLogger(__name__)
 
 RANKS = 48, 512  # the least and the most; like the landmarks, they grow with the labels
-JOINT_LANDMARKS = 192, 768
+JOINT_LANDMARKS = 192, 512
 VIEW_LANDMARKS = 64
 LESSON = 1024, 8  # the most labels that are learned beside the pool: in all, or if that is more, for each class
-PER_LANDMARK = 8
-JG = 1.0
-AHEAD = 500
+AHEAD = 500  # records after the last labelled one that still count as of the labels' period
+ROOT = 5
 OFF: set[str] = set()
 
 
@@ -47,7 +45,7 @@ class Round:
     typical: Array  # (pool,) bool
     priors: Array  # (classes,)
     trust: Array
-    served: Model
+    benched: list[str]
     evidence: Evidence
     settings: LearningSettings
 
@@ -71,20 +69,17 @@ class _Sitting:
         features = featurise(self.maps, records)
         self.all = Labels({view: f.take(slice(n)) for view, f in features.items()}, labels, weights, len(known))
 
-        rows = balanced(labels, max(LESSON[0], LESSON[1] * len(known)))
+        rows, weights = self.all.some(max(LESSON[0], LESSON[1] * len(known)))
         if len(rows) < n:
             features = {view: f.take(np.r_[rows, n : len(records)]) for view, f in features.items()}
-            weights = weights[rows] * (np.bincount(labels) / np.bincount(labels[rows]))[labels[rows]]
         features = {view: f for view, f in features.items() if f.present.any()}
-        before_last_label = round.pool.notes["position"] <= max(
-            notes["position"].max() + AHEAD, round.pool.notes["position"][:200].max(initial=0)
-        )
+        before_last_label = round.pool.notes["position"] <= notes["position"].max() + AHEAD
         self.lesson = Lesson(
             features=features,
             bases={view: fit_basis(features, [view], VIEW_LANDMARKS) for view in features},
-            teachers=[view for view in features if view not in round.served.benched],
+            teachers=[view for view in features if view not in round.benched],
             targets=np.eye(len(known), dtype=np.float32)[labels[rows]],
-            weights=(weights / weights.mean()).astype(np.float32),
+            weights=weights,
             priors=round.priors[known] / round.priors[known].sum(),
             trust=round.trust[known],
             typical=np.r_[np.zeros(len(rows), bool), round.typical & before_last_label],
@@ -110,7 +105,7 @@ class _Sitting:
             "rewrite": self._rewrite,
             "bayes": self._bayes,
             "co_em": self._co_em,
-            "self": self._propagation,
+            "propagation": self._propagation,
             "river": self._river,
         }
         for learner, turn in turns.items():
@@ -150,12 +145,12 @@ class _Sitting:
             self.seating.add("linear", None, basis, *fit_linear(self.all, basis))
 
     def _kernel(self) -> None:
-        features, notes = self.lesson.features, self.round.labelled.notes[-K.ANCHORS :]
-        latest = {view: f.take(slice(-K.ANCHORS, None)) for view, f in self.all.features.items()}
+        features, notes = self.lesson.features, self.round.labelled.notes[-ANCHORS:]
+        latest = {view: f.take(slice(-ANCHORS, None)) for view, f in self.all.features.items()}
         if views := usual_views(latest, self.lesson.teachers, slice(None)):
             present, classes = having(features, views), len(self.offsets)
             self.kernel = choose_kernel(latest, views, notes, classes, side_by_side(features, views)[present])
-            if len(self.round.labelled) <= K.ANCHORS:
+            if len(self.round.labelled) <= ANCHORS:
                 space, head = kernel_ridge(self.kernel, latest, notes, classes)
                 logits = head(space(features), {})[:, self.seating.known]
                 self.votes = np.where(present[:, None], (self.votes + logits) / 2, self.votes)
@@ -198,7 +193,7 @@ class _Sitting:
     def _propagation(self) -> None:
         if self.core and len(self.round.labelled) <= len(self.round.pool):
             basis = self._basis(self.core)
-            self.seating.add("self", None, basis, propagate(self.lesson, basis, self.votes, self.voted))
+            self.seating.add("propagation", None, basis, propagate(self.lesson, basis, self.votes, self.voted))
 
     def _river(self) -> None:
         for view, start in self.supervised.items():
@@ -208,6 +203,6 @@ class _Sitting:
 
     def _basis(self, views: list[str]) -> Basis:
         if tuple(views) not in self.joint:
-            landmarks = int(np.clip(len(self.round.labelled) // PER_LANDMARK, *JOINT_LANDMARKS))
-            self.joint[tuple(views)] = fit_basis(self.lesson.features, views, landmarks, JG)
+            landmarks = int(np.clip(ROOT * len(self.round.labelled) ** 0.5, *JOINT_LANDMARKS))
+            self.joint[tuple(views)] = fit_basis(self.lesson.features, views, landmarks)
         return self.joint[tuple(views)]

@@ -6,13 +6,13 @@ from msgspec import Struct
 
 from streamcot.events.batch import Array
 
-GROWTH = 0.07, 1.0  # the least and the most by which the labels grow between two rounds
+GROWTH = 0.09, 1.0  # the least and the most by which the labels grow between two rounds
 PLENTY = 100  # labels for each class, at which it reaches the most
 MANY = 600  # classes, at which a round costs so much that it is always the most
 IDLE_GROWTH = 0.01  # the same, where the stream leaves time to spare
 RECORDS = 1500, 1_000_000  # the least and the most between two rounds, if no labels come
-BACK = 2
-SURPRISE = 1.5
+BACK = 4
+SURPRISE = 2.5
 
 
 class Schedule(Struct):
@@ -32,9 +32,9 @@ class Schedule(Struct):
 
     def due(self, at: int, classes: int) -> bool:
         least = max(GROWTH[0], classes / MANY)
-        growth = min(max(self.held / max(classes, 1) / PLENTY, least), GROWTH[1])
-        if self.mistakes - self.foreseen >= SURPRISE * (1 + sqrt(self.foreseen)):
-            growth = min(least, growth)
+        growth = min(max(self.held / max(classes, 7) / PLENTY, least), GROWTH[1])
+        if self.mistakes - self.foreseen >= 1 + SURPRISE * sqrt(self.foreseen) + 0.1 * self.foreseen:
+            growth = min(max(0.02, self.held / 20_000, classes / MANY), growth)
         grown = self.labels > (IDLE_GROWTH if self.idle else growth) * self.held
         return grown or at - self.at >= min(max((at - self.calm_since) // BACK, RECORDS[0]), RECORDS[1])
 

@@ -11,7 +11,7 @@ from streamcot.scoring.model import Head
 
 GENERATIVE = ("bayes", "bayes_em", "co_em")
 MARGIN = 4.0  # generative heads are overconfident, so their median margin is set to this
-ALIGNED = ("cotraining", "bayes_em", "co_em", "self")
+ALIGNED = ("cotraining", "bayes_em", "co_em", "propagation")
 
 
 class Seating:

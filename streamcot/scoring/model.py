@@ -46,6 +46,7 @@ class Model(Struct, frozen=True):
     bias: Array = field(
         default_factory=lambda: np.empty((2, 0), np.float32)
     )  # (2, classes) added to the served logits, and to the twin's
+    shift: Array = field(default_factory=lambda: np.empty(0, np.float32))  # (classes,) moves within a version
     novelty: float = 0.0  # the chance that a record has a class that no label has had yet
     decision: tuple[int, float] | None = None  # the positive class, and the probability from which it is served
     maps: dict[str, FeatureMap] = {}  # by view key

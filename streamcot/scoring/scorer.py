@@ -43,7 +43,7 @@ def score(model: Model, records: Records, position: int | None = None) -> Digest
 
 def conclude(model: Model, logits: Array, whose: int = 0) -> tuple[Array, Array]:
     """The labels to serve, and the probabilities, from the sum of the blocks' logits."""
-    logits = logits + model.bias[whose]
+    logits = logits + (model.bias[whose] if whose == TWIN else model.bias[whose] + model.shift)
     probabilities = softmax(logits)
     classes = len(model.classes) - model.classes.count(None)
     if classes == 1:

@@ -29,6 +29,7 @@ class Drift(Struct):
     ruler: Ruler | None = None
     envelope: Envelope = field(default_factory=Envelope)
     wanders: bool = False  # its windows differ by far more than samples of one population would
+    judged: bool = False  # as to that, once and for all
 
     @property
     def armed(self) -> bool:
@@ -51,7 +52,8 @@ class Drift(Struct):
             self.ruler = fit_ruler(self.latest.views[self.key])
             return
         self.envelope.see(*self.ruler.measure(self.latest.views[self.key]), now, wanders)
-        if self.envelope.looks <= YOUNG_LOOKS and self.envelope.bounds is not None:
+        if not self.judged and self.envelope.bounds is not None:
+            self.judged = self.envelope.looks >= YOUNG_LOOKS
             low, high = map(_by_aspect, self.envelope.bounds)
             self.wanders = bool(np.mean(high[LEVEL] - low[LEVEL] > np.maximum(high[SPREAD], FLOOR) * 0.8) > 0.1)
 

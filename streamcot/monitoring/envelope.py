@@ -43,7 +43,8 @@ class Envelope(Struct):
         low, high = self.bounds
         slack = SEASONED_SLACK if self.age(now) >= FIRST_WEEK else SLACK
         caution = 1 + FIRST_LOOKS / self.looks if self.learns else 1
-        return np.maximum(figures - high, low - figures) / ((floor + slack * (high - low)) * caution)
+        wander = np.maximum(high - low - floor / 2, 0)  # Sampling alone gives a range some width.
+        return np.maximum(figures - high, low - figures) / ((floor + slack * wander) * caution)
 
     def see(self, figures: Array, floor: Array | float, now: Moment, wanders: bool = False) -> None:
         """A stream that `wanders` may have cycles, even where it has no times to show them."""

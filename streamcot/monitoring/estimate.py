@@ -53,6 +53,9 @@ class Estimate(Struct):
 
     def see(self, look: Look) -> None:
         served, at = look.digest.served, look.now.at
+        self.recent.append(Recent(look.digest.records, served))
+        while sum(len(part.served) for part in self.recent[1:]) >= PREDICTIONS:
+            self.recent.pop(0)
         if served["label"][-1] < 0:
             return
         doubt = 1 - served["confidence"]
@@ -61,10 +64,8 @@ class Estimate(Struct):
         self.marks.append((at, total + float(doubt.sum()), squares + float(doubt @ doubt)))
         if len(self.marks) > MARKS:  # the older, the sparser
             self.marks = self.marks[: MARKS // 2 : 2] + self.marks[MARKS // 2 :]
-        self.recent.append(Recent(look.digest.records, served))
-        while sum(len(part.served) for part in self.recent[1:]) >= PREDICTIONS:
-            self.recent.pop(0)
-        if look.learner.model.version != self.version and at - self.looked_back_at >= max(128, at // 32):
+        due = at - self.looked_back_at >= max(128, at // 32) and len(served) < PREDICTIONS
+        if due and look.learner.model.version != self.version:
             self._look_back(look)
 
     def usual_doubt(self, positions: Array) -> tuple[Array, Array]:
@@ -90,7 +91,7 @@ class Estimate(Struct):
         self.residual, self.variance = float(gains @ miss), PRIOR - float(gains @ shared)
 
     def update(self, at: int) -> None:
-        if not self.recent:
+        if not self.marks:
             return
         confidence = np.concatenate([part.served["confidence"] for part in self.recent])[-PREDICTIONS:]
         left = max(0, PREDICTIONS - (at - self.looked_back_at)) * RESCORED // PREDICTIONS

@@ -1,43 +1,94 @@
-"""Forgetting the labels that a change of concept has outdated."""
+"""Setting aside the labels that a change of concept has outdated, and taking back those that still hold."""
 
 import numpy as np
+from msgspec import Struct, field
 
 from streamcot.events.batch import Array
 from streamcot.learning.learner import Learner
+from streamcot.learning.windows import Window, balanced, joined
 from streamcot.monitoring.errors import loss
 from streamcot.scoring.scorer import score
 
-FEWEST, FEWEST_OF_CLASS = 10, 5  # new labels; more are needed to overturn many old ones
+FEWEST, FEWEST_OF_CLASS = 10, 4  # new labels; more are needed to overturn many old ones
 MOST = 256
-CONTRADICTED = 0.5  # the share of the expected right answers that must still be lost
+CONTRADICTED = 0.5  # the share of the expected right answers that must be lost
+REVIEWS = (4, 5, 6, 7, 8, 10, 12, 16, 24)  # new labels for each class set aside, at which those are looked at again
+REVIEWED = 4096  # of them, at most
+SAME, MOSTLY = 0.35, 0.6  # the share of an old class that its heir must have: for each, and on average
+NEARLY_ALL = 0.97  # of the labels must return together, or those that did would skew the class priors
 
 
-def forget_outdated(learner: Learner, cases: Array) -> bool:
-    """Given the labels since errors rose, drop the earlier ones that stand in their way, if there are any.
+class Forgetting(Struct):
+    aside: Window = field(default_factory=Window)
+    since: int = 0  # the position of the change
+    reviews: list[int] = []  # the learner's counts of labels at which one is due
 
-    A model that has only met new kinds of record gets their labels right once it has learned them. If it still gets
-    them wrong, older labels of records like them say otherwise.
+    def forget(self, learner: Learner, cases: Array, familiar: bool) -> bool:
+        """Given the labels since errors rose, set aside the earlier ones that stand in their way, if any do."""
+        if not cases["wrong"].any():
+            return False
+        since, labelled = int(cases["position"][cases["wrong"]].min()), learner.labelled
+        if self.reviews:  # A model that is starting again is often wrong, which says nothing against its few labels.
+            since = self.since
+        classes = _contradicted(learner, cases[cases["position"] >= since][-MOST:], since, familiar)
+        if classes:
+            old = np.flatnonzero((labelled.notes["position"] < since) & np.isin(labelled.notes["label"], classes))
+            self.aside = joined([self.aside, labelled.take(old[balanced(labelled.notes["label"][old], REVIEWED)])])
+            self.aside = self.aside.take(slice(-REVIEWED, None))
+            self.reviews = [learner.labels + each * max(len(classes), 5) for each in REVIEWS]
+            self.since = since
+            learner.forget(since, classes)
+        return bool(classes)
+
+    def review(self, learner: Learner) -> bool:
+        """If each old class has become one class of today, its labels return under that name. True if they do."""
+        if not self.reviews or learner.labels < self.reviews[0] or learner.shaken:
+            return False
+        from scipy.optimize import linear_sum_assignment
+
+        aside, self.reviews, k = self.aside, self.reviews[1:], len(learner.model.classes)
+        was = np.unique(aside.notes["label"], return_inverse=True)[1]
+        now = score(learner.model, aside.records).served["label"]
+        shares = np.bincount(was * k + now, minlength=(was.max() + 1) * k).reshape(-1, k) / np.bincount(was)[:, None]
+        heirs = linear_sum_assignment(shares, maximize=True)[1]
+        inherited = shares[was, heirs[was]]
+        if np.mean(inherited >= SAME) >= NEARLY_ALL and inherited.mean() >= MOSTLY:
+            # Rows that now look like a class with no forebear may have been split off.
+            rows = np.flatnonzero((inherited >= SAME) & np.isin(now, heirs))
+            back, self.reviews = aside.take(rows), []
+            back.notes["label"], back.notes["served"], back.notes["confidence"] = heirs[was[rows]], -1, 0
+            labelled = joined([back, learner.labelled])
+            learner.labelled = labelled.take(np.argsort(labelled.notes["position"], kind="stable"))
+            learner.shaken = True
+        if not self.reviews:
+            self.aside = Window()
+        return learner.shaken
+
+
+def _contradicted(learner: Learner, cases: Array, since: int, familiar: bool) -> list[int]:
+    """The classes whose old labels the new ones contradict.
+
+    Unless the records are `familiar`, the model may only have met new kinds of them. It then gets their labels right
+    once it has learned them; if it still does not, older labels of records like them say otherwise.
     """
-    if not cases["wrong"].any():
-        return False
-    since, labelled = int(cases["position"][cases["wrong"]].min()), learner.labelled
-    cases = cases[cases["position"] >= since][-MOST:]
-    _, learned, rows = np.intersect1d(cases["position"], labelled.notes["position"], return_indices=True)
-    cases, old = cases[learned], labelled.notes["label"][labelled.notes["position"] < since]
+    notes = learner.labelled.notes
+    _, learned, rows = np.intersect1d(cases["position"], notes["position"], return_indices=True)
+    cases, held = cases[learned], np.bincount(notes["label"][notes["position"] < since])
     if len(cases) < FEWEST or len(set(cases["label"])) < 2:  # Reports of one class tell nothing of the others.
-        return False
-    still_wrong = cases["wrong"] & (score(learner.model, labelled.records.take(rows)).served["label"] != cases["label"])
+        return []
+    wrong, classes = cases["wrong"], np.flatnonzero(held).tolist()
+    if not familiar:
+        wrong = wrong & (score(learner.model, learner.labelled.records.take(rows)).served["label"] != cases["label"])
 
-    def contradict(which: Array, fewest: int, held: int) -> bool:
-        enough = which.sum() >= max(fewest, min(held**0.5, MOST / 2))
-        return enough and loss(cases[which], still_wrong[which], cases["weight"][which]) > CONTRADICTED
+    def enough(count: int, fewest: int, old: int) -> bool:
+        return count >= max(fewest, min(old**0.5 / 2, MOST / 2))
 
-    if contradict(np.ones(len(cases), bool), FEWEST, len(old)):
-        learner.forget(since)
-        return True
-    if loss(cases, still_wrong, cases["weight"]) > CONTRADICTED:
-        return False  # It may yet be all of them.
-    classes = [int(c) for c in np.unique(old) if contradict(cases["served"] == c, FEWEST_OF_CLASS, (old == c).sum())]
-    if classes:
-        learner.forget(since, classes)
-    return bool(classes)
+    if loss(cases, wrong, cases["weight"]) > CONTRADICTED:
+        return classes if enough(len(cases), FEWEST, held.sum()) else []
+    served = {c: cases["served"] == c for c in classes}
+    return [
+        c
+        for c, which in served.items()
+        if enough(wrong[which].sum(), FEWEST_OF_CLASS, held[c])
+        and loss(cases[which], wrong[which], cases["weight"][which]) > CONTRADICTED
+    ]

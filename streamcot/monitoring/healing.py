@@ -16,7 +16,7 @@ ENOUGH = 128  # rows on either side of a change
 MOST = 1024  # old rows that are looked at
 SIGNAL = 0.2  # the correlation with its peers that shows a view to be worth teaching
 AS_GOOD, USELESS = 0.85, 0.6  # what old rows teach of new ones, as a share of what those teach themselves
-MARGIN = 0.01  # by which a translation must beat a plainer one
+MARGIN = 0.01  # by which a translation must beat a plainer one; half of it will do for a drift
 BUCKETS = 256
 
 Choice = Callable[[Array], Array]  # picks records by their positions
@@ -90,7 +90,7 @@ def follow(learner: Learner, key: str, onset: int, since: int) -> bool:
     old, new = _sides(learner, key, onset, since)
     if old is None or new is None:
         return False
-    bar = max(new.taught_by(old.sketch, old.peers) + MARGIN, SIGNAL)
+    bar = max(new.taught_by(old.sketch, old.peers) + MARGIN / 2, SIGNAL)
     if not _translate(learner, key, old, new, bar, lambda positions: positions < onset, reorder=False):
         return False
     drop(learner, key, between(onset, since))

@@ -15,8 +15,8 @@ from streamcot.scoring.scorer import score
 
 WINDOW = 512
 FEWEST, MOST = 192, 1024  # records that stand for the past
-FLOOR = 0.006  # squared Hellinger distance: two even classes that go to 61% and 39%
-DEVIATIONS = 5.0  # of its sampling noise, on top of that
+FLOOR = 0.005  # squared Hellinger distance: two even classes that go to 60% and 40%
+DEVIATIONS = 2.5  # of its sampling noise, which count for nothing; as many again must be crossed
 NAMED = 5
 
 
@@ -37,7 +37,7 @@ class Mix(Struct):
             return
         # A new model shifts the mix by itself, so what looks like a shift is checked with one model for both sides.
         distance, floor = self._distance() if self.round >= 0 else (1.0, 0.0)
-        if self.round != learner.rounds and distance > floor / 2:
+        if self.round != learner.rounds and distance > floor / 4:
             if not self._rescore(now.at, learner, views.missing):
                 return
             distance, floor = self._distance()
@@ -84,5 +84,5 @@ class Mix(Struct):
         """The squared Hellinger distance, less what sampling alone would make of it, and the least that matters."""
         before, after = self._shares()
         freedom, unit = int(np.count_nonzero(before + after)) - 1, (1 / int(self.earlier.sum()) + 1 / WINDOW) / 8
-        distance = 1 - float(np.sqrt(before * after).sum()) - freedom * unit
-        return max(distance, 0.0), FLOOR + DEVIATIONS * unit * (2 * freedom) ** 0.5
+        noise = DEVIATIONS * unit * (2 * freedom) ** 0.5
+        return max(1 - float(np.sqrt(before * after).sum()) - freedom * unit - noise, 0.0), FLOOR + noise

@@ -6,13 +6,13 @@ from math import isfinite
 import numpy as np
 from msgspec import Struct, field
 
-from streamcot.events.batch import Array, Label
+from streamcot.events.batch import Label, Records
 from streamcot.learning.learner import Learner, Verdict
 from streamcot.monitoring.accuracy import Accuracy, tabled
 from streamcot.monitoring.alarms import Alarm, Board, Moment
 from streamcot.monitoring.errors import Errors
 from streamcot.monitoring.estimate import Estimate
-from streamcot.monitoring.forgetting import forget_outdated
+from streamcot.monitoring.forgetting import Forgetting
 from streamcot.monitoring.look import Look
 from streamcot.monitoring.mix import Mix
 from streamcot.monitoring.status import MonitorStatus
@@ -20,7 +20,8 @@ from streamcot.monitoring.views import Views
 from streamcot.scoring.scorer import TILE, Digest
 from streamcot.settings.monitoring import MonitoringSettings
 
-LONGEST_STRIDE = 2048  # records
+LONGEST_STRIDE = 4096  # records
+STRIDE_BYTES = 8 << 20  # of them, which are held until the next look
 LONGEST_WAIT = 60.0  # seconds of event time that a stride may span
 LABEL_STRIDES = 8  # the most that labels wait to be judged, on a stream that has had thousands
 
@@ -32,9 +33,10 @@ class Monitor(Struct):
     accuracy: Accuracy = field(default_factory=Accuracy)
     estimate: Estimate = field(default_factory=Estimate)
     errors: Errors = field(default_factory=Errors)
+    forgetting: Forgetting = field(default_factory=Forgetting)
     verdicts: list[Verdict] = []  # not yet judged
     classes: list[Label | None] = []  # None for one that was merged into another
-    pace: float = 0.0  # seconds a record
+    longest_stride: float = TILE  # for records of this size and rate
     stirred_at: int = 0  # the last look at which something seemed odd
 
     @property
@@ -43,7 +45,7 @@ class Monitor(Struct):
 
     def stride(self, at: int) -> int:
         """How many records may pass before the next look: more on a stream that is long, quick and calm."""
-        records = min(LONGEST_STRIDE, at // 128, (at - self.stirred_at) // 2, LONGEST_WAIT / max(self.pace, 1e-9))
+        records = min(self.longest_stride, at // 128, (at - self.stirred_at) // 2)
         return max(1, int(records) // TILE) * TILE
 
     def observe(
@@ -56,13 +58,16 @@ class Monitor(Struct):
         settings: MonitoringSettings,
     ) -> list[Alarm]:
         """Take in the records, and the labels, that came since the last look; `at` records have been read."""
-        look = Look(self._tick(at, digest.records.times), digest, learner, self.board, names, settings.self_repair)
+        look = Look(self._tick(at, digest.records), digest, learner, self.board, names, settings.self_repair)
         if learner.classes.names.count(None) != self.classes.count(None):  # What was a mistake may be none now.
-            self.accuracy, self.verdicts, self.mix.round = Accuracy(), [], -1
+            self.accuracy, self.forgetting, self.verdicts, self.mix.round = Accuracy(), Forgetting(), [], -1
             self.errors.mended(at)
         self.classes, benched = learner.classes.names, learner.benched
         self.views.watch(look, np.array([verdict.position for verdict in verdicts]))
         if learner.benched != benched:
+            self.errors.mended(at)
+            self.forgetting = Forgetting()  # Its rows would not be mended with the learner's.
+        if look.repair and self.forgetting.review(learner):
             self.errors.mended(at)
         self.mix.watch(look, self.views)
         self.estimate.see(look)
@@ -96,10 +101,12 @@ class Monitor(Struct):
             recall=recall,
         )
 
-    def _tick(self, at: int, times: Array) -> Moment:
-        latest = sorted(filter(isfinite, times[-5:].tolist()))  # their median, since any one clock may be wrong
+    def _tick(self, at: int, records: Records) -> Moment:
+        latest = sorted(filter(isfinite, records.times[-5:].tolist()))  # their median, since any one clock may be wrong
         then, now = self.board.now, Moment(at, latest[len(latest) // 2] if latest else None)
-        self.board.now, self.pace = now, max(now.seconds_since(then) or 0.0, 0.0) / max(at - then.at, 1)
+        seconds, size = max(now.seconds_since(then) or 0, 1e-9), max(records.nbytes, 1)
+        self.longest_stride = min(LONGEST_STRIDE, len(records) * min(LONGEST_WAIT / seconds, STRIDE_BYTES / size))
+        self.board.now = now
         return now
 
     def _judge(self, look: Look) -> None:
@@ -115,12 +122,16 @@ class Monitor(Struct):
         self.estimate.fit(self.accuracy.sample, self.accuracy.weights, look.now.at)
 
     def _answer_errors(self, look: Look) -> None:
-        errors = self.errors
+        errors, views = self.errors, self.views
         if not self.board.find("error"):
             self.board.sound("error", None, errors.finding([str(name) for name in self.classes]))
         if why := errors.ending():
             self.board.clear("error", None, why)
-        elif look.repair and not self.views.one_is_broken(look) and forget_outdated(look.learner, errors.held):
+            return
+        if not look.repair or views.one_is_broken(look):
+            return
+        familiar = not (views.wander or any(view.moved for view in views.by_name.values()))
+        if self.forgetting.forget(look.learner, errors.held, familiar):
             errors.mended(look.now.at)
-            self.views.agreement.forget(self.views.by_name)
-            self.views.troubled_at = look.now.at
+            views.agreement.forget(views.by_name)
+            views.troubled_at = look.now.at

@@ -69,6 +69,8 @@ class View(Struct):
         if widen or self.successor is None or self.drift.may_cycle(now):
             self.drift.envelope.end(usual=True)
         else:
+            if self.mended_at is not None:  # What is left of a fault says nothing of the stream's nature.
+                self.successor.wanders, self.successor.judged = self.drift.wanders, True
             self.drift = self.successor
         self.successor = None
 

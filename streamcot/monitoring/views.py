@@ -10,13 +10,14 @@ from streamcot.monitoring.agreement import WINDOW, Agreement
 from streamcot.monitoring.alarms import Finding
 from streamcot.monitoring.blame import soundness
 from streamcot.monitoring.drift import Drift
-from streamcot.monitoring.envelope import CALM, FOR_GOOD, LASTING, Envelope
+from streamcot.monitoring.envelope import FOR_GOOD, LASTING, Envelope
 from streamcot.monitoring.look import Look
 from streamcot.monitoring.status import ViewStatus
 from streamcot.monitoring.view import EARLIEST, View
 from streamcot.settings.fields import MAX_VIEWS
 
 HARM = 0.6  # a view that moved is harmed once its agreement has made this much of the fall that raises an alarm
+STIRRED = 0.6  # a score that a view at rest seldom reaches
 GROSS = 3.0  # the score that a move needs, on a stream that wanders, to be blamed without labels
 SURE = 2.5  # log odds
 
@@ -110,7 +111,7 @@ class Views(Struct):
         for view in serving:
             why = "is learned in its new shape" if view.reshaped else "is back in its usual range"
             if view.drift.envelope.lasted(now, *LASTING):
-                view.settle(now, widen=self.wander)
+                view.settle(now, widen=self.wander or self.swayed)
                 why = "has stayed where it moved to, which is now usual"
             if not view.moved:
                 view.reshaped &= not view.drift.armed
@@ -136,7 +137,7 @@ class Views(Struct):
         if len(scores) < 2:
             return False
         most = scores[(len(scores) - 1) // 2] >= 1 and scores[-1] < GROSS
-        return most or scores[0] >= max(CALM, min(1, scores[-1] / 3))
+        return most or scores[0] >= max(STIRRED, min(1, scores[-1] / 3))
 
     def _steady(self) -> list[str]:
         return [name for name in self.serving if self.by_name[name].score < 1]
@@ -154,7 +155,7 @@ class Views(Struct):
     def _watch_agreement(self, look: Look) -> None:
         now, board, serving, discord = look.now, look.board, self.serving, self.discord
         fall = max((self.agreement.fall(name, serving) for name in serving), default=0.0)
-        discord.see(np.array([max(fall, 0.0)]), 1.0, now, self.wander)
+        discord.see(np.array([max(fall, 0.0)]), 1.0, now, self.wander or self.swayed)
         if discord.score >= 1:
             self.troubled_at = now.at
         why = "The views agree again."

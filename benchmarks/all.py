@@ -21,7 +21,7 @@ def commands(files: list[Path]) -> dict[str, list[list]]:
         "peers": [["benchmarks/peers.py", *files]],
         "papers": [["benchmarks/papers.py", *files]],
         "labels": [["benchmarks/labels.py", "--files", *files]],
-        "alarms": [["benchmarks/alarms.py"]],
+        "alarms": [["benchmarks/alarms.py", "--files", *files]],
         "memory": [["benchmarks/memory.py"]],
         "kafka": [["-m", "benchmarks.kafka"]],
         "fleet": [["-m", "benchmarks.fleet", case, files[0]] for case in ("error", "fault", "cost")],

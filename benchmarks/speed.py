@@ -59,7 +59,8 @@ class Bench:
         return path
 
     def scaled(self, stream: Stream) -> Stream:
-        return replace(stream, records=max(1_000, round(stream.records * self.scale)))
+        spans = {name: round(getattr(stream, name) * self.scale) for name in ("delay", "drift")}
+        return replace(stream, records=max(1_000, round(stream.records * self.scale)), **spans)
 
     def run(self, arguments: Callable[[Path], list], file: Path | None = None) -> Run:
         """The quickest of some runs of Python. `arguments` is given the path for the predictions."""
@@ -138,8 +139,9 @@ def shape(name: str, stream: Stream, suffix: str, bench: Bench) -> Iterator[Row]
 def calls(name: str, stream: Stream, program: str, bench: Bench) -> Iterator[Row]:
     stream = bench.scaled(stream)
     run = bench.timed(program, bench.file(stream))
-    river = bench.timed("river-calls", bench.file(replace(stream, records=stream.records // 4)))
-    yield _beside_river(name, stream, run.inside["loop"], 4 * river.inside["loop"], run.error)
+    prefix = replace(stream, records=min(stream.records, 5_000))
+    river = bench.timed("river-calls", bench.file(prefix)).inside["loop"] * stream.records / prefix.records
+    yield _beside_river(name, stream, run.inside["loop"], river, run.error)
 
 
 def start(bench: Bench) -> Iterator[Row]:
@@ -169,22 +171,23 @@ def cases() -> dict[str, Callable[[Bench], Iterator[Row]]]:
     """By name, which starts with that of the case's table."""
     objects, texts = Stream(200_000, width=16, form="objects"), Stream(100_000, width=20, form="text")
     base, few = Stream(100_000, form="base64"), Stream(20_000)
-    columns, classes = replace(base, records=20_000, width=4096), replace(base, classes=1000, labelled=0.1)
+    half = replace(base, records=50_000)
+    columns, classes = replace(base, records=10_000, width=4096), replace(half, classes=1000, labelled=0.1)
     variants = {
         "base": ("the base", base),
         "tenfold": ("ten times the records", replace(base, records=1_000_000)),
         "columns-4": ("4 columns a view", replace(base, width=4)),
-        "columns-512": ("512 columns a view", replace(base, width=512, records=50_000)),
+        "columns-512": ("512 columns a view", replace(half, width=512)),
         "columns-4096": ("4,096 columns a view", columns),
         "classes-2": ("2 classes", replace(base, classes=2)),
         "classes-300": ("300 classes, 10% labelled", replace(classes, classes=300)),
         "classes-1000": ("1,000 classes, 10% labelled", classes),
         "views-1": ("1 view", replace(base, views=1)),
-        "views-8": ("8 views", replace(base, views=8)),
+        "views-8": ("8 views", replace(half, views=8)),
         "labels-rare": ("0.1% labelled", replace(base, labelled=0.001)),
         "labels-tenth": ("10% labelled", replace(base, labelled=0.1)),
-        "labels-all": ("100% labelled", replace(base, labelled=1.0)),
-        "late": ("labels 20,000 records late", replace(base, delay=20_000)),
+        "labels-all": ("100% labelled", replace(half, labelled=1.0)),
+        "late": ("labels a fifth of the stream late", replace(base, delay=20_000)),
         "drift": ("constant drift", replace(base, drift=100_000)),
         "parquet": ("Parquet", replace(base, form="arrays")),
         "explain": ("`--explain`", base, "--explain"),
@@ -207,8 +210,8 @@ def cases() -> dict[str, Callable[[Bench], Iterator[Row]]]:
             f"wide-{key}": partial(wide, name, stream, tuple(flags)) for key, (name, stream, *flags) in variants.items()
         },
         "upkeep-base": partial(upkeep, "the base", base),
-        "upkeep-columns": partial(upkeep, "4,096 columns a view", replace(columns, records=5_000)),
-        "upkeep-classes": partial(upkeep, "1,000 classes, 10% labelled", replace(classes, records=30_000)),
+        "upkeep-columns": partial(upkeep, "4,096 columns a view", replace(columns, records=3_000)),
+        "upkeep-classes": partial(upkeep, "1,000 classes, 10% labelled", replace(classes, records=20_000)),
     }
 
 

@@ -4,6 +4,7 @@ python benchmarks/timed.py PROGRAM FILE OUT
 """
 
 import csv
+import gc
 import json
 import sys
 import time
@@ -23,6 +24,7 @@ Record = tuple[dict[str, Any], int | None]  # views or features, and the label
 
 @contextmanager
 def clock(name: str = "loop") -> Iterator[None]:
+    gc.freeze()  # The records that wait in memory are not the program's to sweep.
     began = time.process_time()
     yield
     print(json.dumps({name: time.process_time() - began}))

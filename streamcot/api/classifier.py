@@ -178,9 +178,9 @@ class Classifier:
 
     def _score_one(self, x: Any) -> Scores:
         record, model = self._decode_one(x), self._engine.learner.model
-        if self._stacked.model is not model:
+        if self._stacked.blocks is not model.blocks:
             self._stacked = Stacked(model)
-        return self._stacked.score(record) or self._score(record)
+        return self._stacked.score(model, record) or self._score(record)
 
     def _score_many(self, xs: Any) -> Iterator[Scores]:
         records = self._decode(inputs.rows(xs))

@@ -13,7 +13,7 @@ class Stacked:
     """Gives the scorer's answer in three products, for a record that has every view."""
 
     def __init__(self, model: Model) -> None:
-        self.model, k = model, len(model.classes)
+        self.blocks, k = model.blocks, len(model.classes)
         self._views = sorted({view for block in model.blocks for view in block.space.views} | {*model.core})
         ranks = {view: rank for view in self._views if (rank := _rank(model, view))}
         self._usable = k > 1 and bool(model.core) and not model.benched and list(ranks) == self._views
@@ -36,17 +36,17 @@ class Stacked:
         self._landmarks = np.hstack(landmarks)
         self._local = np.vstack([block.head.local[:, :k] for block in model.blocks])
 
-    def score(self, record: Records) -> Scores | None:
-        """None for a record or a model that needs the scorer itself."""
+    def score(self, model: Model, record: Records) -> Scores | None:
+        """`model` has these blocks. None for a record or a model that needs the scorer itself."""
         if not self._usable or not all(map(record.views.__contains__, self._views)):
             return None
-        features = featurise(self.model.maps, record)
+        features = featurise(model.maps, record)
         vectors = [features[view].vectors[0] for view in self._views]
         x = np.concatenate([*vectors, [*(vector.dot(vector) for vector in vectors), 1]], dtype=np.float32)
         logits = x.dot(self._linear) + np.exp(np.minimum(np.maximum(x.dot(self._landmarks), -30), 0)).dot(self._local)
         for view, weights in self._terms:
             logits += (features[view].terms @ weights)[0, : len(logits)]
-        return conclude(self.model, logits[None])
+        return conclude(model, logits[None])
 
 
 def _rank(model: Model, view: str) -> int:

@@ -71,7 +71,8 @@ def test_replay_starts_from_a_saved_model(model, tmp_path):
 
 def test_one_record_gets_the_probabilities_that_it_gets_in_a_batch(model):
     xs = [*XS[:50], *({name: x[name] for name in x if name != absent} for x in XS[:5] for absent in x)]
-    assert Stacked(model._engine.learner.model).score(model._decode(xs[:1])) is not None
+    served = model._engine.learner.model
+    assert Stacked(served).score(served, model._decode(xs[:1])) is not None
     for x, expected in zip(xs, model.predict_proba_many(xs), strict=True):
         assert model.predict_proba_one(x) == pytest.approx(expected, abs=1e-4)
 

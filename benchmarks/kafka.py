@@ -8,6 +8,7 @@ Records have two views of 71 floats and 6 classes, and one in 100 carries its la
 import argparse
 import json
 import multiprocessing
+import sys
 import tempfile
 import threading
 import time
@@ -127,6 +128,7 @@ def main():
     parser.add_argument("--seconds", type=int, default=60, help="for latency; 0 skips it")
     parser.add_argument("--clients", nargs="+", default=["kafka-python", "confluent"])
     arguments = parser.parse_args()
+    sys.stdout.reconfigure(line_buffering=True)
     with kafka() as broker, tempfile.TemporaryDirectory() as directory:
         topic = broker.topic()
         broker.produce(topic, messages(arguments.records), map(str, range(arguments.records)))

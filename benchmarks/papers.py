@@ -25,7 +25,7 @@ from streamcot.learning.lesson import Lesson, fit_basis
 from streamcot.learning.priors import estimate_priors
 from streamcot.learning.risk import Rewrite, rewrite
 from streamcot.learning.rounds import RANKS, VIEW_LANDMARKS
-from streamcot.scoring.model import featurise, softmax
+from streamcot.scoring.model import Block, featurise, softmax
 from streamcot.settings.learning import LearningSettings
 
 LABELS, POOL, TEST = 50, 2_000, 3_000  # a short file gives a third of its records to the test set
@@ -50,7 +50,8 @@ class Split:
         settings = LearningSettings() if iterations is None else LearningSettings(iterations=iterations)
         part = replace(lesson, features=features, bases=bases, typical=lesson.typical[rows])
         weights = cotrain(part, self.supervised, settings)[0]
-        return [(bases[v].embed(self.test) @ own) * self.test[v].present[:, None] for v, own in weights.items()]
+        blocks = [Block(bases[view].space, bases[view].head(own), single=True) for view, own in weights.items()]
+        return [logits * present[:, None] for present, logits in (block(self.test) for block in blocks)]
 
     def errors(self, iterations: int | None = None, pool: int = POOL) -> list[float]:
         """That of the worst view, which the paper bounds, and that of the views' vote."""

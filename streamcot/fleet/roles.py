@@ -3,6 +3,7 @@
 import time
 from typing import Protocol
 
+import numpy as np
 from msgspec.structs import replace
 
 from streamcot.connector import Sink, Source, Start
@@ -109,6 +110,7 @@ class Learner(Daemon):
         model, estimate = self._pipeline.engine.learner.model, self._pipeline.engine.state.monitor.estimated_accuracy
         news = model.version, round(estimate, 2) if estimate and self.settings.output.explain else None
         if news != self._published and model.classes and self.sink.ready:
+            model = replace(model, shift=np.zeros_like(model.shift))  # It would be stale by the time it arrived.
             self._patiently(self.sink.publish, Edition(model, estimate, self._pipeline.state().shapes.usual))
             self._published, self._uncommitted = news, True
         super()._commit()

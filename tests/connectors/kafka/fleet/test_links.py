@@ -108,9 +108,8 @@ def test_a_learner_without_its_state_leaves_the_scorers_model_alone(broker, flee
 
 
 def publish(broker, topic, version, size=1, torn=False):
-    model = Model(
-        version, [f"class of {version}"], np.zeros(1, np.float32), np.zeros((2, 1), np.float32), core=["x" * size]
-    )
+    nothing = np.zeros((2, 1), np.float32)
+    model = Model(version, [f"class of {version}"], nothing[0], nothing, shift=nothing[0], core=["x" * size])
     messages = pieces(Whole(version, version % 2, wire.dumps(Edition(model))))[: -1 if torn else None]
     broker.produce(topic, [value for _, value in messages], [key for key, _ in messages])
 

@@ -21,9 +21,9 @@ from streamcot.fleet.editions import Edition, Whole
 from streamcot.scoring.answers import Answers
 from streamcot.settings.learning import OutputSettings
 from streamcot.settings.root import Settings
-from streamcot_connectors.kafka.client import SESSION_TIMEOUT, ClientError, Offsets, Partition
+from streamcot_connectors.kafka.client import ClientError, Offsets, Partition
 from streamcot_connectors.kafka.fleet.links import Follower, Links
-from streamcot_connectors.kafka.session import Session, aborting
+from streamcot_connectors.kafka.session import STRANGER_SECONDS, Session, aborting
 from streamcot_connectors.kafka.sink import KafkaSink
 from streamcot_connectors.kafka.source import KafkaSource
 from streamcot_connectors.kafka.watch import Survey, Watch
@@ -104,7 +104,7 @@ class ScorerSession(Session):
 
     def _join(self) -> None:
         """With no name in the group, so that it leaves at once when it is stopped."""
-        group, deadline = self.names.group, time.monotonic() + SESSION_TIMEOUT + 5
+        group, deadline = self.names.group, time.monotonic() + STRANGER_SECONDS
         while any(member.startswith("streamcot-run-") for member in self.watch.latest.members):
             self._waiting_for = Unavailable(f'waiting for a plain `run` to leave group "{group}"', "partitions")
             if self._closed.wait(0.1):

@@ -83,7 +83,7 @@ def test_a_fleet_goes_on_from_a_plain_run_and_neither_disturbs_the_other(broker,
     brief = {"client": "confluent", "consumer": {"session.timeout.ms": 3000, "heartbeat.interval.ms": 300}}
     plain = fleet(None, kafka=brief).until(lambda reading: reading.predictions == 100)
     with monkeypatch.context() as patch, pytest.raises(UserError, match="a plain `run` is serving"):
-        patch.setattr(scorer_ends, "SESSION_TIMEOUT", -5)
+        patch.setattr(scorer_ends, "STRANGER_SECONDS", 0)
         fleet("scorer").outcome.result(120)
     plain.stop()
 
@@ -94,7 +94,7 @@ def test_a_fleet_goes_on_from_a_plain_run_and_neither_disturbs_the_other(broker,
     learner.until(lambda reading: reading.status.records == 150)
     assert scorer.stop().predictions == 50 and len(broker.read(f"{fleet.topic}.predictions")) == 150
 
-    monkeypatch.setattr(session, "SESSION_TIMEOUT", -5)
+    monkeypatch.setattr(session, "STRANGER_SECONDS", 0)
     with pytest.raises(UserError, match="another learner is running"):
         fleet("learner", state="second").outcome.result(120)
     learner.stop()

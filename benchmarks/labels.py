@@ -22,6 +22,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 from statistics import fmean, geometric_mean
 from tempfile import TemporaryDirectory, mkdtemp
@@ -243,7 +244,8 @@ class Labelled:
             index = Index(Path(scratch), IndexState(), Inline())
             pipeline = Pipeline(settings, State(), index, Counts(), self._reread)
             for batch in self.batches:
-                result = pipeline.step(replace(batch, labels=[e for e in due if e.after <= len(batch.ids)]))
+                due = [replace(event, after=min(event.after, len(batch.ids))) for event in due]
+                result = pipeline.step(replace(batch, labels=due))
                 names = [*result.answers.classes, None]
                 served = zip(result.answers.served["label"], batch.labels, strict=True)
                 wrong.append(np.array([names[number] != event.label for number, event in served]))
@@ -299,9 +301,9 @@ def mistakes(stream: Labelled, seed: int) -> Figures:
     """Labels are random in the first quarter. After it only some of the mistakes are labelled, or nothing is."""
 
     def labeller(share: float) -> Labeller:
-        rng, starts = np.random.default_rng(seed), iter(range(0, stream.count, DELAY))
+        rng, ends = np.random.default_rng(seed), accumulate(len(batch.ids) for batch in stream.batches)
         return lambda _, wrong: (
-            rng.random(len(wrong)) < (stream.share if next(starts) < stream.count / 4 else share * wrong)
+            rng.random(len(wrong)) < (stream.share if next(ends) <= stream.count / 4 else share * wrong)
         )
 
     corrected, left = stream.play(labeller(10 * stream.share)), stream.play(labeller(0))

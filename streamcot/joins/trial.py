@@ -46,7 +46,8 @@ class Trial:
         """Count the mistakes on hidden labels, and keep those of the shortlist. No answer is a mistake too."""
         self._known = {position: example for position, example in self._known.items() if position in shortlist}
         for example in self._kept:
-            label, twin, _ = example.served or answers.served[(example.position or 0) - first].item()
+            assert example.position is not None
+            label, twin, _ = example.served or answers.served[example.position - first].item()
             truth = classes.numbers.get(canonical(classes.renames.get(canonical(example.label), example.label)))
             self.hidden += 1
             self.errors += label != truth

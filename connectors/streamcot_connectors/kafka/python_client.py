@@ -4,6 +4,7 @@ import logging
 import ssl
 import uuid
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from concurrent.futures import Future, wait
 from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any
 from weakref import WeakSet
@@ -20,6 +21,7 @@ from streamcot.errors import UserError
 from streamcot.settings.kafka import ClientSettings, PassThrough, Sasl
 from streamcot_connectors.kafka import client
 from streamcot_connectors.kafka.client import PATIENCE, ClientError, Headers, Message, Offsets, Partition
+from streamcot_connectors.kafka.contact import on_a_thread
 from streamcot_connectors.kafka.oauth import Tokens
 
 PATIENCE_MS = int(PATIENCE * 1000)
@@ -184,6 +186,7 @@ class PythonMember(kafka.ConsumerRebalanceListener):
     def __init__(self, consumer: kafka.KafkaConsumer, topics: Collection[str]) -> None:
         self._consumer = consumer
         self._assigned: set[Partition] = set()
+        self._joining: Future[bool] | None = None
         consumer.subscribe(list(topics), listener=self)
 
     def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
@@ -195,7 +198,18 @@ class PythonMember(kafka.ConsumerRebalanceListener):
 
     @translated()
     def assignment(self, timeout: float) -> set[Partition]:
-        self._consumer.poll(timeout * 1000)
+        # The library drops a join's result if it comes between two polls, and then never has partitions again. So one
+        # long wait sees each join through, and a result that is dropped all the same is asked for anew.
+        coordinator = self._consumer._coordinator
+        if self._joining is None and not coordinator.need_rejoin():
+            self._consumer.poll(timeout * 1000)
+        if self._joining is None and (coordinator.need_rejoin() or coordinator.rejoining):
+            if not coordinator.need_rejoin():
+                coordinator.request_rejoin()
+            self._assigned, self._joining = set(), on_a_thread(lambda: coordinator.poll(6 * PATIENCE_MS))
+        if self._joining and wait([self._joining], timeout).done:
+            joining, self._joining = self._joining, None
+            joining.result()
         return self._assigned
 
     @translated()

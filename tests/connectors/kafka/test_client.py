@@ -92,6 +92,12 @@ def test_member_holds_its_place_and_offsets(broker, client, keep):
     assert member.committed([(topic, 0), (topic, 1)]) == {(topic, 1): 7}
 
 
+def test_member_joins_though_it_never_waits(broker, client, keep):
+    topic = broker.topic()
+    member = keep(client.member(topic, "me", [topic]))
+    assert wait_for(lambda: member.assignment(0), "partitions") == {(topic, 0)}
+
+
 def test_member_is_fenced_by_a_copy_of_itself(broker, client, keep):
     topic = broker.topic()
     first = joined(client, topic, keep)

@@ -96,7 +96,7 @@ class Agreement(Struct):
 
     def finding(self, views: Collection[str], blamed: str | None) -> Finding:
         """Its effect is the fall in the share of records on which the views agree."""
-        pair = max(self.of(blamed, views) if blamed else self.among(views), key=lambda pair: pair.fall)
+        pair = max((blamed and self.of(blamed, views)) or self.among(views), key=lambda pair: pair.fall)
         both = listed([f'"{name}"' for name in pair.views])
         message = f"Views {both} agree on {pair.level:.0%} of the latest records; they usually do on {pair.usual:.0%}."
         return Finding(pair.usual - pair.level, message, list(pair.views))

@@ -127,7 +127,8 @@ class Errors(Struct):
         self._learn(min(int(np.searchsorted(self.held["number"], self.onsets[test])), len(self.held) - 1))
         # Mistakes lie among the doubtful, where a change of concept does not care for doubt.
         choosier = self.held["doubt"].mean() - self.counts[2].sum() / self.counts[0].sum()
-        if choosier < max(0.45 * self.held["telltale"].mean(), 0.03):
+        noise = self.held["doubt"].std() / len(self.held) ** 0.5 * (1 if len(self.held) < CONVINCING else 3)
+        if choosier <= max(0.45 * self.held["telltale"].mean(), noise, 0.02):
             self.hit = (
                 None if test < len(LOSSES) or test - len(LOSSES) not in self.held["label"] else test - len(LOSSES)
             )

@@ -14,11 +14,13 @@ from streamcot.monitoring.look import Look
 from streamcot.scoring.scorer import score
 
 PREDICTIONS = 1000  # that the estimate is about
-HINDSIGHT = 0.55  # short of 1, since the labels that taught the newer model are in the residual as well
+HINDSIGHT = 0.65  # short of 1, since the labels that taught the newer model are in the residual as well
 RESCORED = 250  # of the predictions
-PARTS = ((0.06, 1200.0), (0.045, 30_000.0), (0.02, 3e7))  # of the residual: its spread, and its life in records
+PARTS = ((0.08, 900.0), (0.045, 20_000.0), (0.015, 3e7))  # of the residual: its spread, and its life in records
+TYPICAL = 0.15  # the error rate for which those spreads hold; a better model has less room to miss
 NOISE = 0.04  # added to the variance that a label's confidence claims for it
 MARKS = 512
+AROUND = 48  # records; no more, since confidence can collapse within a few labels
 AGES = np.linspace(0.1, 0.9, 5) * PREDICTIONS
 
 
@@ -71,8 +73,8 @@ class Estimate(Struct):
     def usual_doubt(self, positions: Array) -> tuple[Array, Array]:
         """The mean and the variance of 1 − confidence, over the records served around each position."""
         at, *sums = np.array(self.marks or [(0, 0.0, 0.0)]).T
-        start = (positions - 256).clip(at[0], max(at[-1] - 512, at[0]))
-        stop = np.minimum(start + 512, at[-1])
+        middle = positions.clip(at[0], at[-1])
+        start, stop = np.maximum(middle - AROUND, at[0]), np.minimum(middle + AROUND, at[-1])
         mean, square = ((np.interp(stop, at, s) - np.interp(start, at, s)) / np.maximum(stop - start, 1) for s in sums)
         return mean, square - mean**2
 
@@ -86,9 +88,10 @@ class Estimate(Struct):
         misses, bins = (labels["label"] == labels["served"]) - confidence, (2 * np.log2(1 + ages / 250)).astype(int)
         total = np.bincount(bins, precisions) + 1e-9
         age, miss = (np.bincount(bins, precisions * values) / total for values in (ages, misses))
-        shared = _covariance(AGES, age).mean(0)
-        gains = np.linalg.solve(_covariance(age, age) + np.diag(1 / total), shared)
-        self.residual, self.variance = float(gains @ miss), PRIOR - float(gains @ shared)
+        error = np.average((1 - confidence - misses / 2)[-100:], weights=weights[-100:])  # half claimed, half seen
+        scale, shared = min(max(float(error) / TYPICAL, 0.2), 1.2), _covariance(AGES, age).mean(0)
+        gains = np.linalg.solve(_covariance(age, age) + np.diag(1 / (scale * total)), shared)
+        self.residual, self.variance = float(gains @ miss), scale * (PRIOR - float(gains @ shared))
 
     def update(self, at: int) -> None:
         if not self.marks:

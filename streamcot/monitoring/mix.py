@@ -38,7 +38,8 @@ class Mix(Struct):
         # A new model shifts the mix by itself, so what looks like a shift is checked with one model for both sides.
         distance, floor = self._distance() if self.round >= 0 else (1.0, 0.0)
         if self.round != learner.rounds and distance > floor / 4:
-            if not self._rescore(now.at, learner, views.missing):
+            self._rescore(now.at, learner, views.missing)
+            if not len(self.earlier):
                 return
             distance, floor = self._distance()
         self.envelope.see(np.array([distance]), floor, now, views.wander)
@@ -59,20 +60,20 @@ class Mix(Struct):
         message = f"The mix of predicted classes shifted: {listed(changes)}."
         return Finding(np.abs(after - before).sum() / 2, message, [classes[c] for c in moved])
 
-    def _rescore(self, at: int, learner: Learner, absent: Collection[str]) -> bool:
+    def _rescore(self, at: int, learner: Learner, absent: Collection[str]) -> None:
         pool, even = learner.pool.frozen()
         positions = pool.notes["position"]
         end = (self.envelope.calm_at if self.envelope.episode else at) - WINDOW
         past = (positions >= self.since) & (positions < end)
         rows = np.flatnonzero(past & even if (past & even).sum() >= FEWEST else past)
         if len(rows) < FEWEST // 2:
-            return False
+            self.round = learner.rounds if len(self.earlier) else -1
+            return
         rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), MOST)).astype(int)]
         views = {key: view for key, view in pool.records.views.items() if view_name(key) not in absent}
         records = structs.replace(pool.records, views=views).take(np.r_[rows, np.flatnonzero(positions >= at - WINDOW)])
         labels = score(learner.model, records).served["label"]
         self.earlier, self.latest, self.round = np.bincount(labels[: len(rows)]), labels[len(rows) :], learner.rounds
-        return True
 
     def _shares(self) -> tuple[Array, Array]:
         after = np.bincount(self.latest, minlength=len(self.earlier)) / len(self.latest)

@@ -23,7 +23,7 @@ from streamcot.settings.monitoring import MonitoringSettings
 LONGEST_STRIDE = 4096  # records
 STRIDE_BYTES = 8 << 20  # of them, which are held until the next look
 LONGEST_WAIT = 60.0  # seconds of event time that a stride may span
-LABEL_STRIDES = 8  # the most that labels wait to be judged, on a stream that has had thousands
+LABEL_STRIDES, LABEL_BATCH = 4, 256  # on a long stream, labels wait this long to be judged, or until there are so many
 
 
 class Monitor(Struct):
@@ -72,8 +72,8 @@ class Monitor(Struct):
         self.mix.watch(look, self.views)
         self.estimate.see(look)
         self.verdicts += verdicts
-        overdue = at - self.estimate.fitted_at >= LABEL_STRIDES * self.stride(at)
-        if overdue or len(self.verdicts) > min(self.errors.labels // 64, 64):
+        wait = min(at // 128, LABEL_STRIDES * self.stride(at)) * (1 if self.verdicts else 4)
+        if at - self.estimate.fitted_at >= wait or len(self.verdicts) >= LABEL_BATCH:
             self._judge(look)
         self.estimate.update(at)
         if self.board.changes or self.views.restless or self.mix.envelope.run:

@@ -14,6 +14,7 @@ from streamcot.monitoring.presence import Presence
 LESSON = 512  # records in its new form that a view is taught from
 TRIAL = 192  # records that it is then judged on
 RECOVERED, GOOD_ENOUGH = 0.8, 0.5  # of its usual lead over chance: at first, and after several lessons
+GROSS = 3.0  # a score that natural wander seldom reaches at once
 EARLIEST = -(2**62)  # history has negative positions
 
 
@@ -30,6 +31,7 @@ class View(Struct):
     successor: Drift | None = None  # learns where the view has moved to, in case it stays there
     presence: Presence = field(default_factory=Presence)
     seen_at: int = 0
+    along: bool = False  # it moved along with the other views, and not far since
     reshaped: bool = False  # and not yet learned in its new shape
     bench: Bench | None = None
     mended_at: int | None = None  # while it may still be drifting: the windows hold the form that it had then
@@ -58,9 +60,10 @@ class View(Struct):
         self.seen_at = look.now.at
         if self.successor:
             self.successor.see(records, look.now, wanders)
+            self.along &= self.successor.envelope.score < GROSS
         self.drift.see(records, look.now, wanders and not self.bench)
         if not self.moved:
-            self.successor = None
+            self.successor, self.along = None, False
         elif self.successor is None or self.successor.envelope.episode:
             self.successor = Drift(self.key)
 

@@ -7,18 +7,17 @@ from msgspec import Struct, field
 
 from streamcot.events.batch import Array, view_name
 from streamcot.monitoring.agreement import WINDOW, Agreement
-from streamcot.monitoring.alarms import Finding
+from streamcot.monitoring.alarms import Finding, Moment
 from streamcot.monitoring.blame import soundness
 from streamcot.monitoring.drift import Drift
-from streamcot.monitoring.envelope import FOR_GOOD, LASTING, Envelope
+from streamcot.monitoring.envelope import FIRST_WEEK, FOR_GOOD, LASTING, Envelope
 from streamcot.monitoring.look import Look
 from streamcot.monitoring.status import ViewStatus
-from streamcot.monitoring.view import EARLIEST, View
+from streamcot.monitoring.view import EARLIEST, GROSS, View
 from streamcot.settings.fields import MAX_VIEWS
 
 HARM = 0.6  # a view that moved is harmed once its agreement has made this much of the fall that raises an alarm
 STIRRED = 0.6  # a score that a view at rest seldom reaches
-GROSS = 3.0  # the score that a move needs, on a stream that wanders, to be blamed without labels
 SURE = 2.5  # log odds
 
 
@@ -98,6 +97,9 @@ class Views(Struct):
         known, self.by_name[view.name] = self.by_name.get(view.name), view
         if known is None or not (known.drift.ruler or known.reshaped):
             return
+        if known.reshaped and view.key in look.learner.labelled.records.views:
+            look.board.clear("input", view.name, f'View "{view.name}" has its old shape again.')
+            return
         before, after = (key.partition(":")[0] for key in (known.key, view.key))
         message = f'View "{view.name}" changed shape from {before} to {after}, and is learned anew.'
         look.board.sound("input", view.name, Finding(1, message))
@@ -118,12 +120,12 @@ class Views(Struct):
                 if not view.reshaped:
                     board.clear("input", view.name, f'View "{view.name}" {why}.')
             elif together:
-                self.swayed = True
+                self.swayed = view.along = True
                 if not any(board.find("input", name) for name in [None, *self.serving]):
                     finding = view.drift.finding(f'All views moved together. "{view.name}"', now, look.names)
                     board.sound("input", None, finding)
             else:
-                harmed = self._harmed(view)
+                harmed = self._harmed(view, now)
                 if (harmed or not board.find("input")) and not board.find("input", view.name):
                     board.sound("input", view.name, view.drift.finding(f'View "{view.name}"', now, look.names))
                 if harmed:
@@ -142,23 +144,25 @@ class Views(Struct):
     def _steady(self) -> list[str]:
         return [name for name in self.serving if self.by_name[name].score < 1]
 
-    def _harmed(self, view: View) -> bool:
+    def _harmed(self, view: View, now: Moment) -> bool:
         """Whether a view that moved has also fallen out with those that did not."""
         pairs = self.agreement.of(view.name, self._steady())
-        if view.score < 1 or not pairs:
+        if view.score < 1 or view.along or not pairs:
             return False
         fall = fmean(pair.fall for pair in pairs)
         if self.wander or self.swayed:  # Here the view that moved may be the only one with the news.
-            return fall >= 1 and view.score >= GROSS and all(pair.related for pair in pairs)
+            plain = view.score >= GROSS or view.drift.envelope.age(now) >= FIRST_WEEK  # no cycle explains it
+            return fall >= 1 and plain and all(pair.related for pair in pairs)
         return fall >= HARM or all(pair.parted for pair in pairs)
 
     def _watch_agreement(self, look: Look) -> None:
         now, board, serving, discord = look.now, look.board, self.serving, self.discord
         fall = max((self.agreement.fall(name, serving) for name in serving), default=0.0)
         discord.see(np.array([max(fall, 0.0)]), 1.0, now, self.wander or self.swayed)
-        if discord.score >= 1:
+        # A milder fall may come of a shift toward classes that are hard to tell apart.
+        if discord.score >= 1 and min(pair.recovery for pair in self.agreement.among(serving)) < 0.4:
             self.troubled_at = now.at
-        why = "The views agree again."
+        why = "The views in service agree again."
         if discord.lasted(now, *FOR_GOOD):
             discord.end(usual=False)
             self.agreement.forget(serving)
@@ -180,7 +184,7 @@ class Views(Struct):
     def _blame(self, look: Look) -> str | None:
         """Of views that disagree, the one that its inputs, the other views or the labels speak against."""
         serving = self.serving
-        if harmed := [name for name in serving if self._harmed(self.by_name[name])]:
+        if harmed := [name for name in serving if self._harmed(self.by_name[name], look.now)]:
             return harmed[0]
         if len(serving) > 2 and (odd := self.agreement.odd_one(serving)):
             return odd

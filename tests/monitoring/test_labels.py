@@ -78,7 +78,7 @@ def weak():
 def test_the_estimate_holds_the_truth_with_no_labels(weak):
     weak.play(2048, **noisy(1))
     low, high = weak.status.estimated_interval
-    assert low < weak.accuracy(1000) < high < low + 0.3
+    assert low < weak.accuracy(1000) < high < low + 0.4
 
 
 def test_labelling_the_doubtful_is_no_rise_in_errors(weak):

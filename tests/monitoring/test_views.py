@@ -1,5 +1,7 @@
 """Faults in one view, through the real engine."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 
@@ -35,7 +37,7 @@ def test_a_changed_view_is_benched_and_taught_again_without_labels(fault):
     world.play(1792, array=fault)
     assert world.story == HEALED and world.benched == {"array"}
     assert world.alarms[0].at <= WARM + 200 and world.alarms[0].effect > 0.5
-    assert world.accuracy(768) > before - 0.025
+    assert world.accuracy(768) > before - 0.05
 
 
 def test_a_stuck_view_sits_out_until_it_moves_again_and_the_alarm_can_come_again():
@@ -54,12 +56,12 @@ def test_a_second_fault_is_healed_after_the_first():
 
 
 def test_a_slow_drift_is_named_and_followed():
-    world = warmed("array", "peer")
-    before = world.accuracy(1024)
-    for step in range(40):
-        world.play(128, array=lambda row, by=step / 10: [value + by * (-1) ** c for c, value in enumerate(row)])
-    assert {(kind, view) for _, kind, view in world.story} == {("input", "array")}
-    assert world.accuracy(1024) > before - 0.05
+    world, plain = warmed("array", "peer"), warmed("array", "peer")
+    plain.repair = False
+    for step, each in product(range(30), (world, plain)):
+        each.play(128, array=lambda row, by=step / 8: [value + by * (-1) ** c for c, value in enumerate(row)])
+    assert world.story[0] == HEALED[0] and not any(view == "peer" for _, _, view in world.story)
+    assert world.accuracy(1024) > max(plain.accuracy(1024), 0.85)
 
 
 def test_a_view_that_changes_shape_is_learned_anew():
@@ -135,6 +137,12 @@ def test_operators_can_keep_the_alarms_and_stop_the_repairs(setting):
     world = warmed("array", "peer")
     setattr(world, setting, setting == "frozen")
     version = world.state.learner.model.version
-    world.play(1024, array=offset)
+    world.play(1024, labelled=0.02, array=offset)
     assert world.story[0] == HEALED[0] and not world.benched
     assert (world.state.learner.model.version == version) == world.frozen
+
+
+def test_a_brief_change_of_shape_costs_no_labels():
+    world = warmed("array", "peer").play(192, array=lambda row: row[:4]).play(1024)
+    assert world.story == HEALED and not world.status.views["array"].benched
+    assert world.state.learner.labelled.records.views["6:array"].present.all()

@@ -13,7 +13,7 @@ import numpy as np
 from streamcot.events.batch import Array, Batch, LabelEvent, Records, Reject, Rows
 from streamcot.events.hashing import Vocabulary
 from streamcot.events.identity import hash_ids
-from streamcot.events.mapping import check_id, check_label, column, field_types, key_value, starts
+from streamcot.events.mapping import LONGEST_ID, check_id, check_label, column, field_types, key_value, starts
 from streamcot.events.messages import Failures, MessageParser, Table
 from streamcot.events.numeric import parse_numeric
 from streamcot.events.values import Unusable, any_given, chosen, plain, seconds, shown
@@ -157,7 +157,8 @@ class Decoder:
     def _ids(self, table: Table, count: int, failures: Failures) -> list[Any]:
         parts = [plain(column(table, path, count)) for path in self.fields.id]
         for path, cells in zip(self.fields.id, parts, strict=True):
-            if set(map(type, cells)) <= {str, int} and "" not in cells:
+            kinds = set(map(type, cells))
+            if kinds <= {int} or (kinds == {str} and "" not in cells and max(map(len, cells)) <= LONGEST_ID):
                 continue
             for row, cell in enumerate(cells):
                 if problem := check_id(cell, path):

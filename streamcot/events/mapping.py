@@ -15,6 +15,7 @@ from streamcot.events.values import Cells, Unusable, parse, plain, shown
 from streamcot.settings.fields import MESSAGE_KEY, Fields
 
 LONGEST_LABEL = 1_000
+LONGEST_ID = 10_000  # It is written back, and Kafka refuses a prediction that is too large.
 
 
 def field_types(fields: Fields) -> dict[str, Any]:
@@ -65,6 +66,8 @@ def check_id(value: Any, path: str) -> str | None:
     parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else [value]
     if not parts or any(isinstance(part, dict | list) for part in parts):
         return f"the id {shown(value)} is not a string, a number or a list of them"
+    if sum(len(str(part)) for part in parts) > LONGEST_ID:
+        return f"the id {shown(value)} is longer than {LONGEST_ID:,} characters"
     return None
 
 

@@ -21,6 +21,7 @@ def with_view(text):
         (lambda n: with_view(nested(n)), 32, "nested more than 32 deep"),
         (lambda n: {"id": 1, "views": {f"v{k}": [k] for k in range(n)}}, 32, "33 views; the limit is 32"),
         (lambda n: {"id": 1, "label": "x" * n}, 1000, "longer than 1,000 characters"),
+        (lambda n: {"id": "x" * n, "label": 1}, 10_000, "longer than 10,000 characters"),
         (lambda n: {"id": 1, "label": n}, 2**63 - 1, "send it as a string"),
     ],
 )

@@ -38,6 +38,12 @@ class Evidence(Struct, frozen=True):
             latest(self.unlabelled, new.unlabelled, EVIDENCE * min(COMPANIONS, 1 + 400 // classes)),
         )
 
+    def audited(self) -> "Evidence":
+        """What the audit labels alone say of the members."""
+        rows = self.notes["audit"]
+        logits = {name: said[rows] for name, said in self.logits.items() if rows.any()}
+        return Evidence(self.notes[rows], logits, self.swings[rows])
+
     def by_view(self, learner: str) -> dict[str, Array]:
         prefix = f"{learner}/"
         return {name.removeprefix(prefix): said for name, said in self.logits.items() if name.startswith(prefix)}

@@ -13,9 +13,9 @@ from streamcot.scoring.model import Head
 ANCHORS = 192  # labels
 SHARPNESS = 8.0  # turns scores between 0 and 1 into logits
 GAMMA = 0.25  # over the spread of the vectors
-LINEAR = 0.5  # the linear kernel's mean size, beside 1 for the Gaussian
+LINEAR = 0.6  # the linear kernel's mean size, beside 1 for the Gaussian, if the labels are wholly predictable
 FLOOR = 0.01  # times the mean variance: whitening raises no weaker direction further
-DRIFT = 0.1  # how much more a label says of the records near it in the stream
+DRIFT = 0.15  # how much more a label says of the records near it in the stream
 SPAN = 30  # labels, over which that fades
 NOISES = np.array([0.01, 0.03, 0.1, 0.3, 1.0])
 
@@ -50,16 +50,23 @@ def choose_kernel(
     covariance = sample.T @ sample / len(sample)
     spread = float(covariance.trace()) + 1e-6
     metric = np.linalg.inv(covariance + FLOOR * spread / len(covariance) * np.eye(len(covariance)))
-    metric *= LINEAR / (np.vdot(metric, covariance) + 1e-6)
+    metric /= np.vdot(metric, covariance) + 1e-6
     span = max(SPAN * float(np.ptp(positions)) / len(positions), 1)
-    kernel = Kernel(views, GAMMA / spread, metric.astype(np.float32), span)
-
-    values, basis = np.linalg.eigh(kernel.matrix(vectors, positions))
-    rotated = basis.T @ (targets - targets.mean(0))
-    inverses = 1 / (values.clip(0) + NOISES[:, None])
-    errors = np.array([(((basis * i) @ rotated / ((basis * basis) @ i)[:, None]) ** 2).sum() for i in inverses])
+    kernel = Kernel(views, GAMMA / spread, (LINEAR / 2 * metric).astype(np.float32), span)
+    targets -= targets.mean(0)
+    errors = _leave_one_out(kernel.matrix(vectors, positions), targets)
+    # A linear function of noisy labels goes far wrong where the stream moves on.
+    explained = max(1 - float(errors.min()) / (float((targets**2).sum()) + 1e-9), 0)
     errors *= 1 + 0.3 / len(targets) * np.log(NOISES / 0.05) ** 2  # few labels cannot speak for an extreme
-    return structs.replace(kernel, noise=float(NOISES[errors.argmin()]))
+    return structs.replace(kernel, metric=2 * explained * kernel.metric, noise=float(NOISES[errors.argmin()]))
+
+
+def _leave_one_out(matrix: Array, targets: Array) -> Array:
+    """The squared error for each of the noises."""
+    values, basis = np.linalg.eigh(matrix)
+    rotated, squares = basis.T @ targets, basis * basis
+    inverses = 1 / (values.clip(0) + NOISES[:, None])
+    return np.array([((basis @ (rotated * i[:, None]) / (squares @ i)[:, None]) ** 2).sum() for i in inverses])
 
 
 def kernel_ridge(kernel: Kernel, features: Mapping[str, Features], notes: Array, classes: int) -> tuple[Space, Head]:

@@ -74,6 +74,9 @@ class Learner(Struct):
         for teacher in learning.river.values():
             river.build(teacher)  # so that a wrong name stops the start, not a round
         before, merged = (self.positive, self.classes.names), self.classes.rename(learning.rename)
+        if learning.frozen:
+            self.rulings.served = structs.replace(self.rulings.served, tilt=0.0)
+            self.model = structs.replace(self.model, shift=np.zeros_like(self.model.shift))
         self.positive = None
         if output.positive is not None:
             self.positive = canonical(self.classes.renamed(output.positive)), output.threshold
@@ -163,7 +166,7 @@ class Learner(Struct):
         self.pseudo_labels = dict(taught + Counter(self.pseudo_labels))
         self.failures = dict(Counter(panel.failed) + Counter(self.failures))
         self._refit_kernel()
-        self.rulings.weigh_views(panel.seats, self.evidence)
+        self.rulings.weigh_views(panel.seats, self._fair_evidence())
         self._publish(steps=2)
 
     def bench(self, views: list[str]) -> None:
@@ -200,6 +203,10 @@ class Learner(Struct):
         companions = self.latest[:: max(1, len(self.latest) // (COMPANIONS * len(judged)))]
         return Evidence(judged.notes, logits, swings, score(self.model, judged.records).probabilities, companions)
 
+    def _fair_evidence(self) -> Evidence:
+        """Labels of mistakes alone would speak against every member that agrees with what was served."""
+        return self.evidence.audited() if self.selection.only_mistakes else self.evidence
+
     def _refit_kernel(self) -> None:
         self.kernel, kernel = None, self.panel.kernel
         latest = self.labelled.take(slice(-ANCHORS, None))
@@ -213,7 +220,7 @@ class Learner(Struct):
         serving = [m for seat in self.seats if not {*seat.space.views} & {*self.benched} for m in seat.members]
         if has_rare_class(self.labelled.notes, self.panel.priors):
             serving = [member for member in serving if member.learner in CALIBRATED] or serving
-        self.rulings.weigh_panel(serving, self.evidence, steps)
+        self.rulings.weigh_panel(serving, self._fair_evidence(), steps)
         k = self.known
         names, offsets = self.classes.names[:k], widened(self.panel.offsets, k)
         positive = self.classes.numbers.get(self.positive[0], k) if self.positive else k

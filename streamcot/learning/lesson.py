@@ -1,7 +1,7 @@
 """What every learner of a round is given: labelled records, then the pool, in whitened coordinates."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -28,10 +28,18 @@ class Basis:
     gain: float
     whitening: Array  # (landmarks, landmarks)
     means: Array  # (size − 1,)
+    inverses: dict[int, Array] = field(default_factory=dict)
 
     @cached_property
     def covariance(self) -> Array:
         return (self.x.T @ self.x).astype(np.float64) / self.present.sum()
+
+    def preconditioner(self, weight: float, penalty: float) -> Array:
+        """The inverse of weight · covariance + penalty, for the nearest power of 4, since fits can share it."""
+        if (power := round(np.log2(weight) / 2)) not in self.inverses:
+            curvature = self.covariance * 4.0**power + penalty * np.eye(len(self.covariance))
+            self.inverses[power] = np.linalg.inv(curvature).astype(np.float32)
+        return self.inverses[power]
 
     @property
     def rank(self) -> int:
@@ -54,9 +62,10 @@ class Basis:
 
 def fit_basis(features: Mapping[str, Features], views: list[str], landmarks: int) -> Basis:
     present = having(features, views)
-    vectors = side_by_side(features, views)
-    spread = float(vectors[present].var(0).sum()) + 1e-6
-    points = centres(vectors[present], landmarks)
+    rows = slice(None) if present.all() else present
+    vectors = side_by_side(features, views)[rows]
+    spread = _spread(vectors) + 1e-6
+    points = centres(vectors[:: len(vectors) // (8 * landmarks) + 1], landmarks)
     space = Space(views, place_landmarks(points, GAMMA / spread))
 
     # Nyström features: their products approximate the kernel.
@@ -64,13 +73,22 @@ def fit_basis(features: Mapping[str, Features], views: list[str], landmarks: int
     factor = np.linalg.cholesky(kernel.astype(np.float64) + 1e-3 * np.eye(len(points)))
     whitening = np.linalg.inv(factor).T.astype(np.float32)
     local = closeness(vectors, space.landmarks) @ whitening
-    local_gain = np.float32(1 / np.sqrt(local[present].var(0).sum() + 1e-4))
-    gain = LINEAR_SHARE / np.sqrt(spread)
-    x = np.hstack([vectors * np.float32(gain), local * local_gain, np.ones((len(local), 1), np.float32)])
-    means = x[present, :-1].mean(0)
-    x[:, :-1] -= means
-    x[~present] = 0
+    local_gain, gain = np.float32(1 / np.sqrt(_spread(local) + 1e-4)), LINEAR_SHARE / np.sqrt(spread)
+    local *= local_gain
+    x, rank = np.zeros((len(present), vectors.shape[1] + len(points) + 1), np.float32), vectors.shape[1]
+    means = np.r_[_mean(vectors) * np.float32(gain), _mean(local)]
+    local -= means[rank:]
+    x[rows, :rank], x[rows, rank:-1], x[rows, -1] = vectors * np.float32(gain) - means[:rank], local, 1
     return Basis(space, present, x, gain, whitening * local_gain, means)
+
+
+def _mean(rows: Array) -> Array:
+    return np.full(len(rows), 1 / len(rows), np.float32) @ rows  # several times quicker than `mean`
+
+
+def _spread(rows: Array) -> float:
+    """The columns' variances, added up over a sample."""
+    return float(rows[:: len(rows) // 256 + 1].var(0).sum())
 
 
 @dataclass(frozen=True)
@@ -88,7 +106,7 @@ class Labels:
         return np.eye(self.classes, dtype=np.float32)[self.labels[rows]] * weights[:, None]
 
     def some(self, count: int) -> tuple[Array, Array]:
-        """The rows of at most `count` labels that leave out no class, and weights with mean 1 that keep the class mix."""
+        """The rows of at most `count` labels from all classes, and weights with mean 1 that keep the class mix."""
         rows = balanced(self.labels, count)
         weights = self.weights[rows] * (np.bincount(self.labels) / np.bincount(self.labels[rows]))[self.labels[rows]]
         return rows, (weights / weights.mean()).astype(np.float32)

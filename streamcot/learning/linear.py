@@ -1,21 +1,20 @@
-"""A plain logistic regression on all views and their terms.
-
-Its vectors are partly whitened, so it finds what kernels miss: a small difference between columns that move together.
-"""
+"""A plain logistic regression on all views and their terms. With many labels, or many classes, it is hard to beat."""
 
 import numpy as np
 
 from streamcot.events.batch import Array
 from streamcot.features.spaces import having, side_by_side
+from streamcot.features.terms import Terms
 from streamcot.learning.lbfgs import minimise
 from streamcot.learning.lesson import Basis, Labels
 from streamcot.learning.logistic import cross_entropy
 from streamcot.scoring.model import softmax
 
-FLOOR = 0.01  # times the mean variance: weaker directions are not raised any further
-POWER = 0.5
-PENALTY = 1.0
-TERM_PENALTY = 0.03
+FLOOR = 0.02  # times the mean variance: whitening raises no weaker direction further
+SPREAD = 64  # the most that the whitened vectors' variances add up to, so that a wide view does not overfit
+INTERCEPT = 5  # a constant column this large is hardly penalised
+PENALTY = 2.0
+TERM_PENALTY = 0.03  # a row of terms has length 1
 STEPS = 30
 
 
@@ -24,14 +23,14 @@ def fit_linear(labels: Labels, basis: Basis) -> tuple[Array, dict[str, Array]]:
     views, rank = basis.space.views, basis.rank
     rows = np.flatnonzero(having(labels.features, views))
     variances, directions = np.linalg.eigh(basis.covariance[:rank, :rank])
-    gains = (variances + FLOOR * variances.mean() + 1e-12) ** -POWER
-    gains *= np.sqrt(min(rank, 64) / max(variances @ gains**2, 1e-12))
+    gains = (variances + FLOOR * variances.mean() + 1e-12) ** -0.5
+    gains *= np.sqrt(min(rank, SPREAD) / max(variances @ gains**2, 1e-12))
     whitening = (directions * gains).astype(np.float32)
     x = (side_by_side(labels.features, views)[rows] * np.float32(basis.gain) - basis.means[:rank]) @ whitening
-    x = np.hstack([x, np.full((len(x), 1), 5, np.float32)])
-    terms = {view: labels.features[view].terms[rows] for view in views if labels.features[view].terms is not None}
+    x = np.hstack([x, np.full((len(x), 1), INTERCEPT, np.float32)])
+    terms = {view: own[rows] for view in views if (own := labels.features[view].terms) is not None}
 
-    parts = [x, *terms.values()]
+    parts: list[Terms] = [x, *terms.values()]
     splits = np.cumsum([part.shape[1] for part in parts])[:-1]
     penalty = np.concatenate([np.full(p.shape[1], TERM_PENALTY if i else PENALTY, "f4") for i, p in enumerate(parts)])[
         :, None
@@ -42,14 +41,13 @@ def fit_linear(labels: Labels, basis: Basis) -> tuple[Array, dict[str, Array]]:
     loss = cross_entropy(labels.targets(rows))
 
     def objective(weights: Array) -> tuple[float, Array]:
-        value, gradient = loss(
-            softmax(sum(part @ own for part, own in zip(parts, np.split(weights, splits), strict=True)))
-        )
+        logits = np.add.reduce([part @ own for part, own in zip(parts, np.split(weights, splits), strict=True)])
+        value, gradient = loss(softmax(logits))
         pull = penalty * weights
         return value + float(np.vdot(pull, weights)) / 2, np.vstack([part.T @ gradient for part in parts]) + pull
 
     start = np.zeros((len(penalty), labels.classes), np.float32)
     dense, *sparse = np.split(minimise(objective, start, lambda gradient: gradient / curvature, STEPS), splits)
     weights = np.zeros((basis.x.shape[1], labels.classes), np.float32)
-    weights[:rank], weights[-1] = whitening @ dense[:-1], 5 * dense[-1]
+    weights[:rank], weights[-1] = whitening @ dense[:-1], INTERCEPT * dense[-1]
     return weights, dict(zip(terms, sparse, strict=True))

@@ -26,8 +26,7 @@ def cross_entropy(targets: Array) -> Loss:
 
 def fit(basis: Basis, x: Array, loss: Loss, mass: float, start: Array, steps: int) -> Array:
     """The weights that minimise a loss over the records `x`, which weigh `mass` in all."""
-    curvature = basis.covariance * mass * 0.5 / start.shape[1] + PENALTY * np.eye(len(start))
-    inverse = np.linalg.inv(curvature).astype(np.float32)
+    inverse = basis.preconditioner(mass * 0.5 / start.shape[1] + 1e-6, PENALTY)
 
     def objective(weights: Array) -> tuple[float, Array]:
         value, gradient = loss(softmax((weights.T @ x.T).T))

@@ -10,10 +10,9 @@ from streamcot.scoring.model import softmax
 
 CONCENTRATIONS = np.array([0.5, 1, 2, 4, 8, 16, 1e4])  # of the Dirichlet that the class mix may be drawn from
 BELIEF = np.array([1, 1, 1, 1, 1, 1, 4])  # the last is an even mix, which is common
-AUDITS = 30
-SKEWED = 1
-MOST = 0.97
-MIX_ERROR = 0.15
+AUDITS = 30  # this many audit labels are trusted before any number of skewed ones
+MOST_TRUST = 0.97
+MIX_ERROR = 0.15  # the variance of the logarithm of a class's share, as a head predicts it
 
 _log_gamma = np.vectorize(lgamma, otypes=[float])
 
@@ -30,7 +29,7 @@ def estimate_mix(notes: Array, selection: Selection, classes: int) -> tuple[Arra
         counts *= weights.sum() / (weights @ weights)  # as many as labels of equal weight would tell as much
     priors, trust = np.zeros((2, classes), np.float32)
     priors[seen], trust[seen] = estimate_priors(counts[seen])
-    return priors, trust * (SKEWED if selection.skewed else 1)
+    return priors, trust
 
 
 def has_rare_class(notes: Array, priors: Array) -> bool:
@@ -45,7 +44,10 @@ def novelty(notes: Array) -> float:
 
 
 def estimate_priors(counts: Array) -> tuple[Array, Array]:
-    """Label counts, shrunk toward an even mix as far as they allow: the posterior mean over the concentrations."""
+    """Label counts, shrunk toward an even mix as far as they allow: the posterior mean over the concentrations.
+
+    Also each prior's trust, from 0 to 1: the surer it is, the further predictions are moved toward it.
+    """
     n, k, alpha = counts.sum(), len(counts), CONCENTRATIONS[:, None]
     evidence = (_log_gamma(counts + alpha) - _log_gamma(alpha)).sum(1)
     evidence += _log_gamma(k * CONCENTRATIONS) - _log_gamma(k * CONCENTRATIONS + n)
@@ -54,7 +56,7 @@ def estimate_priors(counts: Array) -> tuple[Array, Array]:
     means = (counts + alpha) / (n + k * alpha)
     priors = posterior @ means
     variances = posterior @ (means * (1 - means) / (n + k * alpha + 1) + (means - priors) ** 2)
-    trust = MOST / (1 + variances / priors**2 / MIX_ERROR)
+    trust = MOST_TRUST / (1 + variances / priors**2 / MIX_ERROR)
     return priors.astype(np.float32), trust.astype(np.float32)
 
 

@@ -17,7 +17,7 @@ from streamcot.learning.panel import LABELS_ONLY, Member, widened
 from streamcot.learning.windows import class_weights
 from streamcot.scoring.model import softmax
 
-DECAY = 0.995  # for each later label
+DECAY = 0.99  # for each later label
 SLIP = 0.02  # the share of labels taken to be wrong, so that no single one sways the weights
 STANDING = {
     "logistic": 0.03,

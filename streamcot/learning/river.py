@@ -2,6 +2,7 @@
 
 from functools import reduce
 from importlib import import_module
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ def build(settings: RiverSettings) -> Any:
         kind: Any = reduce(getattr, path, import_module(f"river.{module}"))
         if not (isinstance(kind, type) and issubclass(kind, classifier)):
             raise TypeError("it is not a classifier")
-        seeded = {"seed": 0} if "seed" in kind.__init__.__code__.co_varnames else {}
+        seeded = {"seed": 0} if "seed" in signature(kind).parameters else {}
         return kind(**seeded | settings.parameters)
     except (ImportError, AttributeError, TypeError, ValueError) as error:
         raise UserError(f'learning.river: cannot make "{settings.classifier}": {error}') from None

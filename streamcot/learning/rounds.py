@@ -1,8 +1,6 @@
 """A round: new feature maps and heads from frozen windows. It shares nothing, so it can run on another thread."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,12 +28,11 @@ from streamcot.settings.learning import LearningSettings
 log = logging.getLogger(__name__)
 
 RANKS = 48, 512  # the least and the most; like the landmarks, they grow with the labels
-JOINT_LANDMARKS = 192, 512
-VIEW_LANDMARKS = 64
+JOINT_LANDMARKS = 96, 512
+VIEW_LANDMARKS = 32
 LESSON = 1024, 8  # the most labels that are learned beside the pool: in all, or if that is more, for each class
 AHEAD = 500  # records after the last labelled one that still count as of the labels' period
-ROOT = 5
-OFF: set[str] = set()
+TURNS = ("logistic", "joint", "linear", "kernel", "cotraining", "rewrite", "bayes", "co_em", "propagation", "river")
 
 
 @dataclass(frozen=True)
@@ -44,7 +41,7 @@ class Round:
     pool: Window
     typical: Array  # (pool,) bool
     priors: Array  # (classes,)
-    trust: Array
+    trust: Array  # (classes,)
     benched: list[str]
     evidence: Evidence
     settings: LearningSettings
@@ -65,7 +62,9 @@ class _Sitting:
         known, labels = np.unique(notes["label"], return_inverse=True)
         weights, self.offsets = class_weights(notes, classes)
         records = concatenate([round.labelled.records, round.pool.records])
-        self.maps = fit_maps(records, labels, int(np.clip(max(n // 64, min(len(known), n // 8)), *RANKS)))
+        self.plenty = n * min(1, 8 / len(known))  # Capacity follows the labels for each class, or it fills with noise.
+        rank = max(self.plenty / 64, min(len(known), n // 8, 2 * RANKS[0]))
+        self.maps = fit_maps(records, labels, int(np.clip(rank, *RANKS)))
         features = featurise(self.maps, records)
         self.all = Labels({view: f.take(slice(n)) for view, f in features.items()}, labels, weights, len(known))
 
@@ -85,6 +84,8 @@ class _Sitting:
             typical=np.r_[np.zeros(len(rows), bool), round.typical & before_last_label],
         )
         self.seating = Seating(self.lesson, known, self.offsets)
+        self.core = usual_views(features, self.lesson.teachers, slice(-256, None))
+        self.labelled_views = usual_views(features, self.lesson.teachers, slice(len(rows)))
         self.votes, self.voted = self.lesson.vote({})
         self.joint: dict[tuple[str, ...], Basis] = {}
         self.supervised: dict[str, Array] = {}
@@ -93,37 +94,16 @@ class _Sitting:
         self.failed: list[str] = []
 
     def panel(self) -> Panel:
-        lesson = self.lesson
-        self.core = usual_views(lesson.features, lesson.teachers, slice(-256, None))
-        self.labelled_views = usual_views(lesson.features, lesson.teachers, slice(lesson.labelled))
-        turns = {
-            "logistic": self._logistic,
-            "joint": self._joint,
-            "linear": self._linear,
-            "kernel": self._kernel,
-            "cotraining": self._cotraining,
-            "rewrite": self._rewrite,
-            "bayes": self._bayes,
-            "co_em": self._co_em,
-            "propagation": self._propagation,
-            "river": self._river,
-        }
-        for learner, turn in turns.items():
-            if learner not in OFF:
-                with self._may_fail(learner):
-                    turn()
+        for learner in TURNS:
+            try:
+                getattr(self, f"_{learner}")()
+            except Exception as error:  # a River classifier may raise anything
+                log.warning("the learner %s sits this round out: %s", learner, error)
+                self.failed.append(learner)
         seats = self.seating.seats
         return Panel(
             self.maps, seats, self.core, self.kernel, self.round.priors, self.offsets, self.pseudo_labels, self.failed
         )
-
-    @contextmanager
-    def _may_fail(self, learner: str) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:  # a River classifier may raise anything
-            log.warning("the learner %s sits this round out: %s", learner, error)
-            self.failed.append(learner)
 
     def _logistic(self) -> None:
         lesson, logits = self.lesson, {}
@@ -203,6 +183,6 @@ class _Sitting:
 
     def _basis(self, views: list[str]) -> Basis:
         if tuple(views) not in self.joint:
-            landmarks = int(np.clip(ROOT * len(self.round.labelled) ** 0.5, *JOINT_LANDMARKS))
+            landmarks = int(np.clip(4 * self.plenty**0.5, *JOINT_LANDMARKS))
             self.joint[tuple(views)] = fit_basis(self.lesson.features, views, landmarks)
         return self.joint[tuple(views)]

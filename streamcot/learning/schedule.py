@@ -7,12 +7,11 @@ from msgspec import Struct
 from streamcot.events.batch import Array
 
 GROWTH = 0.09, 1.0  # the least and the most by which the labels grow between two rounds
-PLENTY = 100  # labels for each class, at which it reaches the most
+PLENTY = 700, 100  # it reaches the most at so many labels: in all, or if that is more, for each class
 MANY = 600  # classes, at which a round costs so much that it is always the most
-IDLE_GROWTH = 0.01  # the same, where the stream leaves time to spare
-RECORDS = 1500, 1_000_000  # the least and the most between two rounds, if no labels come
-BACK = 4
-SURPRISE = 2.5
+URGENT_GROWTH = 0.02  # where labels surprise, or the stream leaves time to spare
+SURPRISE = 2.5  # standard deviations of the mistakes
+RECORDS = 1500, 1_000_000  # the least and the most between two rounds; else a quarter of the calm so far
 
 
 class Schedule(Struct):
@@ -31,12 +30,12 @@ class Schedule(Struct):
         self.foreseen += len(answered) - float(answered["confidence"].sum())
 
     def due(self, at: int, classes: int) -> bool:
-        least = max(GROWTH[0], classes / MANY)
-        growth = min(max(self.held / max(classes, 7) / PLENTY, least), GROWTH[1])
-        if self.mistakes - self.foreseen >= 1 + SURPRISE * sqrt(self.foreseen) + 0.1 * self.foreseen:
-            growth = min(max(0.02, self.held / 20_000, classes / MANY), growth)
-        grown = self.labels > (IDLE_GROWTH if self.idle else growth) * self.held
-        return grown or at - self.at >= min(max((at - self.calm_since) // BACK, RECORDS[0]), RECORDS[1])
+        growth = max(self.held / max(PLENTY[0], PLENTY[1] * classes), GROWTH[0])
+        if self.mistakes >= 1.1 * self.foreseen + SURPRISE * sqrt(self.foreseen) + 1:
+            growth = max(self.held / (30 * PLENTY[0]), URGENT_GROWTH)
+        growth = URGENT_GROWTH if self.idle else min(max(growth, classes / MANY), GROWTH[1])
+        records = min(max((at - self.calm_since) // 4, RECORDS[0]), RECORDS[1])
+        return self.labels > growth * self.held or at - self.at >= records
 
     def after_round(self, at: int, held: int, shaken: bool) -> "Schedule":
         return Schedule(at, at if shaken else self.calm_since, held)

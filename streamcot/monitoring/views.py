@@ -18,13 +18,14 @@ from streamcot.settings.fields import MAX_VIEWS
 
 HARM = 0.6  # a view that moved is harmed once its agreement has made this much of the fall that raises an alarm
 STIRRED = 0.6  # a score that a view at rest seldom reaches
+PATIENCE, WANDERING_PATIENCE = 3, 8  # looks that a disagreement must last; a stream that wanders has brief ones
 SURE = 2.5  # log odds
 
 
 class Views(Struct):
     by_name: dict[str, View] = {}
     agreement: Agreement = field(default_factory=Agreement)
-    discord: Envelope = field(default_factory=lambda: Envelope(patience=3, learns=False))  # of the worst fall
+    discord: Envelope = field(default_factory=lambda: Envelope(learns=False))  # of the worst fall
     swayed: bool = False  # all views have moved together before
     troubled_at: int = 0  # the last look at which a view's trouble may have swayed the predictions
 
@@ -158,6 +159,7 @@ class Views(Struct):
     def _watch_agreement(self, look: Look) -> None:
         now, board, serving, discord = look.now, look.board, self.serving, self.discord
         fall = max((self.agreement.fall(name, serving) for name in serving), default=0.0)
+        discord.patience = WANDERING_PATIENCE if self.wander and discord.age(now) < FIRST_WEEK else PATIENCE
         discord.see(np.array([max(fall, 0.0)]), 1.0, now, self.wander or self.swayed)
         # A milder fall may come of a shift toward classes that are hard to tell apart.
         if discord.score >= 1 and min(pair.recovery for pair in self.agreement.among(serving)) < 0.4:

@@ -22,7 +22,7 @@ from streamcot.settings.learning import LearningSettings
 POOL = windows.HISTORY + windows.RECENT
 HELD_OUT = 0.2, 1000  # the share of the labels that judge the panel before they are learned, and the most
 WORTH_A_ROUND = 0.05  # fewer held-out labels than this share wait in the window for the stream's next round
-SITTINGS = 4  # in which they do, since the referee's weights move a step at a time
+SITTINGS = 16  # in which they do, since the referee's weights move a step at a time
 
 
 class Taught(Struct, frozen=True):
@@ -88,15 +88,17 @@ class History:
         learner.adopt(*learner.round(at, settings)())
 
         labels, weights = labels[held_out], weights[held_out]
-        wrong = score(learner.model, later).served["label"] != labels
+        wrong = np.zeros(len(later), bool)
         learner.latest = score(learner.model, pool.take(slice(-64, None))).probabilities
         for rows in filter(len, np.array_split(np.arange(len(later)), SITTINGS)):
+            wrong[rows] = score(learner.model, later.take(rows)).served["label"] != labels[rows]
             self._learn(later, rows, labels[rows], weights[rows], at - len(later) + rows[0], at)
         if len(later) > WORTH_A_ROUND * len(order):
             learner.adopt(*learner.round(at, settings)())
         learner.schedule.calm_since = at - len(order)  # or the stream would begin with a run of costly rounds
-        error = float(np.average(wrong, weights=weights)) if len(later) else 0
-        return Taught(len(order), defaulted, too_young, len(later), error)
+        settled = slice(len(later) // 2, None)  # The first half met a referee that had yet to find its weights.
+        error = float(np.average(wrong[settled], weights=weights[settled])) if len(later) else 0
+        return Taught(len(order), defaulted, too_young, len(wrong[settled]), error)
 
     def _learn(self, records: Records, rows: Array, labels: Array, weights: Array, position: int, at: int) -> None:
         names = self._learner.classes.names

@@ -39,7 +39,7 @@ def test_history_sorted_by_class_serves_from_the_first_record_with_no_alarm_and_
     cli("replay live --state state --predictions out --alarms alarms")
     wrong = [line["label"] != row["label"] for line, row in zip(streams.read(tmp_path / "out"), live, strict=True)]
     assert np.mean(wrong[:100]) < 0.08 and np.mean(wrong[:1000]) < 0.04 and np.mean(wrong[1000:]) < 0.04
-    assert float(re.search(r"error +([\d.]+) on 23\d labels held out", said)[1]) < 0.06
+    assert float(re.search(r"error +([\d.]+) on 120 labels held out", said)[1]) < 0.06
     assert streams.read(tmp_path / "alarms") == []
 
 

@@ -57,6 +57,7 @@ class FeatureMap(Struct, frozen=True):
         return Features(rows.present, parts[0] if len(parts) == 1 else np.hstack(parts), terms)
 
 
+@np.errstate(invalid="ignore")  # OpenBLAS raises this flag on some products of finite numbers
 def product(rows: Array, weights: Array, tile: int | None) -> Array:
     """rows @ weights, `tile` rows at a time if given: BLAS rounds differently for each shape of matrix."""
     if tile is None:

@@ -1,4 +1,4 @@
-"""Kernel ridge on the latest labels. It is cheap enough to refit between rounds, so labels take effect at once."""
+"""Kernel ridge on a few labels, mostly recent. It is refitted between rounds, so labels take effect at once."""
 
 from collections.abc import Mapping
 
@@ -8,6 +8,7 @@ from msgspec import Struct, structs
 from streamcot.events.batch import Array
 from streamcot.features.maps import Features
 from streamcot.features.spaces import Space, closeness, having, place_landmarks, side_by_side
+from streamcot.learning.windows import draws
 from streamcot.scoring.model import Head
 
 ANCHORS = 192  # labels
@@ -39,6 +40,15 @@ class Kernel(Struct, frozen=True):
 
     def nearness(self, gaps: Array) -> Array:
         return 1 + DRIFT * np.exp((np.abs(gaps) / -self.span).clip(-30).astype(np.float32))
+
+
+def anchors(notes: Array) -> Array:
+    """The rows of the labels to fit: the latest, and a sample of the rest that thins with age but spares rare ones."""
+    if len(notes) <= ANCHORS:
+        return np.arange(len(notes))
+    ages = np.arange(len(notes), 0, -1)
+    ranks = draws(notes["position"]) * ages * np.bincount(notes["label"]).clip(max=8)[notes["label"]]
+    return np.sort(np.argpartition(np.where(ages > ANCHORS // 4, ranks, -1), ANCHORS)[:ANCHORS])
 
 
 def choose_kernel(

@@ -14,7 +14,7 @@ from streamcot.learning import river
 from streamcot.learning.classes import Classes
 from streamcot.learning.diagnostics import Diagnosis
 from streamcot.learning.evidence import COMPANIONS, EVIDENCE, Evidence
-from streamcot.learning.kernel import ANCHORS, kernel_ridge
+from streamcot.learning.kernel import anchors, kernel_ridge
 from streamcot.learning.panel import Member, Panel, Seat, opinions, widened
 from streamcot.learning.priors import estimate_mix, has_rare_class, novelty
 from streamcot.learning.rounds import Round
@@ -209,7 +209,7 @@ class Learner(Struct):
 
     def _refit_kernel(self) -> None:
         self.kernel, kernel = None, self.panel.kernel
-        latest = self.labelled.take(slice(-ANCHORS, None))
+        latest = self.labelled.take(anchors(self.labelled.notes))
         if kernel and all(view in latest.records.views for view in kernel.views):
             features = featurise({view: self.panel.maps[view] for view in kernel.views}, latest.records)
             if having(features, kernel.views).any():

@@ -44,6 +44,7 @@ class Ruling(Struct, frozen=True):
     tilt: float = 0.0
 
 
+@np.errstate(invalid="ignore")  # as in `product`
 def weigh(members: Sequence[Member], evidence: Evidence, start: Ruling, steps: int, tilting: bool = False) -> Ruling:
     """The ruling after a few damped Gauss-Newton steps from `start`."""
     if not members:

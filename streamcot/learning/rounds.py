@@ -13,7 +13,7 @@ from streamcot.learning.coem import co_em
 from streamcot.learning.cotraining import cotrain
 from streamcot.learning.diagnostics import Diagnosis, diagnose, training_coefficients
 from streamcot.learning.evidence import Evidence
-from streamcot.learning.kernel import ANCHORS, Kernel, choose_kernel, kernel_ridge
+from streamcot.learning.kernel import Kernel, anchors, choose_kernel, kernel_ridge
 from streamcot.learning.lesson import Basis, Labels, Lesson, fit_basis
 from streamcot.learning.linear import fit_linear
 from streamcot.learning.panel import Panel
@@ -32,6 +32,7 @@ JOINT_LANDMARKS = 96, 512
 VIEW_LANDMARKS = 32
 LESSON = 1024, 8  # the most labels that are learned beside the pool: in all, or if that is more, for each class
 AHEAD = 500  # records after the last labelled one that still count as of the labels' period
+LOPSIDED = 0.9  # Past this prior, learners that follow clusters give whole clusters to the rare classes.
 TURNS = ("logistic", "joint", "linear", "kernel", "cotraining", "rewrite", "bayes", "co_em", "propagation", "river")
 
 
@@ -84,6 +85,7 @@ class _Sitting:
             typical=np.r_[np.zeros(len(rows), bool), round.typical & before_last_label],
         )
         self.seating = Seating(self.lesson, known, self.offsets)
+        self.lopsided = round.priors.max() > LOPSIDED
         self.core = usual_views(features, self.lesson.teachers, slice(-256, None))
         self.labelled_views = usual_views(features, self.lesson.teachers, slice(len(rows)))
         self.votes, self.voted = self.lesson.vote({})
@@ -125,12 +127,13 @@ class _Sitting:
             self.seating.add("linear", None, basis, *fit_linear(self.all, basis))
 
     def _kernel(self) -> None:
-        features, notes = self.lesson.features, self.round.labelled.notes[-ANCHORS:]
-        latest = {view: f.take(slice(-ANCHORS, None)) for view, f in self.all.features.items()}
+        rows = anchors(self.round.labelled.notes)
+        features, notes = self.lesson.features, self.round.labelled.notes[rows]
+        latest = {view: f.take(rows) for view, f in self.all.features.items()}
         if views := usual_views(latest, self.lesson.teachers, slice(None)):
             present, classes = having(features, views), len(self.offsets)
             self.kernel = choose_kernel(latest, views, notes, classes, side_by_side(features, views)[present])
-            if len(self.round.labelled) <= ANCHORS:
+            if len(self.round.labelled) == len(rows):
                 space, head = kernel_ridge(self.kernel, latest, notes, classes)
                 logits = head(space(features), {})[:, self.seating.known]
                 self.votes = np.where(present[:, None], (self.votes + logits) / 2, self.votes)
@@ -165,13 +168,15 @@ class _Sitting:
                         self.seating.add(learner, view, basis, zeros, {view: terms})
 
     def _co_em(self) -> None:
+        if self.lopsided:
+            return
         heads = co_em(self.lesson, self.votes, self.voted).items()
         logits = {view: self.seating.add("co_em", view, self.lesson.bases[view], own) for view, own in heads}
         peers, self.voted = self.lesson.vote(logits)
         self.votes = (self.votes + peers) / 2
 
     def _propagation(self) -> None:
-        if self.core and len(self.round.labelled) <= len(self.round.pool):
+        if self.core and not self.lopsided and len(self.round.labelled) <= len(self.round.pool):
             basis = self._basis(self.core)
             self.seating.add("propagation", None, basis, propagate(self.lesson, basis, self.votes, self.voted))
 

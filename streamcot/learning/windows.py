@@ -104,6 +104,11 @@ def balanced(labels: Array, count: int) -> Array:
     return np.sort(len(labels) - 1 - np.argsort(turns, kind="stable")[:count])
 
 
+def draws(positions: Array) -> Array:
+    """A number from 0 to 1 for each position. Multiples of the golden ratio fall in with no cycle of a stream."""
+    return (positions * 0.6180339887498949) % 1
+
+
 class Pool(Struct):
     """The latest records, and an even sample of all since `start`, which has the class mix of the labels."""
 
@@ -124,9 +129,9 @@ class Pool(Struct):
             self._thin(end)
 
     def sampled(self, positions: Array, end: int) -> Array:
-        """Which positions are in the even sample. Multiples of the golden ratio fall in with no cycle of a stream."""
+        """Which positions are in the even sample."""
         share = HISTORY / max(end - self.start, 1)
-        return ((positions * 0.6180339887498949) % 1 < share) & (positions >= self.start)
+        return (draws(positions) < share) & (positions >= self.start)
 
     def frozen(self) -> tuple[Window, Array]:
         """The whole pool, and which of it belongs to the even sample."""

@@ -1,5 +1,6 @@
 """The daemon's connections, its place in the consumer group, and the commit that ties output to input."""
 
+import logging
 import threading
 import time
 import uuid
@@ -16,6 +17,8 @@ from streamcot_connectors.kafka.client import SESSION_TIMEOUT, ClientError, Offs
 from streamcot_connectors.kafka.contact import first_contact, hiding_secrets, on_a_thread
 from streamcot_connectors.kafka.topics import Names, names_in, prepare
 from streamcot_connectors.kafka.watch import Watch
+
+log = logging.getLogger(__name__)
 
 SLOW = 2.0
 """Seconds after which a call gives up the loop's thread, so that it can say what it is waiting for."""
@@ -94,6 +97,7 @@ class Session:
         else:
             first_contact(self.client, self.settings, self._connect)
         self._has_served, self._has_sent = True, False
+        log.info("reading %s in group %s", ", ".join(self.names.inputs), self.names.group)
 
     def _connect(self) -> None:
         self._disconnect()
@@ -138,7 +142,7 @@ class Session:
             )
 
     def _commit(self, offsets: Offsets) -> None:
-        self._waiting_for = unacknowledged = Unavailable("waiting for Kafka to acknowledge output")
+        self._waiting_for = unacknowledged = Unavailable("Kafka has not acknowledged the output")
         self._writer.flush()
         while not self._has_all_partitions(0) and not self._await_partitions(0.5):
             self._keep_waiting(0)
@@ -158,7 +162,7 @@ class Session:
         return any(self._has_all_partitions(0.05) for _ in range(int(seconds / 0.05)))
 
     def _sharing(self) -> Unavailable:
-        return Unavailable(f'waiting for group "{self.names.group}" to give this daemon every partition', "partitions")
+        return Unavailable(f'group "{self.names.group}" has not given this daemon every partition', "partitions")
 
 
 @contextmanager

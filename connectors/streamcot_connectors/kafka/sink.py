@@ -1,6 +1,8 @@
 """Predictions, queries, alarms and dead letters to Kafka."""
 
-from collections import defaultdict
+import logging
+import time
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,8 +15,11 @@ from streamcot.labelling.queries import Query
 from streamcot.monitoring.alarms import Alarm
 from streamcot.scoring.answers import Answers
 from streamcot.settings.learning import OutputSettings
+from streamcot_connectors.kafka.client import Message
 from streamcot_connectors.kafka.session import Session, aborting
 from streamcot_connectors.kafka.source import KafkaSource
+
+log = logging.getLogger(__name__)
 
 UNACKNOWLEDGED_BYTES = 16 << 20
 """The most output that goes without a commit, which waits for the brokers."""
@@ -22,11 +27,16 @@ UNACKNOWLEDGED_BYTES = 16 << 20
 DEAD_LETTER_BYTES, KEY_BYTES = 900_000, 10_000
 """What is passed on of a message is cut to stay below Kafka's default limit of a megabyte, or one would stop all."""
 
+REMIND_SECONDS = 60.0
+"""The least time between two lines of the log on one kind of dead letter."""
+
 
 class KafkaSink:
     def __init__(self, session: Session, source: KafkaSource, output: OutputSettings) -> None:
         self._session, self._source, self._output = session, source, output
         self._uncommitted_bytes = 0
+        self._dead_letters = Counter[str]()  # by kind
+        self._remind_at: dict[str, float] = {}  # by kind
 
     @property
     def commit_interval(self) -> float:
@@ -88,6 +98,7 @@ class KafkaSink:
             headers = [(f"streamcot.{name}", str(fact).encode(errors="replace")) for name, fact in facts.items()]
             self._session.writer().send(self._session.names.dead_letters, [(None, key, value)], headers)
             self._uncommitted_bytes += len(value) + 2000
+            self._mention(found[0].kind, message)
 
     @aborting()
     def commit(self, marks: Sequence[Mark]) -> dict[str, int]:
@@ -97,3 +108,16 @@ class KafkaSink:
 
     def close(self) -> None:
         """The source closes the session that they share."""
+
+    def _mention(self, kind: str, message: Message) -> None:
+        """The reason may quote the message, so it stays out of the log."""
+        self._dead_letters[kind] += 1
+        if time.monotonic() >= self._remind_at.get(kind, 0):
+            self._remind_at[kind] = time.monotonic() + REMIND_SECONDS
+            log.warning(
+                '%s is a dead letter of kind "%s" (%d so far); its headers on topic "%s" say why',
+                message,
+                kind,
+                self._dead_letters[kind],
+                self._session.names.dead_letters,
+            )

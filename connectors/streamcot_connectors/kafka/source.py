@@ -57,7 +57,6 @@ class KafkaSource:
                 self._add_lane(partition, committed.get(partition, survey.first[partition]), survey)
         with aborting():
             self._assign(survey)
-        log.info("reading %s in group %s", " and ".join(survey.topics), self._session.names.group)
         answered = {lane.number: committed.get(partition, lane.position) for partition, lane in self._lanes.items()}
         return Start(bool(learned), answered, learned)
 

@@ -154,6 +154,17 @@ def test_bad_messages_become_dead_letters_and_tombstones_do_not(broker, connect)
     assert huge.startswith(cut.value()) and dict(cut.headers())["streamcot.bytes"] == b"990000"
 
 
+def test_dead_letters_are_logged_once_for_each_kind_and_without_their_content(broker, connect, caplog):
+    topic = broker.topic()
+    broker.produce(topic, [["secret"], ["secret"], {"sku": 1}, {"sku": 2}])
+    source, sink = connect(topic)
+    while source.marks()[0].offset < 4:
+        sink.rejects(patiently(source.poll, 0.1).rejects)
+    syntax, fields = [line for line in caplog.messages if "dead letter" in line]
+    assert syntax.startswith(f'{topic}[0]@0 is a dead letter of kind "syntax"') and f"{topic}[0]@2" in fields
+    assert "secret" not in caplog.text
+
+
 def test_alarms_and_queries_go_to_their_topics(broker, connect):
     topic = broker.topic()
     source, sink = connect(topic, alarms_topic=f"{topic}-alarms", labels={"ask_share": 0.1})

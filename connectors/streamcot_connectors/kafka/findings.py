@@ -6,6 +6,8 @@ from contextlib import closing
 from itertools import chain
 from statistics import median
 
+from msgspec.structs import replace
+
 from streamcot.errors import UserError
 from streamcot.events.batch import Batch, view_name
 from streamcot.events.identity import canonical
@@ -28,6 +30,8 @@ PROBLEM = "problem"
 def check(settings: Settings) -> bool:
     """Print the findings, and tell whether `run` would work."""
     names, client = names_in(settings), open_client(settings.brokers, settings.kafka)
+    if settings.role == "scorer":
+        names = replace(names, labels=None)
     with hiding_secrets(settings):
         lines = first_contact(client, settings, lambda: _findings(client, names, settings))
     problems = [line for line in lines if line[0] == PROBLEM]
@@ -60,12 +64,8 @@ def _findings(client: Client, names: Names, settings: Settings) -> list[Line]:
 
 
 def _needs(admin: Admin, names: Names, settings: Settings) -> Iterator[Line]:
-    rights = names.rights
-    if settings.role:
-        links = Links(settings)
-        reads, writes = (links.models, links.digests) if settings.role == "scorer" else (links.digests, links.models)
-        rights |= {reads: "READ", writes: "WRITE"}
-    for name, right in rights.items():
+    rights, group = _rights(names, settings)
+    for name, right in rights:
         try:
             topic = admin.topics([name]).get(name)
         except UserError:
@@ -81,9 +81,18 @@ def _needs(admin: Admin, names: Names, settings: Settings) -> Iterator[Line]:
         else:
             yield "needs", f"{right} on topic {name}"
             yield PROBLEM, f'topic "{name}" does not exist; create it, or correct the name'
-    yield "needs", f"READ on group {names.group}{'.learner' if settings.role == 'learner' else ''}"
+    yield "needs", f"READ on group {group}"
     if settings.delivery == "exactly_once":
         yield "needs", "WRITE on transactional ids with the prefix streamcot-"
+
+
+def _rights(names: Names, settings: Settings) -> tuple[list[tuple[str, str]], str]:
+    """The topics and rights that the role needs, and its group. The learner reads its last model back, too."""
+    if not settings.role:
+        return list(names.rights.items()), names.group
+    links = Links(settings)
+    own = links.scorer if settings.role == "scorer" else links.learner
+    return [*own.rights.items(), (links.models, "READ")], own.group
 
 
 def _contents(messages: list[Message], names: Names, decoders: Decoders) -> Iterator[Line]:

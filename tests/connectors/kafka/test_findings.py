@@ -39,6 +39,17 @@ def test_a_role_needs_the_fleets_topics(broker, capsys):
     assert f"READ on topic {topic}.models" in shown and f"WRITE on topic {topic}.digests" in shown
 
 
+def test_a_role_is_asked_for_its_own_rights_and_no_others(broker, capsys):
+    topic, labels = broker.topic(), broker.topic()
+    settings = {"brokers": broker.address, "topic": topic, "labels_topic": labels, "group": topic}
+    assert check(Settings(**settings, role="scorer"))
+    assert labels not in capsys.readouterr().out
+    assert check(Settings(**settings, role="learner"))
+    shown = capsys.readouterr().out
+    assert f"READ on topic {topic}.models" in shown and f"WRITE on topic {topic}.models" in shown
+    assert f"READ on group {topic}.learner" in shown and ".predictions" not in shown
+
+
 def test_a_missing_topic_fails_it(broker, capsys):
     assert not check(Settings(brokers=broker.address, topic="misspelt"))
     assert 'topic "misspelt" does not exist' in capsys.readouterr().out

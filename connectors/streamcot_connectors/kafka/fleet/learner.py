@@ -7,8 +7,6 @@ from collections.abc import Collection, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from streamcot.connector import Mark, Start
 from streamcot.errors import UserError
 from streamcot.events.batch import Array, Batch
@@ -51,9 +49,8 @@ class LearnerSession(Session):
     """The only member of a group of its own. It surveys the records' topic, but reads it only for late labels."""
 
     def __init__(self, settings: Settings, directory: Path) -> None:
-        self.links = links = Links(settings)
-        names = replace(links.names, group=f"{links.names.group}.learner", predictions="")
-        super().__init__(settings, directory, replace(names, reads=links.digests, writes=links.models))
+        self.links = Links(settings)
+        super().__init__(settings, directory, self.links.learner)
         self.published = Whole(0, 1, b"")
 
     def _connect(self) -> None:

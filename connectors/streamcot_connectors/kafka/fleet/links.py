@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from streamcot.errors import UserError
 from streamcot.fleet.editions import Assembler, Whole
@@ -46,6 +46,10 @@ class Links:
             )
         if self.digests == self.models or {self.digests, self.models} & names.rights.keys():
             raise UserError("`digests_topic` and `models_topic` each need a topic that is used for nothing else")
+        self.scorer = replace(names, labels=None, alarms=None, queries=None, writes=self.digests)
+        self.learner = replace(
+            names, group=f"{names.group}.learner", predictions="", reads=self.digests, writes=self.models
+        )
 
     def create(self, client: Client) -> None:
         """Whichever role starts first does, unless the records' topic is missing, as after a slip in its name."""

@@ -60,8 +60,7 @@ class ScorerSession(Session):
 
     def __init__(self, settings: Settings) -> None:
         self.links = Links(settings)
-        names = replace(self.links.names, labels=None, alarms=None, queries=None, writes=self.links.digests)
-        super().__init__(settings, Path(), names)
+        super().__init__(settings, Path(), self.links.scorer)
         self.edition = Edition()
         self.waves: list[Wave] = []  # digests that the next commit sends, each wave once the last is acknowledged
         self._id = f"streamcot-scorer-{uuid.uuid4()}"
@@ -106,7 +105,7 @@ class ScorerSession(Session):
         """With no name in the group, so that it leaves at once when it is stopped."""
         group, deadline = self.names.group, time.monotonic() + STRANGER_SECONDS
         while any(member.startswith("streamcot-run-") for member in self.watch.latest.members):
-            self._waiting_for = Unavailable(f'waiting for a plain `run` to leave group "{group}"', "partitions")
+            self._waiting_for = Unavailable(f'a plain `run` has not yet left group "{group}"', "partitions")
             if self._closed.wait(0.1):
                 raise ClientError("stopped")
             if time.monotonic() > deadline:
@@ -118,7 +117,7 @@ class ScorerSession(Session):
         self._member, self.watch = self._clients.enter_context(closing(member)), Share(self.watch, set())
 
     def _take_share(self) -> None:
-        self._waiting_for = Unavailable("waiting for Kafka to give the group's offsets")
+        self._waiting_for = Unavailable("Kafka has not given the group's offsets")
         whole = self.watch.whole
         while not self._assigned <= whole.latest.end.keys() and not self._closed.wait(0.1):
             pass  # A new partition, which the next survey will show.
@@ -133,7 +132,7 @@ class ScorerSession(Session):
 
     def _commit(self, offsets: Offsets) -> None:
         """If the group has gone on without this scorer, the brokers refuse, and it starts afresh."""
-        self._waiting_for = Unavailable("waiting for Kafka to acknowledge output")
+        self._waiting_for = Unavailable("Kafka has not acknowledged the output")
         while self.waves:
             self._writer.send(self.links.digests, self.waves.pop(0))
             self._writer.flush()

@@ -42,7 +42,7 @@ def usual_views(features: Mapping[str, Features], among: list[str], rows: slice)
 def place_landmarks(points: Array, gamma: float) -> Array:
     """Pack points so that one product with (x, |x|², 1) gives −gamma·|x − point|²."""
     packed = np.vstack([2 * points.T, -np.ones((1, len(points))), -(points * points).sum(1)])
-    return (gamma * packed).astype(np.float32)
+    return (gamma * packed).astype(np.float32, order="C")  # BLAS takes twice as long over the other order
 
 
 def closeness(vectors: Array, landmarks: Array, tile: int | None = None) -> Array:

@@ -121,7 +121,7 @@ class Learner(Struct):
         return max(held // 64, (held - 400) // 16) - sum(map(len, self.waiting))
 
     def overdue(self, at: int) -> bool:
-        return at - self.updated_at >= max(256, at // 32)
+        return at - self.updated_at >= max(256, at // 16)
 
     def rest(self) -> None:
         """The stream leaves time to spare, so a round is worth it for fewer labels."""

@@ -1,0 +1,80 @@
+"""What each part of the panel is worth: the error without it, over the error with everything.
+
+    python benchmarks/ablation.py FILE... [--seeds N]
+
+Every record of a FILE carries its label. 1% of them are shown (5% of a file under 10,000 records), 100 records late,
+and errors are counted after the first tenth.
+"""
+
+import argparse
+from contextlib import nullcontext
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+from streamcot_connectors.files import FileSource
+from threadpoolctl import threadpool_limits
+
+from streamcot.engine import Engine
+from streamcot.events.batch import Example, concatenate
+from streamcot.learning import referee, rounds
+from streamcot.settings.root import Settings
+
+DELAY = 100
+
+
+def without(*learners):
+    return patch.object(rounds, "TURNS", [turn for turn in rounds.TURNS if turn not in learners])
+
+
+PARTS = {
+    "`joint`": without("joint"),
+    "`linear`": without("linear"),
+    "`kernel`": without("kernel"),
+    "`cotraining`": without("cotraining"),
+    "`rewrite`": without("rewrite"),
+    "`bayes` and `bayes_em`": without("bayes"),
+    "`co_em`": without("co_em"),
+    "`propagation`": without("propagation"),
+    "swings": patch.object(referee, "TILT_VARIANCE", 1e-9),
+}
+
+
+def read(path):
+    source, batches = FileSource(str(path), Settings()), []
+    source.start([])
+    while (batch := source.poll(1)) is not None:
+        batches.append(batch)
+    return concatenate([b.records for b in batches]), [event.label for b in batches for event in b.labels]
+
+
+def error(records, labels, seed):
+    n, settings = len(labels), Settings()
+    shown = np.flatnonzero(np.random.default_rng(seed).random(n - DELAY) < (0.01 if n >= 10_000 else 0.05)).tolist()
+    examples = [Example(records, row, labels[row], row + DELAY + 1, row) for row in shown]
+    answers = Engine(settings.learning, settings.monitoring, settings.output).process(records, examples, {}).answers
+    served = np.array([*answers.classes, None], object)[answers.served["label"]]
+    return (served != np.array(labels, object))[n // 10 :].mean()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("files", nargs="+", type=Path, metavar="FILE")
+    parser.add_argument("--seeds", type=int, default=1)
+    options = parser.parse_args()
+    streams, names = [read(path) for path in options.files], [path.name.partition(".")[0] for path in options.files]
+
+    def errors(change):
+        with change, threadpool_limits(1):
+            return np.array([np.mean([error(*stream, seed) for seed in range(options.seeds)]) for stream in streams])
+
+    whole = errors(nullcontext())
+    print("| without | geometric mean | most missed on | least missed on |\n| --- | --- | --- | --- |")
+    for part, change in PARTS.items():
+        ratios = errors(change) / whole
+        most, least = (f"{names[i]}, {ratios[i]:.2f}" for i in (ratios.argmax(), ratios.argmin()))
+        print(f"| {part} | {np.exp(np.log(ratios).mean()):.3f} | {most} | {least} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

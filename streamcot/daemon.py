@@ -1,4 +1,4 @@
-"""The one loop behind `replay`, `demo` and `run`.
+"""The loop that learns, behind `replay`, `demo` and `run`.
 
 Its order is what makes a crash harmless: every send is acknowledged, then the offsets are committed, and only then
 is a snapshot taken. A start resumes at the lower of those two marks, so each record is learned from once and answered
@@ -7,25 +7,22 @@ at least once.
 
 import logging
 import time
-from abc import ABC, abstractmethod
-from collections import Counter
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Literal
 
 from msgspec.structs import replace
 
-from streamcot.connector import Aborted, Sink, Source, Start
+from streamcot.connector import Sink, Source, Start
 from streamcot.engine import Status
 from streamcot.events.batch import Batch
 from streamcot.joins.labels import Counts
 from streamcot.joins.reread import NOTHING
 from streamcot.joins.trial import Trial
+from streamcot.loop import IDLE_SECONDS, Loop
 from streamcot.overlap import Overlap
-from streamcot.patience import GaveUp, Patience
 from streamcot.pipeline import Pipeline, Result, State
 from streamcot.settings.changes import note_changes, shaping
 from streamcot.settings.root import Settings
@@ -39,108 +36,14 @@ from streamcot.threads import Inline
 
 log = logging.getLogger(__name__)
 
-IDLE_SECONDS = 0.2
-"""A poll returns with the first message, so this bounds only how long a stop or a finished round goes unnoticed."""
 REREAD_SECONDS = 0.02
-"""The same, while late labels' records are on their way."""
+"""The longest poll while late labels' records are on their way."""
 BACKLOG = 1000
 """With more unread messages than this, the stream is not being answered as it comes."""
 
 
-class Loop(ABC):
-    """Reads, answers, sends and commits, and keeps nothing."""
-
-    role: Literal["scorer", "learner"] | None = None
-
-    def __init__(self, settings: Settings, source: Source, sink: Sink, recorder: Recorder) -> None:
-        self.settings, self.source, self.sink, self.recorder = settings, source, sink, recorder
-        self._patiently = Patience(self._publish)
-        self._serving = False
-        self._predictions, self._rejects, self._queries = 0, Counter[str](), Counter[str]()
-
-    def stop(self) -> None:
-        """Ask the loop to save and end. A signal handler or any thread may call this."""
-        self._patiently.stop()
-
-    def run(self) -> Reading:
-        """Serve until the source ends or a stop is asked for."""
-        with closing(self.source), closing(self.sink):
-            while True:
-                try:
-                    self._serve()
-                    break
-                except (Aborted, GaveUp) as trouble:
-                    if self._patiently.stopping:
-                        log.warning("%s; stopping, and the next start goes on from what was last saved", trouble)
-                        break
-                    log.warning("%s; going back to what was last saved", trouble)
-                    self._serving = False
-                    self._patiently.pause(str(trouble))
-            self._publish()
-            return self._read()
-
-    @abstractmethod
-    def _start(self) -> None: ...
-
-    @abstractmethod
-    def _handle(self, batch: Batch) -> None: ...
-
-    @abstractmethod
-    def _status(self) -> Status: ...
-
-    def _serve(self) -> None:
-        self._publish()
-        self._start()
-        self._commit_at, self._serving = time.monotonic() + self.sink.commit_interval, True
-        self._publish()
-        while not self._patiently.stopping and (batch := self._poll()) is not None:
-            self._handle(batch)
-            self._keep_up()
-        self._commit()
-
-    def _poll(self) -> Batch | None:
-        return self._patiently(self.source.poll, min(IDLE_SECONDS, self.sink.commit_interval))
-
-    def _send(self, result: Result) -> None:
-        if result.ids:
-            self._patiently(self.sink.predictions, result.ids, result.places, result.answers)
-            self._predictions += len(result.ids)
-        if result.alarms:
-            self._patiently(self.sink.alarms, result.alarms)
-        if result.queries:
-            self._patiently(self.sink.queries, result.queries)
-            self._queries.update(query.reason for query in result.queries)
-        if result.rejects:
-            self._patiently(self.sink.rejects, result.rejects)
-            self._rejects.update(reject.kind for reject in result.rejects)
-
-    def _keep_up(self) -> None:
-        """Do whatever is due between two batches."""
-        if time.monotonic() >= self._commit_at:
-            self._commit()
-            self._commit_at = time.monotonic() + self.sink.commit_interval
-
-    def _commit(self) -> None:
-        self._patiently(self.sink.commit, self.source.marks())
-
-    def _publish(self) -> None:
-        self.recorder.publish(self._read())
-
-    def _read(self) -> Reading:
-        return Reading(
-            status=self._status(),
-            role=self.role,
-            predictions=self._predictions,
-            queries=dict(self._queries),
-            rejects=dict(self._rejects),
-            missed=self.source.missed,
-            lag=dict(self.source.lag()),
-            waiting=self._patiently.cause or (None if self._serving else "starting"),
-        )
-
-
 class Daemon(Loop):
-    """Learns too. `live` puts rounds, snapshots and second reads on other threads, so that none holds up an answer."""
+    """`live` puts rounds, snapshots and second reads on other threads, so that none holds up an answer."""
 
     def __init__(
         self,
@@ -193,8 +96,9 @@ class Daemon(Loop):
             note_changes(saved.settings, self.settings)
 
     def _start(self) -> None:
-        saved, start = self._committed, self._open()
-        self.resumed, self._overlap, self._committed = start.resumed, Overlap(start), self.source.marks()
+        start = self._open()
+        self.resumed, self._overlap = start.resumed, Overlap(start)
+        saved, self._committed = self._committed, self.source.marks()
         self._snapshot_at = time.monotonic() + self.settings.snapshot_seconds
         self._uncommitted = self._unsaved = False
         if self._live and self._committed != saved:
@@ -216,13 +120,15 @@ class Daemon(Loop):
 
     def _handle(self, batch: Batch) -> None:
         pipeline, began = self._pipeline, time.perf_counter()
-        idle, alarms = not (batch.ids or batch.labels or batch.rejects), []
+        idle = not (batch.ids or batch.labels or batch.rejects)
+        alarms = []
         if not idle or pipeline.rereader.arrived():
             pipeline.engine.behind = self._live and sum(self.source.lag().values()) > BACKLOG
             old, new = self._overlap.split(batch)
             if old.ids or old.rejects:
                 self._send(pipeline.answer(old))
-            self._send(result := pipeline.step(new))
+            result = pipeline.step(new)
+            self._send(result)
             self._uncommitted = self._unsaved = True
             alarms = result.alarms
         if idle and self._live:

@@ -9,8 +9,9 @@ import time
 import pytest
 from streamcot_connectors.files import FileSink, FileSource
 
-from streamcot.connector import Aborted, Start, Unavailable
+from streamcot.connector import Aborted, Start
 from streamcot.daemon import Daemon
+from streamcot.errors import Unavailable
 from streamcot.joins import recent
 from streamcot.joins.reread import NOTHING
 from streamcot.pipeline import State

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamcot.connector import Sink, Source, Start
-from streamcot.daemon import Daemon, Loop
+from streamcot.daemon import Daemon
 from streamcot.engine import Status, answer
 from streamcot.errors import UserError
 from streamcot.events.batch import Batch
@@ -15,6 +15,7 @@ from streamcot.events.shapes import Shapes
 from streamcot.fleet.digests import NOTHING, Served
 from streamcot.fleet.editions import Edition
 from streamcot.learning.status import LearningStatus
+from streamcot.loop import Loop
 from streamcot.monitoring.status import MonitorStatus
 from streamcot.pipeline import Result
 from streamcot.scoring.answers import Answers
@@ -107,8 +108,10 @@ class Learner(Daemon):
         Loop._send(self, replace(result, ids=[]))
 
     def _commit(self) -> None:
-        model, estimate = self._pipeline.engine.learner.model, self._pipeline.engine.state.monitor.estimated_accuracy
-        news = model.version, round(estimate, 2) if estimate and self.settings.output.explain else None
+        engine = self._pipeline.engine
+        model, estimate = engine.learner.model, engine.state.monitor.estimated_accuracy
+        shown = round(estimate, 2) if estimate and self.settings.output.explain else None
+        news = model.version, shown
         if news != self._published and model.classes and self.sink.ready:
             model = replace(model, shift=np.zeros_like(model.shift))  # It would be stale by the time it arrived.
             self._patiently(self.sink.publish, Edition(model, estimate, self._pipeline.state().shapes.usual))

@@ -1,0 +1,114 @@
+"""What every role does: read, answer, send and commit, waiting out whatever is in the way."""
+
+import logging
+import time
+from abc import ABC, abstractmethod
+from collections import Counter
+from contextlib import closing
+from typing import Literal
+
+from streamcot.connector import Aborted, Sink, Source
+from streamcot.engine import Status
+from streamcot.events.batch import Batch
+from streamcot.patience import GaveUp, Patience
+from streamcot.pipeline import Result
+from streamcot.settings.root import Settings
+from streamcot.telemetry.reading import Reading
+from streamcot.telemetry.recorder import Recorder
+
+log = logging.getLogger(__name__)
+
+IDLE_SECONDS = 0.2
+"""A poll returns with the first message, so this bounds only how long a stop or a finished round goes unnoticed."""
+
+
+class Loop(ABC):
+    """It keeps nothing: a subclass has the model and any state."""
+
+    role: Literal["scorer", "learner"] | None = None
+
+    def __init__(self, settings: Settings, source: Source, sink: Sink, recorder: Recorder) -> None:
+        self.settings, self.source, self.sink, self.recorder = settings, source, sink, recorder
+        self._patiently = Patience(self._publish)
+        self._serving = False
+        self._predictions, self._rejects, self._queries = 0, Counter[str](), Counter[str]()
+
+    def stop(self) -> None:
+        """Ask the loop to save and end. A signal handler or any thread may call this."""
+        self._patiently.stop()
+
+    def run(self) -> Reading:
+        """Serve until the source ends or a stop is asked for."""
+        with closing(self.source), closing(self.sink):
+            while True:
+                try:
+                    self._serve()
+                    break
+                except (Aborted, GaveUp) as trouble:
+                    if self._patiently.stopping:
+                        log.warning("%s; stopping, and the next start goes on from what was last saved", trouble)
+                        break
+                    log.warning("%s; going back to what was last saved", trouble)
+                    self._serving = False
+                    self._patiently.pause(str(trouble))
+            self._publish()
+            return self._read()
+
+    @abstractmethod
+    def _start(self) -> None: ...
+
+    @abstractmethod
+    def _handle(self, batch: Batch) -> None: ...
+
+    @abstractmethod
+    def _status(self) -> Status: ...
+
+    def _serve(self) -> None:
+        self._publish()
+        self._start()
+        self._commit_at, self._serving = time.monotonic() + self.sink.commit_interval, True
+        self._publish()
+        while not self._patiently.stopping and (batch := self._poll()) is not None:
+            self._handle(batch)
+            self._keep_up()
+        self._commit()
+
+    def _poll(self) -> Batch | None:
+        return self._patiently(self.source.poll, min(IDLE_SECONDS, self.sink.commit_interval))
+
+    def _send(self, result: Result) -> None:
+        if result.ids:
+            self._patiently(self.sink.predictions, result.ids, result.places, result.answers)
+            self._predictions += len(result.ids)
+        if result.alarms:
+            self._patiently(self.sink.alarms, result.alarms)
+        if result.queries:
+            self._patiently(self.sink.queries, result.queries)
+            self._queries.update(query.reason for query in result.queries)
+        if result.rejects:
+            self._patiently(self.sink.rejects, result.rejects)
+            self._rejects.update(reject.kind for reject in result.rejects)
+
+    def _keep_up(self) -> None:
+        """Do whatever is due between two batches."""
+        if time.monotonic() >= self._commit_at:
+            self._commit()
+            self._commit_at = time.monotonic() + self.sink.commit_interval
+
+    def _commit(self) -> None:
+        self._patiently(self.sink.commit, self.source.marks())
+
+    def _publish(self) -> None:
+        self.recorder.publish(self._read())
+
+    def _read(self) -> Reading:
+        return Reading(
+            status=self._status(),
+            role=self.role,
+            predictions=self._predictions,
+            queries=dict(self._queries),
+            rejects=dict(self._rejects),
+            missed=self.source.missed,
+            lag=dict(self.source.lag()),
+            waiting=self._patiently.cause or (None if self._serving else "starting"),
+        )

@@ -19,6 +19,7 @@ SAMPLE_BURST = 10_000
 MESSAGE_BYTES = 900_000
 """Below Kafka's default limit of a megabyte."""
 MOST_NAMES = 2000
+"""Of columns, in one digest, so that they leave room for its records."""
 
 
 class Served(Batch, frozen=True):
@@ -97,7 +98,15 @@ class Sampler:
             served[side] = np.where(served[side] < 0, -1, np.searchsorted(used, served[side]))
         classes = tuple("" if (name := answers.classes[number]) is None else canonical(name) for number in used)
         whole = Served(
-            batch.ids, batch.places, batch.records, batch.labels, [], batch.names, served, classes, sampled, stamps
+            ids=batch.ids,
+            places=batch.places,
+            records=batch.records,
+            labels=batch.labels,
+            names=batch.names,
+            served=served,
+            classes=classes,
+            sampled=sampled,
+            stamps=stamps,
         )
         self.thinning = not sampled.all()
         if not self.thinning:
@@ -120,9 +129,8 @@ def encoded(digest: Digest, lane: int) -> Iterator[bytes]:
         return
     middle = offsets[len(offsets) // 2]
     first, second = batch.part(lane, 0, middle), batch.part(lane, middle, digest.mark.offset)
-    yield from encoded(
-        Digest(structs.replace(digest.mark, offset=middle), int(first.stamps.max(initial=0)), first), lane
-    )
+    halfway = structs.replace(digest.mark, offset=middle)
+    yield from encoded(Digest(halfway, int(first.stamps.max(initial=0)), first), lane)
     yield from encoded(structs.replace(digest, batch=second), lane)
 
 

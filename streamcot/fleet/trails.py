@@ -2,12 +2,19 @@
 
 from collections import deque
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import structs
 
 from streamcot.events.batch import Batch
 from streamcot.fleet.digests import Digest, Served, joined
+
+
+class Held(NamedTuple):
+    digest: Digest
+    place: tuple[int, int]  # of its message
+    size: int  # in bytes
 
 
 class Trail:
@@ -22,7 +29,7 @@ class Trail:
         self.mark = mark  # all below it has been taken
         self.reached = mark  # the high mark
         self.time = -np.inf  # of the latest message reported
-        self.held: deque[tuple[Digest, tuple[int, int], int]] = deque()  # with its message's place and size
+        self.held: deque[Held] = deque()
 
     def add(self, digest: Digest, place: tuple[int, int], size: int) -> None:
         self.time = max(self.time, digest.time)
@@ -31,14 +38,14 @@ class Trail:
             places["lane"] = self.lane
             labels = [structs.replace(label, place=(self.lane, label.place[1])) for label in digest.batch.labels]
             batch = structs.replace(digest.batch, places=places, labels=labels)
-            self.held.append((structs.replace(digest, batch=batch), place, size))
+            self.held.append(Held(structs.replace(digest, batch=batch), place, size))
             self.reached = digest.mark.offset
 
     def take(self, until: float) -> list[Served]:
         """What comes before the first record that is later than that."""
         parts = []
         while self.held:
-            digest = self.held[0][0]
+            digest = self.held[0].digest
             later = digest.batch.places["offset"][digest.batch.stamps > until]
             later = later[later >= self.mark]
             stop = int(later[0]) if len(later) else digest.mark.offset

@@ -1,31 +1,17 @@
 """Turning a failed first connection into one clear message."""
 
-import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 from contextlib import contextmanager
 from typing import TypeVar
 
 from streamcot.errors import UserError
 from streamcot.settings.kafka import KafkaSettings
+from streamcot.threads import on_a_thread
 from streamcot_connectors.kafka.client import PATIENCE, Client, ClientError
 
 T = TypeVar("T")
-
-
-def on_a_thread(work: Callable[[], T]) -> Future[T]:
-    """Unlike an executor's thread, this one does not hold up the exit."""
-    future: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except Exception as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, name="kafka-errand", daemon=True).start()
-    return future
 
 
 def first_contact(client: Client, settings: KafkaSettings, work: Callable[[], T]) -> T:

@@ -54,7 +54,8 @@ class Decoders:
             batches[topic] = self.alone(topic, [messages[row] for row in rows], places[rows])
         leading, others = batches.pop(self._leading), [batches[topic] for topic in sorted(batches)]
         for topic, by_row in found.items():
-            batch = self.alone(topic, list(by_row.values()), own := places[list(by_row)])
+            own = places[list(by_row)]
+            batch = self.alone(topic, list(by_row.values()), own)
             at = dict(zip(own.tolist(), by_row.values(), strict=True)) if batch.rejects else {}
             rejects = [replace(reject, reason=f"{at[reject.place]}: {reject.reason}") for reject in batch.rejects]
             others.append(replace(batch, rejects=rejects))

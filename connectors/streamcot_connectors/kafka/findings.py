@@ -20,7 +20,7 @@ from streamcot_connectors.kafka.decoding import Decoders
 from streamcot_connectors.kafka.fleet.links import Links
 from streamcot_connectors.kafka.lanes import places_of
 from streamcot_connectors.kafka.sample import by_id, require_alike, sample
-from streamcot_connectors.kafka.topics import Names, names_in
+from streamcot_connectors.kafka.topics import Names, absent, names_in
 from streamcot_connectors.kafka.watch import survey
 
 Line = tuple[str, str]
@@ -80,7 +80,7 @@ def _needs(admin: Admin, names: Names, settings: Settings) -> Iterator[Line]:
             yield "needs", f"CREATE and {right} on topic {name}, which does not exist yet; `run` creates it"
         else:
             yield "needs", f"{right} on topic {name}"
-            yield PROBLEM, f'topic "{name}" does not exist; create it, or correct the name'
+            yield PROBLEM, str(absent(name))
     yield "needs", f"READ on group {group}"
     if settings.delivery == "exactly_once":
         yield "needs", "WRITE on transactional ids with the prefix streamcot-"

@@ -19,9 +19,9 @@ from pydantic import TypeAdapter
 
 from streamcot.errors import UserError
 from streamcot.settings.kafka import ClientSettings, PassThrough, Sasl
+from streamcot.threads import on_a_thread
 from streamcot_connectors.kafka import client
 from streamcot_connectors.kafka.client import PATIENCE, ClientError, Headers, Message, Offsets, Partition
-from streamcot_connectors.kafka.contact import on_a_thread
 from streamcot_connectors.kafka.oauth import Tokens
 
 PATIENCE_MS = int(PATIENCE * 1000)

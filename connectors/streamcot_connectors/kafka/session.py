@@ -10,11 +10,12 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from streamcot.connector import Aborted, Unavailable
-from streamcot.errors import UserError
+from streamcot.connector import Aborted
+from streamcot.errors import Unavailable, UserError
 from streamcot.settings.root import Settings
+from streamcot.threads import on_a_thread
 from streamcot_connectors.kafka.client import SESSION_TIMEOUT, ClientError, Offsets, Writer, open_client
-from streamcot_connectors.kafka.contact import first_contact, hiding_secrets, on_a_thread
+from streamcot_connectors.kafka.contact import first_contact, hiding_secrets
 from streamcot_connectors.kafka.topics import Names, names_in, prepare
 from streamcot_connectors.kafka.watch import Watch
 
@@ -28,6 +29,9 @@ GROUP_INTERVAL = 0.25
 
 STRANGER_SECONDS = SESSION_TIMEOUT + 5
 """Another member that is still in the group after this long is alive."""
+
+RUN_PREFIX = "streamcot-run-"
+"""Of the name in its group of a daemon that needs every partition."""
 
 
 class Session:
@@ -143,15 +147,19 @@ class Session:
 
     def _commit(self, offsets: Offsets) -> None:
         self._waiting_for = unacknowledged = Unavailable("Kafka has not acknowledged the output")
-        self._writer.flush()
-        while not self._has_all_partitions(0) and not self._await_partitions(0.5):
-            self._keep_waiting(0)
+        self._settle()
         self._waiting_for = unacknowledged
         if self.exactly_once and self._has_sent:
             self._writer.commit(offsets, self._member)
         else:
             self._member.commit(offsets)
         self.committed, self._has_sent = offsets, False
+
+    def _settle(self) -> None:
+        """Wait until offsets may be committed."""
+        self._writer.flush()
+        while not self._has_all_partitions(0) and not self._await_partitions(0.5):
+            self._keep_waiting(0)
 
     def _has_all_partitions(self, timeout: float) -> bool:
         """Being alone is enough: a group does not always hand out a partition as soon as it is added."""
@@ -178,7 +186,7 @@ def _instance_id(directory: Path) -> str:
     """The name of this daemon in its group and its transactions. A restart takes over at once under the same name."""
     path = directory / "kafka-instance"
     with suppress(FileNotFoundError, ValueError):
-        return f"streamcot-run-{uuid.UUID(path.read_text())}"
+        return f"{RUN_PREFIX}{uuid.UUID(path.read_text())}"
     try:
         path.write_text(str(uuid.uuid4()))
     except OSError as error:

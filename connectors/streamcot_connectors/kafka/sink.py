@@ -27,7 +27,7 @@ UNACKNOWLEDGED_BYTES = 16 << 20
 DEAD_LETTER_BYTES, KEY_BYTES = 900_000, 10_000
 """What is passed on of a message is cut to stay below Kafka's default limit of a megabyte, or one would stop all."""
 
-REMIND_SECONDS = 60.0
+MENTION_SECONDS = 60.0
 """The least time between two lines of the log on one kind of dead letter."""
 
 
@@ -36,7 +36,7 @@ class KafkaSink:
         self._session, self._source, self._output = session, source, output
         self._uncommitted_bytes = 0
         self._dead_letters = Counter[str]()  # by kind
-        self._remind_at: dict[str, float] = {}  # by kind
+        self._mention_at: dict[str, float] = {}  # by kind
 
     @property
     def commit_interval(self) -> float:
@@ -55,10 +55,7 @@ class KafkaSink:
         topic, last = self._session.names.predictions, self._source.last
         count = self._session.topics[topic].partitions
         records, values = [last[place] for place in places.tolist()], as_messages(ids, answers, self._output)
-        messages = [
-            (record.partition % count, record.key and record.key[:KEY_BYTES], value)
-            for record, value in zip(records, values, strict=True)
-        ]
+        messages = [(r.partition % count, _key(r), value) for r, value in zip(records, values, strict=True)]
         self._session.writer().send(topic, messages)
         self._uncommitted_bytes += sum(map(len, values))
 
@@ -86,7 +83,7 @@ class KafkaSink:
             message = self._source.last[place]
             if not message.value or found[0].kind == "tombstone":
                 continue  # A tombstone is routine, and holds nothing to look at.
-            key, value = message.key and message.key[:KEY_BYTES], message.value[:DEAD_LETTER_BYTES]
+            key, value = _key(message), message.value[:DEAD_LETTER_BYTES]
             facts = {
                 "kind": found[0].kind,
                 "reason": "; ".join(reject.reason for reject in found)[:2000],
@@ -112,8 +109,8 @@ class KafkaSink:
     def _mention(self, kind: str, message: Message) -> None:
         """The reason may quote the message, so it stays out of the log."""
         self._dead_letters[kind] += 1
-        if time.monotonic() >= self._remind_at.get(kind, 0):
-            self._remind_at[kind] = time.monotonic() + REMIND_SECONDS
+        if time.monotonic() >= self._mention_at.get(kind, 0):
+            self._mention_at[kind] = time.monotonic() + MENTION_SECONDS
             log.warning(
                 '%s is a dead letter of kind "%s" (%d so far); its headers on topic "%s" say why',
                 message,
@@ -121,3 +118,7 @@ class KafkaSink:
                 self._dead_letters[kind],
                 self._session.names.dead_letters,
             )
+
+
+def _key(message: Message) -> bytes | None:
+    return message.key and message.key[:KEY_BYTES]

@@ -7,7 +7,8 @@ from operator import attrgetter
 
 import numpy as np
 
-from streamcot.connector import Mark, Start, Unavailable
+from streamcot.connector import Mark, Start
+from streamcot.errors import Unavailable
 from streamcot.events.batch import Array, Batch
 from streamcot.events.decoder import Decoder, batch_size
 from streamcot.settings.root import Settings

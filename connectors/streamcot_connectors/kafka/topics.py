@@ -16,20 +16,24 @@ log = logging.getLogger(__name__)
 class Names(Struct, frozen=True):
     records: str
     labels: str | None
-    predictions: str
+    predictions: str  # empty for the learner
     dead_letters: str
     alarms: str | None
     group: str
     queries: str | None = None
     lookups: tuple[str, ...] = ()  # the topics of views that come apart from their records
+    from_fleet: str | None = None  # the learner's digests
+    to_fleet: str | None = None  # a scorer's digests, or the learner's models
 
     @property
     def inputs(self) -> list[str]:
-        return [name for name in (self.records, self.labels, *self.lookups) if name]
+        return [name for name in (self.records, self.labels, *self.lookups, self.from_fleet) if name]
 
     @property
     def outputs(self) -> list[str]:
-        return [name for name in (self.predictions, self.dead_letters, self.alarms, self.queries) if name]
+        return [
+            name for name in (self.predictions, self.dead_letters, self.alarms, self.queries, self.to_fleet) if name
+        ]
 
     @property
     def rights(self) -> dict[str, str]:
@@ -43,14 +47,14 @@ def names_in(settings: Settings) -> Names:
         raise UserError("no topic is set: give --topic NAME, STREAMCOT_TOPIC or `topic` in the settings")
     topic = settings.topic
     names = Names(
-        topic,
-        None if settings.labels_topic == topic else settings.labels_topic,
-        settings.predictions_topic or f"{topic}.predictions",
-        settings.dead_letter_topic or f"{topic}.dead-letters",
-        settings.alarms_topic,
-        settings.group or f"streamcot.{topic}",
-        (settings.queries_topic or f"{topic}.queries") if settings.labels.asks else None,
-        _lookups(settings),
+        records=topic,
+        labels=None if settings.labels_topic == topic else settings.labels_topic,
+        predictions=settings.predictions_topic or f"{topic}.predictions",
+        dead_letters=settings.dead_letter_topic or f"{topic}.dead-letters",
+        alarms=settings.alarms_topic,
+        group=settings.group or f"streamcot.{topic}",
+        queries=(settings.queries_topic or f"{topic}.queries") if settings.labels.asks else None,
+        lookups=_lookups(settings),
     )
     for name in set(names.inputs) & set(names.outputs):
         raise UserError(f'topic "{name}" is both read and written, which would never end; name another for the output')
@@ -78,7 +82,7 @@ def require(names: Names, found: Mapping[str, Topic]) -> None:
     """Inputs are never created: a misspelt name would give a daemon that waits for ever on an empty topic."""
     for name in names.inputs:
         if name not in found:
-            raise UserError(f'topic "{name}" does not exist; create it, or correct the name')
+            raise absent(name)
     for name, right in names.rights.items():
         if name in found and found[name].rights and right not in found[name].rights:
             raise denied(f'{right} on topic "{name}"')
@@ -90,12 +94,20 @@ def prepare(admin: Admin, names: Names) -> dict[str, Topic]:
     require(names, found)
     if missing := [name for name in names.outputs if name not in found]:
         for name in missing:
-            try:
-                admin.create(name, found[names.records].partitions if name == names.predictions else 1)
-            except (UserError, ClientError) as error:
-                raise type(error)(f'topic "{name}" does not exist and could not be created: {error}') from None
+            create(admin, name, found[names.records].partitions if name == names.predictions else 1)
         log.info("created the topics %s", ", ".join(missing))
         found = admin.topics(names.rights)
     if len(found) < len(names.rights):
         raise ClientError("the brokers do not show the new topics yet")
     return found
+
+
+def create(admin: Admin, name: str, partitions: int, config: Mapping[str, str] = {}) -> None:
+    try:
+        admin.create(name, partitions, config)
+    except (UserError, ClientError) as error:
+        raise type(error)(f'topic "{name}" does not exist and could not be created: {error}') from None
+
+
+def absent(name: str) -> UserError:
+    return UserError(f'topic "{name}" does not exist; create it, or correct the name')

@@ -112,12 +112,15 @@ class JoiningSource(KafkaSource):
             self._warn_at = 4 * unmatched
             log.warning(
                 "%d messages of %s met no record. If they should have, check their ids, or raise `view_wait`. %s",
-                *(unmatched, " and ".join(self._names.lookups), ADVICE),
+                unmatched,
+                " and ".join(self._names.lookups),
+                ADVICE,
             )
 
     def _reached(self) -> dict[int, int]:
         waiting = {pair.lane.number: at for pair in self._all_pairs() if (at := pair.lookup.oldest) is not None}
-        return super()._reached() | waiting | {lane: record.offset for lane, record in reversed(self._queue)}
+        queued = {lane: record.offset for lane, record in reversed(self._queue)}  # The oldest is written last.
+        return super()._reached() | waiting | queued
 
     def _release(self, labels_wanted: bool) -> tuple[list[Message], Array]:
         self._enqueue(labels_wanted)
@@ -204,4 +207,5 @@ class JoiningSource(KafkaSource):
             views = {m.offset: m for m in self._read_again(pair.partition, pair.lane, np.unique(partners))}
             pairs = zip(rows.tolist(), partners.tolist(), strict=True)
             found[pair.partition[0]] |= {row: views[offset] for row, offset in pairs if offset in views}
-        return self._late_decoders.together(messages, places, {t: dict(sorted(f.items())) for t, f in found.items()})
+        in_order = {topic: dict(sorted(by_row.items())) for topic, by_row in found.items()}
+        return self._late_decoders.together(messages, places, in_order)

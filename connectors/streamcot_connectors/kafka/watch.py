@@ -9,8 +9,7 @@ import time
 
 from msgspec import Struct
 
-from streamcot.connector import Unavailable
-from streamcot.errors import UserError
+from streamcot.errors import Unavailable, UserError
 from streamcot_connectors.kafka.client import Admin, Client, ClientError, Offsets, Topic
 from streamcot_connectors.kafka.topics import Names, require
 

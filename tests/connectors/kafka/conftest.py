@@ -3,7 +3,7 @@ import time
 import pytest
 from streamcot_connectors import kafka
 
-from streamcot.connector import Unavailable
+from streamcot.errors import Unavailable
 from streamcot.settings.root import Settings
 
 

@@ -16,7 +16,8 @@ from streamcot.fleet.editions import Edition, Whole, pieces
 from streamcot.fleet.trails import Trail, interleaved
 from streamcot.settings.root import Settings
 from streamcot_connectors.kafka.client import Message, Offsets, Partition, Reader
-from streamcot_connectors.kafka.fleet.links import Links, catch_up
+from streamcot_connectors.kafka.fleet.links import Links
+from streamcot_connectors.kafka.fleet.models import catch_up
 from streamcot_connectors.kafka.lanes import Lane, release
 from streamcot_connectors.kafka.session import Session, aborting
 from streamcot_connectors.kafka.sink import KafkaSink
@@ -29,6 +30,7 @@ PUBLISH_SECONDS = 0.25
 """The least time between editions."""
 PUBLISH_RATE = 2 << 20
 """Bytes a second. Every scorer reads every edition, so a larger model is published less often."""
+UNPUBLISHED = Whole(version=0, slot=1, data=b"")
 
 
 class Without:
@@ -51,14 +53,14 @@ class LearnerSession(Session):
     def __init__(self, settings: Settings, directory: Path) -> None:
         self.links = Links(settings)
         super().__init__(settings, directory, self.links.learner)
-        self.published = Whole(0, 1, b"")
+        self.published = UNPUBLISHED
 
     def _connect(self) -> None:
         self.links.create(self.client)
         super()._connect()
         self.reader = Without(self.reader, self.names.records)
         with closing(self.client.reader()) as reader:
-            self.published = catch_up(self.client, reader, self.links.models).latest or Whole(0, 1, b"")
+            self.published = catch_up(self.client, reader, self.links.models).latest or UNPUBLISHED
 
     def _keep_waiting(self, deadline: float) -> None:
         try:
@@ -107,12 +109,13 @@ class LearnerSource(KafkaSource):
             lane.held_bytes = 0
         lanes = self._of(self._session.names.labels)
         # As a lane that is always behind, the records set the time up to which labels are released.
-        records = Lane(-1, False, 0, 1, self._records_reached(lanes, labels_wanted))
+        records = Lane(-1, is_labels=False, position=0, end=1, time=self._records_reached(lanes, labels_wanted))
         released = release([*lanes, records], True, self._limit)
         # Records wait in turn for the labels before them, which would otherwise go to a later record with the same id.
         waiting = [lane.held[0].time if lane.held else lane.time for lane in lanes if lane.held or lane.behind]
         until = min(waiting, default=math.inf)
-        if not labels_wanted or sum(size for trail in self._trails.values() for *_, size in trail.held) > HELD_BYTES:
+        held_bytes = sum(held.size for trail in self._trails.values() for held in trail.held)
+        if not labels_wanted or held_bytes > HELD_BYTES:
             until = math.inf
         self._due += [part for trail in self._trails.values() for part in trail.take(until)]
         return released
@@ -152,15 +155,17 @@ class LearnerSource(KafkaSource):
         return lane if lane and self._marks[lane.number].note == mark.note else None
 
     def _decode(self, messages: list[Message], places: Array) -> Batch:
+        if not (messages or self._due):
+            return NOTHING
         labels = super()._decode(messages, places) if messages else NOTHING
         times = dict(zip(places.tolist(), (message.time for message in messages), strict=True))
         due, self._due = self._due, []
-        return interleaved(due, labels, [times[label.place] for label in labels.labels]) if due or messages else NOTHING
+        return interleaved(due, labels, [times[label.place] for label in labels.labels])
 
     def _reached(self) -> dict[int, int]:
         reached = super()._reached() | {number: trail.mark for number, trail in self._trails.items()}
         for trail in self._trails.values():
-            for _, (lane, offset), _ in trail.held:
+            for lane, offset in (held.place for held in trail.held):
                 reached[lane] = min(reached.get(lane, offset), offset)
         return reached
 

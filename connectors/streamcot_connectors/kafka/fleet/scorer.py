@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
-from streamcot.connector import Mark, Unavailable
-from streamcot.errors import UserError
+from streamcot.connector import Mark
+from streamcot.errors import Unavailable, UserError
 from streamcot.events.batch import Batch
 from streamcot.fleet import wire
 from streamcot.fleet.digests import NOTHING, Digest, Sampler, Served, encoded, joined
@@ -22,8 +22,9 @@ from streamcot.scoring.answers import Answers
 from streamcot.settings.learning import OutputSettings
 from streamcot.settings.root import Settings
 from streamcot_connectors.kafka.client import ClientError, Offsets, Partition
-from streamcot_connectors.kafka.fleet.links import Follower, Links
-from streamcot_connectors.kafka.session import STRANGER_SECONDS, Session, aborting
+from streamcot_connectors.kafka.fleet.links import Links
+from streamcot_connectors.kafka.fleet.models import Follower
+from streamcot_connectors.kafka.session import RUN_PREFIX, STRANGER_SECONDS, Session, aborting
 from streamcot_connectors.kafka.sink import KafkaSink
 from streamcot_connectors.kafka.source import KafkaSource
 from streamcot_connectors.kafka.watch import Survey, Watch
@@ -81,7 +82,8 @@ class ScorerSession(Session):
         if self._errand is None:
             if self.watch.partitions and not self._settled:
                 return False
-            self._settled, self._assigned = False, self._member.assignment(0 if self.watch.partitions else timeout)
+            self._assigned = self._member.assignment(0 if self.watch.partitions else timeout)
+            self._settled = False
             if self._assigned is self.watch.partitions or not (self._assigned or self.watch.partitions):
                 return False
         self._patiently(self._take_share)
@@ -104,7 +106,7 @@ class ScorerSession(Session):
     def _join(self) -> None:
         """With no name in the group, so that it leaves at once when it is stopped."""
         group, deadline = self.names.group, time.monotonic() + STRANGER_SECONDS
-        while any(member.startswith("streamcot-run-") for member in self.watch.latest.members):
+        while any(member.startswith(RUN_PREFIX) for member in self.watch.latest.members):
             self._waiting_for = Unavailable(f'a plain `run` has not yet left group "{group}"', "partitions")
             if self._closed.wait(0.1):
                 raise ClientError("stopped")
@@ -130,18 +132,12 @@ class ScorerSession(Session):
                 self._member.commit(self.committed)
         self.watch = Share(whole, self._assigned)
 
-    def _commit(self, offsets: Offsets) -> None:
-        """If the group has gone on without this scorer, the brokers refuse, and it starts afresh."""
-        self._waiting_for = Unavailable("Kafka has not acknowledged the output")
+    def _settle(self) -> None:
+        """If the group has gone on without this scorer, the brokers refuse the commit, and it starts afresh."""
         while self.waves:
             self._writer.send(self.links.digests, self.waves.pop(0))
             self._writer.flush()
         self._writer.flush()
-        if self.exactly_once and self._has_sent:
-            self._writer.commit(offsets, self._member)
-        else:
-            self._member.commit(offsets)
-        self.committed, self._has_sent = offsets, False
 
     def _adopt(self, whole: Whole) -> None:
         try:
@@ -218,11 +214,10 @@ class ScorerSink(KafkaSink):
         for lane, latest in self._source.times().items():
             mark, part = marks[lane], batch.part(lane, 0, marks[lane].offset)
             if mark not in self._reported or part.ids or part.labels:
-                messages.append(
-                    [(None, mark.name.encode(), data) for data in encoded(Digest(mark, latest, part), lane)]
-                )
+                digests = encoded(Digest(mark, latest, part), lane)
+                messages.append([(None, mark.name.encode(), data) for data in digests])
                 batch = replace(batch, names={})
         self._served, self._reported = [], set(marks)
         if messages:
-            self._session.writer()
+            self._session.writer()  # The commit is to cover them, in a transaction if need be.
             self._session.waves = [list(filter(None, wave)) for wave in zip_longest(*messages)]

@@ -22,6 +22,7 @@ ENTRY = np.dtype([("position", "i8"), ("place", PLACE), ("served", SERVED), ("st
 """How many records came before this one, where it is, what was answered, the views it lost, and its label's hash."""
 
 _OPAQUE = np.dtype((np.void, ENTRY.itemsize))  # Entries are copied many times faster whole than field by field.
+_ALL = slice(None)
 
 TAIL = 1 << 15
 """The entries that make a segment: few enough to scan for each batch of labels."""
@@ -137,15 +138,16 @@ class Index:
         edges = np.array([2**64 * step // slices for step in range(1, slices)], np.uint64)
         cuts = [[0, *np.searchsorted(self._open(part)[0], edges), part.count] for part in parts]
         for step in range(slices):
-            pieces = [[a[cut[step] : cut[step + 1]] for a in self._open(p)] for p, cut in zip(parts, cuts, strict=True)]
-            yield _by_key(*map(np.concatenate, zip(*pieces, strict=True)))
+            pieces = [self._open(part, slice(*cut[step : step + 2])) for part, cut in zip(parts, cuts, strict=True)]
+            keys, entries = zip(*pieces, strict=True)
+            yield _by_key(np.concatenate(keys), np.concatenate(entries))
 
-    def _open(self, segment: Segment) -> tuple[Array, Array]:
+    def _open(self, segment: Segment, rows: slice = _ALL) -> tuple[Array, Array]:
         """Mapped only while the arrays live, so that the pages that were touched do not pile up in the process."""
         with self._path(segment.number).open("rb") as file:
             mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         keys = np.frombuffer(mapped, np.uint64, segment.count)
-        return keys, np.frombuffer(mapped, _OPAQUE, segment.count, keys.nbytes)
+        return keys[rows], np.frombuffer(mapped, _OPAQUE, segment.count, keys.nbytes)[rows]
 
     def _is_whole(self, segment: Segment) -> bool:
         path = self._path(segment.number)

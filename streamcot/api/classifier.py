@@ -24,7 +24,7 @@ from streamcot.pipeline import State
 from streamcot.scoring.scorer import score
 from streamcot.settings.changes import shaping
 from streamcot.settings.fields import MAX_VIEWS
-from streamcot.settings.loading import load
+from streamcot.settings.loading import with_keywords
 from streamcot.settings.root import Settings
 from streamcot.state import snapshot, store
 
@@ -51,7 +51,7 @@ class Classifier:
     _supervised = _multiclass = True  # River asks.
 
     def __init__(self, config: str | PathLike[str] | None = None, **settings: Any) -> None:
-        self._start(load(Path(config) if config else None, {}, **_as_flags(settings)), State())
+        self._start(with_keywords(Path(config) if config else None, settings), State())
 
     def learn_one(self, x: Any, y: Label | None = None) -> None:
         """Take the stream's next record, with its label if it has one."""
@@ -123,18 +123,18 @@ class Classifier:
     def load(cls, path: str | PathLike[str], **settings: Any) -> Self:
         """Open a snapshot, or the newest in a state directory. Keywords override the settings that it holds."""
         file = Path(path)
-        if file.is_dir():
-            if not (snapshots := store.listed(file)):
+        if not file.is_file():
+            if not file.is_dir() or not (snapshots := store.listed(file)):
                 raise UserError(f"there are no snapshots in {file}")
             file = snapshots[-1].path
         try:
             state = snapshot.read(file, State)
         except snapshot.Damaged as error:
             raise UserError(f"{error}; name an older snapshot") from None
-        model, saved = cls.__new__(cls), _as_flags(state.settings)
+        model, saved = cls.__new__(cls), dict(state.settings)
         if decision := state.engine.learner.positive:
-            saved["output__positive"], saved["output__threshold"] = decision
-        model._start(load(None, {}, **saved | _as_flags(settings)), state)
+            saved["output"] = {"positive": decision[0], "threshold": decision[1]}
+        model._start(with_keywords(None, saved, settings), state)
         return model
 
     def _start(self, settings: Settings, state: State) -> None:
@@ -233,12 +233,3 @@ class Classifier:
 
 def _chunks(records: Records) -> list[slice]:
     return [slice(first, first + CHUNK) for first in range(0, len(records), CHUNK)]
-
-
-def _as_flags(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Each key of a section on its own, so that it overrides no other."""
-    flags: dict[str, Any] = {}
-    for name, value in settings.items():
-        is_section = isinstance(value, Mapping) and name != "views"
-        flags |= {f"{name}__{key}": inner for key, inner in value.items()} if is_section else {name: value}
-    return flags

@@ -1,20 +1,21 @@
 """Settings from flags, the environment and a YAML file, in that order of precedence.
 
-No message here repeats a value, or a line of the file: any of them may be a password.
+No message here repeats a value: any of them may be a password.
 """
 
 import difflib
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
-import yaml
 from pydantic import BaseModel, ValidationError
 
 from streamcot.errors import UserError
+from streamcot.settings import document
 from streamcot.settings.root import Settings
+from streamcot.settings.section import Section
 
 PREFIX = "STREAMCOT_"
 
@@ -23,13 +24,24 @@ _SERVICE_NAME = re.compile(r"_SERVICE_(HOST|PORT)(_|$)|_PORT_\d+_(TCP|UDP|SCTP)(
 _SERVICE_ADDRESS = re.compile(r"(tcp|udp|sctp)://")
 
 Key = tuple[str, ...]
+Override = tuple[str, Key, Any]  # where a value was given, its key, and the value
 
 
 def load(path: Path | None = None, environment: Mapping[str, str] = os.environ, **flags: Any) -> Settings:
     """Flags are named as variables are, in lower case, like `output__explain`; None is a flag not given."""
-    values = _from_file(path) if path else {}
+    return _validated(path, [*_from_environment(environment), *_from_flags(flags)])
+
+
+def with_keywords(path: Path | None, *layers: Mapping[str, Any]) -> Settings:
+    """For Python callers: each layer, such as `{"learning": {"iterations": 5}}`, overrides those before it."""
+    given = {key: value for layer in layers for key, value in _from_keywords(layer)}
+    return _validated(path, [("settings", key, value) for key, value in given.items() if value is not None])
+
+
+def _validated(path: Path | None, overrides: Iterable[Override]) -> Settings:
+    values = _without_blanks(document.read(path), keys()) if path else {}
     origins: dict[Key, str] = {}
-    for name, key, value in [*_from_environment(environment), *_from_flags(flags)]:
+    for name, key, value in overrides:
         _put(values, key, value)
         origins[key] = name
     try:
@@ -54,60 +66,6 @@ def _alternatives(annotation: Any) -> tuple[Any, ...]:
     return (annotation,) if get_origin(annotation) in (dict, list, tuple, None) else get_args(annotation)
 
 
-class _Loader(yaml.SafeLoader):
-    """Refuses a repeated key, of which YAML would silently keep the last."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode):
-                if key.value in seen:
-                    raise UserError(f'{self.name}:{key.start_mark.line + 1}: "{key.value}" is set twice; keep one')
-                seen.add(key.value)
-        return super().construct_mapping(node, deep)
-
-    def construct_unless_lossy(self, node: yaml.ScalarNode) -> Any:
-        """YAML's guesses make 83 of a password 0123, and True of a view `on`. Such words stay text."""
-        text = node.value
-        if re.fullmatch(r"0|-?[1-9]\d{0,17}", text):
-            return int(text)
-        if re.fullmatch(r"-?\d+\.\d+", text) and str(float(text)) == text:
-            return float(text)
-        return {"true": True, "false": False}.get(text.lower(), text)
-
-
-for _tag in ("bool", "int", "float", "timestamp"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_unless_lossy)
-
-
-def _from_file(path: Path) -> dict[str, Any]:
-    try:
-        with path.open("rb") as file:
-            values = yaml.load(file, _Loader)
-    except OSError as error:
-        raise UserError(f"cannot read the settings in {path}: {error.strerror}") from None
-    except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark or error.context_mark
-        where = f"{path}:{mark.line + 1}:{mark.column + 1}" if mark else path
-        raise UserError(f"{where}: not valid YAML: {_cause(error, path)}") from None
-    except yaml.YAMLError:
-        raise UserError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    if not isinstance(values, dict | None):
-        raise UserError(f"{path} should hold settings as `key: value` lines, with a space after each colon")
-    return _without_blanks(values or {}, keys())
-
-
-def _cause(error: yaml.MarkedYAMLError, path: Path) -> str:
-    problem = error.problem or ""
-    if "'\\t'" in problem:
-        return "it has a tab; use spaces"
-    if "\N{NO-BREAK SPACE}".encode() in path.read_bytes():
-        return "it has no-break spaces, as text copied from a page does; use plain ones"
-    if "another document" in problem:
-        return "it holds more than one document; remove the `---`"
-    return "check the indentation, and put quotes around values that hold any of : # * & ! % @ { [ \\"
-
-
 def _without_blanks(values: dict[str, Any], known: dict[Key, Any], above: Key = ()) -> dict[str, Any]:
     """A key with nothing after it, as when all that is under it is commented out, keeps its default."""
     return {
@@ -117,7 +75,7 @@ def _without_blanks(values: dict[str, Any], known: dict[Key, Any], above: Key = 
     }
 
 
-def _from_environment(environment: Mapping[str, str]) -> Iterator[tuple[str, Key, Any]]:
+def _from_environment(environment: Mapping[str, str]) -> Iterator[Override]:
     known = keys()
     for name, value in sorted(environment.items()):
         if not name.upper().startswith(PREFIX) or not value:
@@ -125,22 +83,23 @@ def _from_environment(environment: Mapping[str, str]) -> Iterator[tuple[str, Key
         if _SERVICE_NAME.search(name) or (name.endswith("_PORT") and _SERVICE_ADDRESS.match(value)):
             continue
         key = tuple(name[len(PREFIX) :].lower().split("__"))
-        yield name, key, _structured(value) if key in known and "password" not in key[-1] else value
+        yield name, key, document.structured(value) if key in known and "password" not in key[-1] else value
 
 
-def _structured(text: str) -> Any:
-    """A list or mapping is written as in YAML or JSON. What only looks like one, as `[::1]:9092` does, is text."""
-    try:
-        return yaml.load(text, _Loader) if text.startswith(("[", "{")) else text
-    except yaml.YAMLError:
-        return text
-
-
-def _from_flags(flags: Mapping[str, Any]) -> Iterator[tuple[str, Key, Any]]:
+def _from_flags(flags: Mapping[str, Any]) -> Iterator[Override]:
     for name, value in flags.items():
         if value is not None:
             key = tuple(name.split("__"))
             yield "--" + key[-1].replace("_", "-"), key, value
+
+
+def _from_keywords(keywords: Mapping[str, Any]) -> Iterator[tuple[Key, Any]]:
+    """Each key of a section on its own, so that it overrides no other."""
+    for name, value in keywords.items():
+        if isinstance(value, Mapping) and name != "views":
+            yield from (((name, key), inner) for key, inner in value.items())
+        else:
+            yield (name,), value
 
 
 def _put(values: dict[str, Any], key: Key, value: Any) -> None:
@@ -156,7 +115,7 @@ def _explain(problem: Any, origins: dict[Key, str], path: Path | None) -> str:
     given = [name for origin, name in origins.items() if origin[: len(key)] == key[: len(origin)]]
     origin = given[-1] if given and key else str(path or "settings")
     if problem["type"] != "extra_forbidden":
-        message = problem["msg"].removeprefix("Value error, ")
+        message = _section_needed(problem) or problem["msg"].removeprefix("Value error, ")
         return ": ".join(filter(None, [origin, ".".join(key), message[:1].lower() + message[1:]]))
     meant = _closest(key)
     if origin.upper().startswith(PREFIX):
@@ -166,6 +125,14 @@ def _explain(problem: Any, origins: dict[Key, str], path: Path | None) -> str:
     else:
         unknown, hint = f"there is no setting {'.'.join(key)}", meant and ".".join(meant)
     return f"{origin}: {unknown}; " + (f"did you mean {hint}?" if hint else "docs/settings.md lists them all")
+
+
+def _section_needed(problem: Any) -> str | None:
+    """Pydantic would name the section's class, which means nothing to a user."""
+    if problem["type"] != "model_type":
+        return None
+    names = {section.__name__: ", ".join(section.model_fields) for section in Section.__subclasses__()}
+    return f"this is a section, which takes the keys {names[problem['ctx']['class_name']]}"
 
 
 def _closest(key: Key) -> Key | None:

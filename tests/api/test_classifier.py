@@ -167,8 +167,10 @@ def test_a_missing_view_raises_an_alarm(model):
 
 
 def test_settings_are_checked_and_saved(tmp_path):
-    with pytest.raises(UserError, match=r"did you mean learning\.iterations"):
+    with pytest.raises(UserError, match=r"^settings: .* did you mean learning\.iterations"):
         Classifier(learning={"iteration": 1})
+    with pytest.raises(UserError, match="there are no snapshots in"):
+        Classifier.load(tmp_path / "absent")
     Classifier(views={"words": "title"}, learning={"iterations": 1}).save(tmp_path)
     settings = Classifier.load(tmp_path, learning={"tau_pseudo": 0.7}).settings
     assert (list(settings.views), settings.learning.iterations, settings.learning.tau_pseudo) == (["words"], 1, 0.7)

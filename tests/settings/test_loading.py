@@ -86,6 +86,8 @@ def test_words_that_yaml_would_change_stay_as_written(loaded):
         ("topic:\xa0a\ngroup: g", {}, "no-break spaces"),
         ("topic=a", {}, "`key: value`"),
         ("label: café".encode("cp1252"), {}, "save it as UTF-8"),
+        ("labels: outcome", {}, "labels: this is a section, which takes the keys horizon, wait"),
+        ("learning: {river: {image: tree.X}}", {}, "river.image: this is a section, .* classifier, parameters$"),
     ],
 )
 def test_a_mistake_is_named_with_its_place(loaded, text, environment, message):

@@ -12,6 +12,7 @@ from streamcot.engine import Engine, EngineState, with_answer
 from streamcot.errors import UserError
 from streamcot.events.batch import Array, Batch, Example, Reject
 from streamcot.events.shapes import Shapes
+from streamcot.events.values import shown
 from streamcot.joins.labels import Counts, JoinState, LabelJoin
 from streamcot.joins.reread import Rereader
 from streamcot.joins.trial import Trial
@@ -75,6 +76,7 @@ class Pipeline:
         self.rereader = Rereader(self.join, reread, reader)
         self._shapes, self._trial, self._labels = state.shapes, trial, settings.labels
         self._clock, self._silence = state.clock, state.silence
+        self._positive = settings.output.positive  # until it has been checked
         self._asking = state.asking if settings.labels.asks else Asking()
         self._wait = settings.labels.default_after.total_seconds() if settings.labels.default_after else None
         if self._silence.cohorts:
@@ -112,8 +114,11 @@ class Pipeline:
             results.append(self._step(piece(decoded, start, stop), due, clock[start:stop]))
             if stop == len(clock):
                 break
-            queries += self._ask(float(clock[stop])) if to_ask <= to_turn else []
-            start, due = stop, self._turn(float(clock[stop])) if to_turn <= to_ask else []
+            start, due, now = stop, [], float(clock[stop])
+            if to_ask <= to_turn:
+                queries += self._ask(now)
+            if to_turn <= to_ask:
+                due = self._turn(now)
         alarms = [alarm for result in results for alarm in result.alarms]
         rejects = sorted((reject for result in results for reject in result.rejects), key=lambda reject: reject.place)
         answers = together([result.answers for result in results if len(result.places)] or [results[0].answers])
@@ -144,6 +149,7 @@ class Pipeline:
         if self._trial:
             self._trial.judge(answers, first, classes, self._asking.ids)
         self._count_unlearned("class_limit", [why for _, why in outcome.refused])
+        self._check_positive()
         return Result(batch.ids, batch.places, answers, outcome.alarms, batch.rejects)
 
     def _read_clock(self, batch: Batch) -> Array:
@@ -165,6 +171,19 @@ class Pipeline:
         self.join.counts.defaulted += defaulted
         self.join.keep_from(self._silence.cohorts[0].start)
         return examples
+
+    def _check_positive(self) -> None:
+        """Once there are classes to decide between. A misspelt one would leave the threshold unused."""
+        model = self.engine.learner.model
+        if self._positive is None or len(model.classes) < 2:
+            return
+        if model.decision is None:
+            log.warning(
+                "output.positive is %s, but the classes so far are %s; the threshold applies once it is one of them",
+                shown(self._positive),
+                shown([name for name in model.classes if name is not None]),
+            )
+        self._positive = None
 
     def _count_unlearned(self, reason: str, messages: list[str]) -> None:
         unjoined = self.join.counts.unjoined

@@ -22,7 +22,7 @@ app = typer.Typer(
 
 Config = Annotated[Path | None, Argument(metavar="CONFIG", help="A YAML file of settings.")]
 ConfigFlag = Annotated[Path | None, Option("--config", metavar="C", help="A YAML file of settings.")]
-Output = Annotated[str | None, Option(metavar="OUT", help="Write them here; - is standard output.")]
+Output = Annotated[str | None, Option(metavar="OUT", help="Write them here, as JSON Lines; - is standard output.")]
 Brokers = Annotated[str | None, Option(metavar="H:P", help="Kafka brokers, separated by commas.")]
 Topic = Annotated[str | None, Option(metavar="T", help="The topic of records.")]
 LabelsTopic = Annotated[str | None, Option(metavar="T", help="A topic of labels.")]
@@ -120,9 +120,9 @@ def replay(
     from streamcot.joins.trial import Trial
     from streamcot.settings.loading import load
 
-    # The daemon's own settings name its state, which a trial run over a file must not learn into unasked.
-    budget = label_share or None if labeller else None
+    budget = label_share if labeller and label_share else None
     settings = load(config, output__explain=explain or None, labels__ask_share=budget)
+    # The daemon's own settings name its state, which a trial run over a file must not learn into unasked.
     settings = settings.model_copy(update={"state": state})
     if labeller and (label_share == 0 or not settings.labels.asks):
         raise UserError(f"{NO_BUDGET}, or give --label-share above 0")
@@ -168,7 +168,7 @@ def check(
 @app.command()
 def snapshots(state: StateDirectory) -> None:
     """List the snapshots in a state directory."""
-    from streamcot.cli.history import show
+    from streamcot.cli.states import show
 
     show(state)
 
@@ -182,7 +182,7 @@ def rollback(
 
     Stop the daemon first. It then goes on from where it stopped, and answers nothing twice.
     """
-    from streamcot.cli.history import go_back
+    from streamcot.cli.states import go_back
 
     go_back(state, number)
 

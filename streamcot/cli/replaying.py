@@ -7,9 +7,11 @@ from pathlib import Path
 from streamcot_connectors.files import FileSink, FileSource
 
 from streamcot.cli.signals import stopping
-from streamcot.cli.summary import UNJOINED, Line, counted, problems, show
+from streamcot.cli.summary import Line, classes, counted, problems, show, unjoined
 from streamcot.daemon import Daemon
+from streamcot.engine import Status
 from streamcot.errors import UserError
+from streamcot.events.identity import canonical
 from streamcot.joins.trial import Trial
 from streamcot.settings.root import Settings
 from streamcot.telemetry.logs import start_logging
@@ -39,18 +41,24 @@ def play(
     if queries and not settings.labels.asks:
         raise UserError(NO_BUDGET)
     _check_outputs(file, {"--predictions": predictions, "--alarms": alarms, "--queries": queries, "--report": report})
-    began = time.monotonic()
+    began, is_new = time.monotonic(), settings.state and not settings.state.exists()
     source = FileSource(file, settings, REPORT_BATCH if report else None)
     recorder = Recorder(history=report is not None)
     daemon = Daemon(settings, source, FileSink(source, settings, predictions, alarms, queries), recorder, trial=trial)
     with stopping(daemon.stop) as signals:
         reading = daemon.run()
     lines = [
-        *_summary(reading, daemon.views, recorder, time.monotonic() - began),
-        *(_scores(trial) if trial else []),
+        ("records", f"{reading.predictions:,} in {time.monotonic() - began:.1f} s"),
+        ("views", ", ".join(daemon.views) or "none"),
+        *_labels(reading, settings),
+        *_accuracy(reading, settings),
+        _alarms(reading.status, recorder),
+        *problems(reading.rejects),
+        *_scores(trial),
     ]
     if settings.state:
-        lines.append(("state", f"{settings.state}, after {reading.status.records:,} records in all"))
+        history = "newly made" if is_new else f"after {reading.status.records:,} records in all"
+        lines.append(("state", f"{settings.state}, {history}"))
     if daemon.resumed:
         lines.append(("resumed", "where the last replay of this file stopped; the counts above are of what was left"))
     if signals:
@@ -61,7 +69,7 @@ def play(
         report.write_text(render(recorder, title=Path(file).name), encoding="utf-8")
         lines.append(("report", str(report)))
     show(lines, aside="-" in (predictions, alarms, queries))
-    faulty = reading.rejects.keys() - {"tombstone"} or "class_limit" in reading.unjoined
+    faulty = reading.dead_letters or "class_limit" in reading.unjoined
     return 128 + signals[0] if signals else int(bool(faulty))
 
 
@@ -78,41 +86,50 @@ def _check_outputs(file: str, outputs: dict[str, str | Path | None]) -> None:
             raise UserError(f"{flag} {name} would overwrite {other}; name another file")
 
 
-def _summary(reading: Reading, views: list[str], recorder: Recorder, seconds: float) -> Iterator[Line]:
-    learning, monitoring = reading.status.learning, reading.status.monitoring
-    yield "records", f"{reading.predictions:,} in {seconds:.1f} s"
-    yield "views", ", ".join(views) or "none"
+def _labels(reading: Reading, settings: Settings) -> Iterator[Line]:
     fates = {
         "repeated": reading.labels_repeated,
         "still waiting for their records": reading.labels_waiting,
         "held until labels.default_after has passed": reading.labels_maturing,
-        **{UNJOINED[reason]: count for reason, count in reading.unjoined.items()},
+        **unjoined(reading.unjoined),
     }
-    yield "labels", counted(f"{reading.labels:,}", fates)
+    if reading.labels or reading.classes:
+        yield "labels", counted(f"{reading.labels:,}", fates)
+    else:
+        yield "labels", f'none under "{settings.label}"; name their field in the `label` setting'
     if reading.queries:
-        yield (
-            "queries",
-            counted(f"{sum(reading.queries.values()):,}", {f"for {r}": n for r, n in sorted(reading.queries.items())}),
-        )
-    learned = (
-        f"{len(learning.classes) - learning.classes.count(None):,}, from {learning.labels_learned:,} labels learned"
-    )
-    learned = counted(learned, {"by default": reading.labels_defaulted})
-    yield "classes", learned if learning.classes else "none, so no prediction has a label"
+        reasons = {f"for {reason}": count for reason, count in sorted(reading.queries.items())}
+        yield "queries", counted(f"{sum(reasons.values()):,}", reasons)
+    yield classes(len(reading.classes), reading.status.learning.labels_learned, reading.labels_defaulted)
+
+
+def _accuracy(reading: Reading, settings: Settings) -> Iterator[Line]:
+    status, monitoring = reading.status, reading.status.monitoring
     figures = {
         "on recent labels": monitoring.accuracy,
         "for the labels-only twin": monitoring.twin_accuracy,
-        "estimated on the last 1,000 records": monitoring.estimated_accuracy,
+        f"estimated on the last {min(status.records, 1000):,} records": monitoring.estimated_accuracy,
     }
-    if known := [f"{figure:.3f} {what}" for what, figure in figures.items() if figure is not None]:
-        yield "accuracy", ", ".join(known)
+    if known := _known(figures):
+        yield "accuracy", known
+    if (positive := settings.output.positive) is not None:  # It tends to be rare, and then accuracy says little.
+        spelling = canonical(settings.learning.rename.get(canonical(positive), positive))
+        name = next((str(label) for label in reading.classes if canonical(label) == spelling), "")
+        if known := _known({"recall": monitoring.recall.get(name), "precision": monitoring.precision.get(name)}):
+            yield "positive", f"{spelling}: {known}, on recent labels"
+
+
+def _known(figures: dict[str, float | None]) -> str:
+    return ", ".join(f"{figure:.3f} {what}" for what, figure in figures.items() if figure is not None)
+
+
+def _alarms(status: Status, recorder: Recorder) -> Line:
     raised = sum(recorder.frame.raised.values()) if recorder.frame else 0
-    standing = ", ".join(alarm.kind + (f" on {alarm.view}" if alarm.view else "") for alarm in monitoring.alarms)
-    yield "alarms", f"{raised:,} raised" + (f"; standing: {standing}" if standing else "")
-    yield from problems(reading.rejects)
+    standing = ", ".join(alarm.kind + (f" on {alarm.view}" if alarm.view else "") for alarm in status.monitoring.alarms)
+    return "alarms", f"{raised:,} raised" + (f"; standing: {standing}" if standing else "")
 
 
-def _scores(trial: Trial) -> Iterator[Line]:
-    if trial.hidden:
+def _scores(trial: Trial | None) -> Iterator[Line]:
+    if trial and trial.hidden:
         error, twin = trial.errors / trial.hidden, trial.twin_errors / trial.hidden
         yield "error", f"{error:.4f} on {trial.hidden:,} hidden labels, {twin:.4f} for the labels-only twin"

@@ -2,10 +2,11 @@
 
 import sys
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 Line = tuple[str, str]
 
-UNJOINED = {
+_UNJOINED = {
     "no_record": "with no record",
     "overflow": "dropped while waiting for their records",
     "gone": "whose record could not be read again",
@@ -16,6 +17,15 @@ UNJOINED = {
 
 def counted(total: str, parts: Mapping[str, int]) -> str:
     return ", ".join([total, *(f"{count:,} {what}" for what, count in parts.items() if count)])
+
+
+def classes(count: int, labels: int, defaulted: int) -> Line:
+    learned = counted(f"{count:,}, from {labels:,} labels learned", {"by default": defaulted})
+    return "classes", learned if count else "none, so no prediction has a label"
+
+
+def unjoined(reasons: Mapping[Any, int]) -> dict[str, int]:
+    return {_UNJOINED[reason]: count for reason, count in reasons.items()}
 
 
 def problems(rejects: Mapping[str, int]) -> list[Line]:

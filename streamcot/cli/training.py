@@ -11,7 +11,7 @@ import numpy as np
 from msgspec.structs import replace
 from streamcot_connectors.files import FileSink, FileSource
 
-from streamcot.cli.summary import UNJOINED, counted, problems, show
+from streamcot.cli.summary import classes, counted, problems, show, unjoined
 from streamcot.connector import Mark
 from streamcot.errors import UserError
 from streamcot.events.batch import SERVED, Example, Records
@@ -57,20 +57,14 @@ def teach(files: Sequence[str], settings: Settings, directory: Path) -> int:
     join.counts.unjoined["no_record"] += join.waiting
     fates = {
         "repeated": join.counts.repeated,
-        **{UNJOINED[reason]: count for reason, count in join.counts.unjoined.items()},
+        **unjoined(join.counts.unjoined),
         "left out as younger than labels.default_after": taught.too_young,
     }
     lines = [
         ("records", f"{join.position:,} in {time.monotonic() - began:.1f} s"),
         ("views", ", ".join(sorted(state.shapes.usual))),
         ("labels", counted(f"{join.counts.read:,}", fates)),
-        (
-            "classes",
-            counted(
-                f"{len(learner.model.classes):,}, from {taught.labels:,} labels learned",
-                {"by default": taught.defaulted},
-            ),
-        ),
+        classes(len(learner.model.classes), taught.labels, taught.defaulted),
     ]
     if taught.held_out:
         lines.append(("error", f"{taught.error:.4f} on {taught.held_out:,} labels held out at first"))
@@ -93,11 +87,8 @@ def _joined(
                 batch = shapes.admit(decoded)
                 sink.rejects(batch.rejects)
                 rejects.update(reject.kind for reject in batch.rejects)
-                yield (
-                    join.position,
-                    batch.records,
-                    rereader.complete(join.match(batch.records, batch.labels, batch.places)),
-                )
+                examples = rereader.complete(join.match(batch.records, batch.labels, batch.places))
+                yield join.position, batch.records, examples
                 join.remember(decoded.records, batch.records, batch.places, np.zeros(len(batch.records), SERVED))
                 join.tidy()
                 join.index.prune(())

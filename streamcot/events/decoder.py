@@ -16,7 +16,7 @@ from streamcot.events.identity import hash_ids
 from streamcot.events.mapping import LONGEST_ID, check_id, check_label, column, field_types, key_value, starts
 from streamcot.events.messages import Failures, MessageParser, Table
 from streamcot.events.numeric import parse_numeric
-from streamcot.events.values import Unusable, any_given, chosen, plain, seconds, shown
+from streamcot.events.values import Unusable, any_given, chosen, given, plain, seconds, shown
 from streamcot.events.views import Problem, ViewReader
 from streamcot.settings.fields import MAX_VIEWS, MESSAGE_KEY, Fields
 
@@ -35,6 +35,10 @@ class Decoder:
         # A label has the id and the time too, so these do not make a record of it, even if they are part of a view.
         self._paths = [path for path in paths if path not in (*fields.id, fields.time)] or paths
         self._needs_keys = MESSAGE_KEY in starts(fields.id)
+        # By path, the setting that names it: the fields of records that have been null or absent in every message.
+        self.unmet = {path: f"views.{name}" for name, view in fields.views.items() for path in view.fields}
+        if fields.time and "time" in fields.model_fields_set:
+            self.unmet[fields.time] = "time"
 
     @cached_property
     def _parser(self) -> MessageParser:
@@ -51,6 +55,9 @@ class Decoder:
     ) -> Batch:
         """`times` are the messages' own, in seconds. `labels_only` marks those from a labels topic."""
         table, failures, matrices = self._parse(messages, keys)
+        for path in list(self.unmet):
+            if given(column(table, path, len(messages))).any():
+                del self.unmet[path]
         return self._batch(table, places, failures, times, labels_only, messages, matrices)
 
     def identify(
@@ -189,16 +196,16 @@ class Decoder:
 
     def _is_blank_record(self, message: bytes | None, row: int, failures: Failures) -> bool:
         """Tell what a message with no view and no label is: a record of nulls, a null label, or a mistake."""
-        given: dict[str, Any] = {}
+        held: dict[str, Any] = {}
         with suppress(Unusable):
-            given = self._parser.value(message)
-        if not starts(self._paths).isdisjoint(given):
+            held = self._parser.value(message)
+        if not starts(self._paths).isdisjoint(held):
             return True
-        if starts([self.fields.label]).isdisjoint(given):
+        if starts([self.fields.label]).isdisjoint(held):
             failures[row] = (
                 "fields",
                 f"no views under {shown(self._paths)} and no label under {shown(self.fields.label)}; the message "
-                f"has {shown(list(given))}, so name its fields in the `views` and `label` settings",
+                f"has {shown(list(held))}, so name its fields in the `views` and `label` settings",
             )
         return False
 

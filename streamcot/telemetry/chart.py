@@ -108,7 +108,7 @@ def _shade(start: int, end: int) -> list[Part]:
 
 def _threshold() -> Part:
     place = {"xref": "paper", "yref": "y3", "x0": 0, "x1": 1, "y0": 1, "y1": 1}
-    label = {"text": "alarm level", "textposition": "end", "yanchor": "bottom", "font": {"size": 10, "color": TWIN}}
+    label = {"text": "alarm level", "textposition": "end", "yanchor": "top", "font": {"size": 10, "color": TWIN}}
     return place | {"type": "line", "line": {"color": TWIN, "width": 1, "dash": "dash"}, "label": label}
 
 

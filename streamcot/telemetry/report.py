@@ -96,6 +96,8 @@ def _tiles(reading: Reading) -> str:
 
 def _cautions(reading: Reading) -> str:
     cautions = []
+    if reading.status.records and not reading.classes:
+        cautions.append("No label has been learned, so no prediction has one. The `label` setting names their field.")
     if len(reading.classes) == 1:
         cautions.append(
             f"Every label so far is {reading.classes[0]}, so every record is predicted to be that. "

@@ -145,6 +145,7 @@ def test_the_report_is_written(tmp_path, cli):
         ("replay absent", "cannot read absent"),
         ("replay events --config absent", "cannot read the settings in absent"),
         ("replay events --report events", "would overwrite the input"),
+        ("replay events --predictions out --alarms out", "would overwrite --predictions"),
         ("replay events --report absent/page.html", "a directory that exists"),
         ("replay events --state events", "cannot keep state in events"),
         ("replay events --state state --label-share 0.1", "leave out --state"),
@@ -166,3 +167,31 @@ def test_help_imports_nothing_heavy(cli):
     code = "import sys, streamcot.cli; print(sorted({'numpy', 'pydantic', 'rich'} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
     assert re.fullmatch(r"streamcot \d+\.\d+\.\d+\n", cli("--version")[1])
+
+
+def test_misspelt_fields_are_named_but_not_for_a_file_of_labels(tmp_path, cli):
+    streams.write(tmp_path / "events", [{"id": n, "at": n, "t": {"title": "a b"}, "kind": "x"} for n in range(5)])
+    streams.write(tmp_path / "labels", [{"id": 1, "knd": "x"}])
+    (tmp_path / "typos").write_text("{label: knd, time: att, views: {text: [t.title, t.bdy], image: img}}")
+    _, said = cli("replay events --config typos --report page.html")
+    unmet = re.findall(r'no record in events has "(.+)", which `(.+)` names', said)
+    assert unmet == [("t.bdy", "views.text"), ("img", "views.image"), ("att", "time")]
+    assert 'none under "knd"' in said and "No label has been learned" in (tmp_path / "page.html").read_text()
+    assert "WARNING" not in cli("replay labels --config typos")[1]
+
+
+def test_a_file_that_was_replayed_without_its_mapping_is_not_counted_as_read(tmp_path, cli):
+    streams.write(tmp_path / "events", [{"id": n, "title": "a b"} for n in range(5)])
+    (tmp_path / "mapping").write_text("views: {text: title}")
+    status, said = cli("replay events --state state")
+    assert status == 2 and "no line of events fits the field mapping" in said
+    assert "records   5 " in cli("replay events --state state --config mapping")[1]
+
+
+def test_the_positive_class_has_its_figures_and_a_misspelt_one_a_warning(tmp_path, cli):
+    streams.write(tmp_path / "events", streams.events(200, share=0.5))
+    (tmp_path / "right").write_text("output: {positive: ant, threshold: 0.2}")
+    (tmp_path / "wrong").write_text("output: {positive: Ant, threshold: 0.2}")
+    right, wrong = cli("replay events --config right")[1], cli("replay events --config wrong")[1]
+    assert re.search(r"positive  ant: [\d.]+ recall, [\d.]+ precision", right) and "WARNING" not in right
+    assert wrong.count('output.positive is "Ant", but the classes so far are') == 1

@@ -106,9 +106,7 @@ class Layout:
                 f"the columns of {self._file} make {len(views)} views, and 1 to {MAX_VIEWS} are needed; "
                 "name them in the `views` setting"
             )
-        views = {name.removeprefix("views."): view for name, view in views.items()}
-        log.info("Views in %s: %s", self._file, ", ".join(map(shown, views)))
-        return views
+        return {name.removeprefix("views."): view for name, view in views.items()}
 
 
 def holds_text(strings: list[str]) -> bool:

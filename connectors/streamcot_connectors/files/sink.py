@@ -83,10 +83,6 @@ class FileSink:
         self._paths = {name: path for name, path in named.items() if path}
         self._outputs: dict[str, Output] = {}
         self._rejects = 0
-        paths = [Path(path).resolve() for path in (source.path, *self._paths.values()) if path != "-"]
-        for path in paths:
-            if paths.count(path) > 1 and not path.is_char_device():
-                raise UserError(f"{path} is named twice; the events and each output need a file of their own")
 
     def start(self, written: Mapping[str, int]) -> None:
         self._outputs = {name: Output(path, written) for name, path in self._paths.items()}

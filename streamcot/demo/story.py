@@ -42,9 +42,8 @@ class Story:
         self.progress.update(self.task, completed=done)
         for alarm in self.sink.changes[self.told :]:
             colour = "red" if alarm.state == "raised" else "green"
-            self.event(
-                alarm.at, f"[{colour}]{alarm.kind} alarm {alarm.state}[/]" + (f" on {alarm.view}" if alarm.view else "")
-            )
+            where = f" on {alarm.view}" if alarm.view else ""
+            self.event(alarm.at, f"[{colour}]{alarm.kind} alarm {alarm.state}[/]{where}")
         self.told = len(self.sink.changes)
         if frame is None:
             return
@@ -72,10 +71,10 @@ class Story:
     def end(self, reading: Reading) -> None:
         records, fault = reading.status.records, stream.FIRST_SWAP
         self.say(f"\n[bold]Summary[/]: {records:,} records, {reading.status.learning.labels_learned:,} labels.")
-        spans = (
-            {"Before the fault": fault, "At the end": records} if records >= fault + ROW else {"At the end": records}
-        )
-        for name, stop in spans.items() if records else ():
+        spans = {"Before the fault": fault} if records >= fault + ROW else {}
+        if records:
+            spans["At the end"] = records
+        for name, stop in spans.items():
             served, twin = self.sink.accuracy(self.source.truth, max(0, stop - 2 * ROW), stop)
             self.say(f"  {name + ':':<18}[bold]{served:.1%}[/] right; the twin {twin:.1%}")
         if first := next((alarm for alarm in self.sink.changes if alarm.at > fault and alarm.state == "raised"), None):

@@ -48,7 +48,7 @@ class Trial:
         for example in self._kept:
             assert example.position is not None
             label, twin, _ = example.served or answers.served[example.position - first].item()
-            truth = classes.numbers.get(canonical(classes.renames.get(canonical(example.label), example.label)))
+            truth = classes.numbers.get(canonical(classes.renamed(example.label)))
             self.hidden += 1
             self.errors += label != truth
             self.twin_errors += twin != truth

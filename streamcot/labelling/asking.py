@@ -78,17 +78,11 @@ class Asking(Struct):
     ) -> tuple[list[Query], list[int]]:
         """Spend the budget that has built up. Returns the queries, and their records' positions."""
         credit = 0.0 if self.start is None else float(self._credit(position - self.start, now, settings))
-        listed = joined([self.runners_up, self.even.members, self.doubtful.members])
-        positions, firsts = np.unique(listed.notes["position"], return_index=True)
-        usable = np.isin(positions, list(self.ids))
-        even = np.isin(positions[usable], self.even.positions)
-        listed = listed.take(firsts[usable])
+        listed = self._shortlist()
         # What a pause in the stream has saved up is not spent on the few records that follow it.
         count = int(min(credit, len(listed), position - (self.start or 0), 1 + (settings.ask_per_day or np.inf)))
 
-        self.audit_credit += count * settings.audit_share
-        audits = np.flatnonzero(even)[np.argsort(listed.notes["draw"][even])][: min(count, int(self.audit_credit))]
-        self.audit_credit = min(self.audit_credit - len(audits), 1)
+        audits = self._draw_audits(listed, count, settings.audit_share)
         digest = score(learner.model, listed.records)
         ages = (position - listed.notes["position"]) / max(position - (self.start or 0), 1)
         best, ranking = choose(learner.model, digest, ages, self._anchors(learner), audits, count - len(audits))
@@ -100,15 +94,29 @@ class Asking(Struct):
             queries.append(Query(id_, classes[label], round(confidence, DECIMALS), reason, reason == "audit"))
         asked = listed.take(np.array([row for row, _ in chosen], int))
 
-        self.audits |= dict.fromkeys(listed.notes["position"][audits].tolist())
-        for oldest in list(islice(self.audits, max(0, len(self.audits) - AUDITS))):
-            del self.audits[oldest]
         self.unanswered = joined([self.unanswered, asked]).take(slice(-UNANSWERED, None))
         self.runners_up = listed.take(np.sort(ranking[:SHORTLIST]))
         self.ids = {at: self.ids[at] for at in self.runners_up.notes["position"].tolist()}
         self.even = self.doubtful = Sample()
         self.start, self.time, self.credit = position, now, credit % 1
         return queries, asked.notes["position"].tolist()
+
+    def _shortlist(self) -> Window:
+        """The candidates that still have no label, each once and in order."""
+        listed = joined([self.runners_up, self.even.members, self.doubtful.members])
+        positions, firsts = np.unique(listed.notes["position"], return_index=True)
+        return listed.take(firsts[np.isin(positions, list(self.ids))])
+
+    def _draw_audits(self, listed: Window, count: int, share: float) -> Array:
+        """The rows that get the audits' share of `count` queries. Only those of the even sample are random."""
+        even = np.flatnonzero(np.isin(listed.notes["position"], self.even.positions))
+        self.audit_credit += count * share
+        rows = even[np.argsort(listed.notes["draw"][even])][: min(count, int(self.audit_credit))]
+        self.audit_credit = min(self.audit_credit - len(rows), 1)
+        self.audits |= dict.fromkeys(listed.notes["position"][rows].tolist())
+        for oldest in list(islice(self.audits, max(0, len(self.audits) - AUDITS))):
+            del self.audits[oldest]
+        return rows
 
     def _credit(self, records: Array | int, clock: Array | float, settings: LabelSettings) -> Array:
         """How many queries the budget has room for, so many records after the last choice."""

@@ -48,9 +48,9 @@ class History:
         """Take records from this position on, and labels of these or earlier ones."""
         self._latest = np.fmax.reduce(self._clock.read(records.times), initial=self._latest)
         positions = position + np.arange(len(records))
-        room = (
-            (POOL, windows.POOL_BYTES) if self._settings.default is None else (windows.LABELS // 2, windows.LABEL_BYTES)
-        )
+        room = POOL, windows.POOL_BYTES
+        if self._settings.default is not None:  # The sample then gives the default labels too.
+            room = windows.LABELS // 2, windows.LABEL_BYTES
         self._records = self._records.offered(records, noted(positions, draws(positions, Purpose.POOL)), *room)
         if not examples:
             return

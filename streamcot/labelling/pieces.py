@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
+from operator import attrgetter
 
 import numpy as np
 from msgspec.structs import asdict, replace
@@ -16,9 +17,9 @@ def piece(batch: Batch, start: int | None, stop: int) -> Batch:
     if start is None and stop == len(batch.records):
         return batch
     rows = slice(start or 0, stop)
-    first, last = (
-        0 if n is None else bisect_right(batch.labels, n, key=lambda label: label.after) for n in (start, stop)
-    )
+    after = attrgetter("after")
+    first = 0 if start is None else bisect_right(batch.labels, start, key=after)
+    last = bisect_right(batch.labels, stop, key=after)
     return replace(
         batch,
         ids=batch.ids[rows],

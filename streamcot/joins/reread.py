@@ -7,7 +7,7 @@ from concurrent.futures import Executor, Future
 
 import numpy as np
 
-from streamcot.connector import Unavailable
+from streamcot.errors import Unavailable
 from streamcot.events.batch import PLACE, Array, Batch, Example, Records
 from streamcot.joins.labels import MOST_WAITING, NOWHERE, Joined, LabelJoin, Late
 

@@ -136,6 +136,13 @@ def test_a_scorer_serves_the_last_whole_model_however_large(broker, fleet, libra
         fleet("scorer", kafka={"client": library}).outcome.result(120)
 
 
+def test_a_scorer_reports_a_bad_message_and_goes_on(broker, fleet, caplog):
+    broker.produce(fleet.topic, [b"{oops", record(1)], partition=0)
+    fleet("scorer").until(lambda reading: reading.predictions == 1).stop()
+    assert [message.value() for message in broker.messages(f"{fleet.topic}.dead-letters", 1)] == [b"{oops"]
+    assert f"{fleet.topic}[0]@0 is a dead letter" in caplog.text
+
+
 def test_views_on_separate_topics_are_refused(fleet):
     with pytest.raises(UserError, match="only by a plain `run`"):
         fleet("scorer", views={"text": "title", "image": {"fields": "embedding", "topic": "images"}})

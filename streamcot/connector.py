@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from msgspec import Struct
 
-from streamcot.errors import Unavailable as Unavailable
 from streamcot.events.batch import Array, Batch, Reject
 from streamcot.labelling.queries import Query
 from streamcot.scoring.answers import Answers

@@ -6,10 +6,10 @@ from streamcot.events.batch import Array
 from streamcot.features.terms import Terms
 from streamcot.learning.lesson import Labels, Lesson, median_margin
 
-SMOOTHING = 0.8  # times a typical entry, added to each term's count
+SMOOTHING = 1.1  # times a typical entry, added to each term's count
 LABEL_WEIGHT = 2.0
 MARGIN = 3.0  # naive Bayes has no usable scale of its own, so its median margin is set to this
-EM_STEPS = 5
+EM_STEPS = 8
 
 
 def naive_bayes(documents: Terms, soft: Array) -> tuple[Array, Array, Array]:

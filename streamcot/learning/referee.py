@@ -17,7 +17,7 @@ from streamcot.learning.panel import LABELS_ONLY, Member, widened
 from streamcot.learning.windows import class_weights
 from streamcot.scoring.model import softmax
 
-DECAY = 0.99  # for each later label
+DECAY = 0.985  # for each later label
 SLIP = 0.02  # the share of labels taken to be wrong, so that no single one sways the weights
 STANDING = {
     "logistic": 0.03,
@@ -100,7 +100,7 @@ def _merits(wrong: Array, spoke: Array, counts: Array, standing: Array) -> Array
 
 def _nudged(value: Array | float, slope: Array, curvature: Array, variance: float) -> Array:
     """Half a Newton step, under a prior about 0."""
-    return (value - 0.5 * (slope + value / variance) / (curvature + 1 / variance)).astype(np.float32)
+    return np.asarray(value - 0.5 * (slope + value / variance) / (curvature + 1 / variance), np.float32)
 
 
 @lru_cache(maxsize=64)
@@ -109,8 +109,9 @@ def _prior(members: tuple[tuple[str, str | None], ...]) -> tuple[Array, Array]:
     learners, views = np.array([m[0] for m in members]), np.array([m[1] or "" for m in members])
     twin = np.isin(learners, LABELS_ONLY)
     same_learner = learners[:, None] == learners
-    ties = (1, same_learner, (views[:, None] == views) & (views != ""), twin[:, None] == twin, np.eye(len(members)))
-    covariance = sum(variance * tie for variance, tie in zip(VARIANCES, ties, strict=True))
+    same_view, same_kind = (views[:, None] == views) & (views != ""), twin[:, None] == twin
+    ties = np.broadcast_arrays(1, same_learner, same_view, same_kind, np.eye(len(members)))
+    covariance = np.tensordot(VARIANCES, np.stack(ties), 1)
     standing, heads = np.array([STANDING[learner] for learner in learners]), same_learner.sum(1)
     # A learner's heads for several views share some of what they know, so m of them count for m ** 0.25.
     return standing / (standing / heads).sum() / heads**0.75, np.linalg.inv(covariance)

@@ -185,6 +185,8 @@ class _Sitting:
             if settings := self.round.settings.river.get(view_name(view)):
                 weights = fit_to_river(self.lesson, view, start, settings)
                 self.seating.add("river", view, self.lesson.bases[view], weights)
+        if unknown := self.round.settings.river.keys() - map(view_name, self.maps):
+            raise LookupError(f"learning.river names the view {min(unknown)!r}, which no recent record has")
 
     def _basis(self, views: list[str]) -> Basis:
         if tuple(views) not in self.joint:

@@ -11,6 +11,7 @@ LABELS = 60_000
 LABEL_BYTES = 128 << 20
 RECENT = 768  # the pool holds this many of the latest records,
 HISTORY = 2048  # and about this many from the whole period of the labels
+TEXT_HISTORY = 6144  # Most words are rare, so text goes on gaining from more.
 POOL_BYTES = 32 << 20
 
 NOTE = np.dtype(
@@ -113,10 +114,13 @@ class Pool(Struct):
     """The latest records, and an even sample of all since `start`, which has the class mix of the labels."""
 
     start: int = 0
+    size: int = HISTORY  # of the even sample
     recent: list[Window] = []
     history: list[Window] = []
 
     def add(self, records: Records, position: int) -> None:
+        if any(key.startswith("text:") for key in records.views):
+            self.size = TEXT_HISTORY
         notes = np.zeros(len(records), NOTE)
         notes["position"] = np.arange(position, position + len(records))
         self.recent.append(Window(records, notes))
@@ -125,12 +129,12 @@ class Pool(Struct):
             oldest = self.recent.pop(0)
             if (sampled := self.sampled(oldest.notes["position"], end)).any():
                 self.history.append(oldest.take(np.flatnonzero(sampled)))
-        if len(self.history) > 64 or sum(map(len, self.history)) > 1.5 * HISTORY:
+        if len(self.history) > 64 or sum(map(len, self.history)) > 1.5 * self.size:
             self._thin(end)
 
     def sampled(self, positions: Array, end: int) -> Array:
         """Which positions are in the even sample."""
-        share = HISTORY / max(end - self.start, 1)
+        share = self.size / max(end - self.start, 1)
         return (draws(positions) < share) & (positions >= self.start)
 
     def frozen(self) -> tuple[Window, Array]:

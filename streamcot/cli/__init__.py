@@ -27,6 +27,7 @@ Brokers = Annotated[str | None, Option(metavar="H:P", help="Kafka brokers, separ
 Topic = Annotated[str | None, Option(metavar="T", help="The topic of records.")]
 LabelsTopic = Annotated[str | None, Option(metavar="T", help="A topic of labels.")]
 PredictionsTopic = Annotated[str | None, Option(metavar="T", help="By default <topic>.predictions.")]
+Role = Annotated[str | None, Option(metavar="R", help="In a fleet: scorer or learner. By default one process is both.")]
 Group = Annotated[str | None, Option(metavar="G", help="The consumer group; by default streamcot.<topic>.")]
 Port = Annotated[int | None, Option(metavar="N", help="For /metrics, health checks and the page; by default 9464.")]
 Report = Annotated[Path | None, Option(metavar="OUT.html", help="Write a page of accuracy, drift and alarms.")]
@@ -75,9 +76,7 @@ def run(
     group: Group = None,
     state: Annotated[Path | None, Option(metavar="DIR", help="By default streamcot-state/<topic>.")] = None,
     port: Port = None,
-    role: Annotated[
-        str | None, Option(metavar="R", help="In a fleet: scorer or learner. By default one process is both.")
-    ] = None,
+    role: Role = None,
 ) -> None:
     """Serve predictions from Kafka, learning as labels come.
 
@@ -155,6 +154,7 @@ def check(
     labels_topic: LabelsTopic = None,
     predictions_topic: PredictionsTopic = None,
     group: Group = None,
+    role: Role = None,
 ) -> None:
     """Validate the settings and sample the topics, writing nothing."""
     from streamcot_connectors import kafka
@@ -162,7 +162,8 @@ def check(
     from streamcot.settings.loading import load
 
     topics = {"topic": topic, "labels_topic": labels_topic, "predictions_topic": predictions_topic}
-    raise typer.Exit(0 if kafka.check(load(config, os.environ, brokers=brokers, group=group, **topics)) else 1)
+    settings = load(config, os.environ, brokers=brokers, group=group, role=role, **topics)
+    raise typer.Exit(0 if kafka.check(settings) else 1)
 
 
 @app.command()

@@ -48,8 +48,9 @@ def go_back(directory: Path, number: int) -> None:
         state = replace(older, join=join, index=newest.index, marks=newest.marks, written=newest.written)
         saved = store.save(directory, snapshot.pack(state))
     print(
-        f"Snapshot {saved} now has the model of snapshot {number}. The labels that came with the "
-        f"{newest.join.position - older.join.position:,} records since are skipped; send again any that were right."
+        f"Snapshot {saved} now has the model of snapshot {number}. The "
+        f"{newest.engine.learner.labels - older.engine.learner.labels:,} labels learned since are dropped; "
+        "send again any that were right."
     )
 
 

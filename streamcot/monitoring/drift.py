@@ -69,6 +69,8 @@ class Drift(Struct):
         if worst.max() < min(1, excess[-1]):
             return Finding(abs(moves[-1]), f"{subject} changed in how its columns vary together.", columns)
         aspect, first = int(_by_aspect(excess)[:, moved[0]].argmax()), _by_aspect(moves)[:, moved[0]]
+        if aspect == SPREAD and first[SPREAD] > 0 and _by_aspect(excess)[LEVEL, moved[0]] >= 1:
+            aspect = LEVEL  # A column that moves also spreads, while its window holds both sides of the move.
         how = WORDS[aspect][int(first[aspect] > 0)]
         if first[GAPS] > 1:
             how = WORDS[GAPS][1]

@@ -77,7 +77,7 @@ def _tiles(reading: Reading) -> str:
     learning, monitoring = reading.status.learning, reading.status.monitoring
     interval, benched = monitoring.estimated_interval, sum(view.benched for view in monitoring.views.values())
     tiles = [
-        ("Records", f"{reading.status.records:,}", f"{reading.dead_letters:,} bad messages"),
+        ("Records", f"{reading.status.records:,}", f"{reading.dead_letters:,} bad messages since the start"),
         (
             "Labels learned",
             f"{learning.labels_learned:,}",
@@ -104,7 +104,7 @@ def _cautions(reading: Reading) -> str:
             "If only positives are ever labelled, set labels.default."
         )
     if reading.status.learning.skewed:
-        cautions.append("The latest labels are plainly no random sample. Only labels marked audit can correct it all.")
+        cautions.append("The latest labels are no random sample. To measure accuracy, mark random ones as audits.")
     return "".join(f'<section class="bad">{escape(caution)}</section>' for caution in cautions)
 
 

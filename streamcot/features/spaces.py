@@ -39,6 +39,12 @@ def usual_views(features: Mapping[str, Features], among: list[str], rows: slice)
     return sorted(views)
 
 
+def spread_of(vectors: Array) -> float:
+    """The columns' variances, added up over a sample. The floor keeps rounding errors out of a kernel this wide."""
+    longest = float(np.einsum("ij,ij->i", vectors, vectors).max())
+    return max(float(vectors[:: len(vectors) // 256 + 1].var(0).sum()), 0.01 * longest, 1e-6)
+
+
 def place_landmarks(points: Array, gamma: float) -> Array:
     """Pack points so that one product with (x, |x|², 1) gives −gamma·|x − point|²."""
     packed = np.vstack([2 * points.T, -np.ones((1, len(points))), -(points * points).sum(1)])

@@ -1,8 +1,11 @@
 """Naive Bayes on sparse terms, from the labels alone and by EM. Text views share their counts."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from streamcot.events.batch import Array
+from streamcot.features.maps import Features
 from streamcot.features.terms import Terms
 from streamcot.learning.lesson import Labels, Lesson, median_margin
 
@@ -21,8 +24,18 @@ def naive_bayes(documents: Terms, soft: Array) -> tuple[Array, Array, Array]:
     return np.log(counts / totals), counts, totals
 
 
+def are_counts(lesson: Lesson, views: list[str]) -> bool:
+    """Whether the views have any terms, and none with a sign, as a sparse vector may."""
+    documents = _documents(lesson.features, views)
+    return documents.nnz and documents.data.min() >= 0
+
+
+def _documents(features: Mapping[str, Features], views: list[str]) -> Terms:
+    return sum(features[view].terms for view in views)
+
+
 def supervised(labels: Labels, views: list[str]) -> Array | None:
-    documents: Terms = sum(labels.features[view].terms for view in views)
+    documents = _documents(labels.features, views)
     return naive_bayes(documents, labels.targets(slice(None)))[0] if documents.nnz else None
 
 
@@ -30,7 +43,7 @@ def bayes_em(lesson: Lesson, views: list[str], start: Array, known: Array) -> Ar
     """Each document is judged without its own counts, or it would only confirm its last label."""
     from scipy.sparse import csr_array
 
-    documents: Terms = sum(lesson.features[view].terms for view in views)
+    documents = _documents(lesson.features, views)
     rows = np.repeat(np.arange(documents.shape[0]), np.diff(documents.indptr))
     by_entry = csr_array((documents.data, np.arange(len(rows)), documents.indptr), (documents.shape[0], len(rows)))
     for step in range(EM_STEPS):

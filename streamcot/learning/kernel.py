@@ -7,7 +7,7 @@ from msgspec import Struct, structs
 
 from streamcot.events.batch import Array
 from streamcot.features.maps import Features
-from streamcot.features.spaces import Space, closeness, having, place_landmarks, side_by_side
+from streamcot.features.spaces import Space, closeness, having, place_landmarks, side_by_side, spread_of
 from streamcot.learning.windows import draws
 from streamcot.scoring.model import Head
 
@@ -56,9 +56,8 @@ def choose_kernel(
 ) -> Kernel:
     """Scaled to a sample of all vectors, and with the noise that has the least leave-one-out error on these labels."""
     vectors, positions, targets = _examples(features, views, notes, classes)
-    sample = sample - sample.mean(0)
+    spread, sample = spread_of(sample), sample - sample.mean(0)
     covariance = sample.T @ sample / len(sample)
-    spread = float(covariance.trace()) + 1e-6
     metric = np.linalg.inv(covariance + FLOOR * spread / len(covariance) * np.eye(len(covariance)))
     metric /= np.vdot(metric, covariance) + 1e-6
     span = max(SPAN * float(np.ptp(positions)) / len(positions), 1)

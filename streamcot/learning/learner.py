@@ -158,7 +158,7 @@ class Learner(Struct):
         if (step := len(pool) // max(512, POOL_CELLS // self.known) + 1) > 1:
             pool, typical = pool.take(slice(None, None, step)), typical[::step]
         priors, trust = estimate_mix(self.labelled.notes, self.selection, self.known)
-        return Round(self.labelled, pool, typical, priors, trust, self.benched, self.evidence, settings)
+        return Round(self.labelled, pool, typical, priors, trust, self.benched, self.panel, self.evidence, settings)
 
     def adopt(self, panel: Panel, diagnosis: Diagnosis) -> None:
         self.panel, self.diagnosis, self.rounds = panel, diagnosis, self.rounds + 1

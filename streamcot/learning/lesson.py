@@ -8,7 +8,7 @@ import numpy as np
 
 from streamcot.events.batch import Array
 from streamcot.features.maps import Features
-from streamcot.features.spaces import Space, centres, closeness, having, place_landmarks, side_by_side
+from streamcot.features.spaces import Space, centres, closeness, having, place_landmarks, side_by_side, spread_of
 from streamcot.learning.priors import alignment
 from streamcot.learning.windows import balanced
 from streamcot.scoring.model import Head, softmax
@@ -64,7 +64,7 @@ def fit_basis(features: Mapping[str, Features], views: list[str], landmarks: int
     present = having(features, views)
     rows = slice(None) if present.all() else present
     vectors = side_by_side(features, views)[rows]
-    spread = _spread(vectors) + 1e-6
+    spread = spread_of(vectors)
     points = centres(vectors[:: len(vectors) // (8 * landmarks) + 1], landmarks)
     space = Space(views, place_landmarks(points, GAMMA / spread))
 
@@ -73,7 +73,7 @@ def fit_basis(features: Mapping[str, Features], views: list[str], landmarks: int
     factor = np.linalg.cholesky(kernel.astype(np.float64) + 1e-3 * np.eye(len(points)))
     whitening = np.linalg.inv(factor).T.astype(np.float32)
     local = closeness(vectors, space.landmarks) @ whitening
-    local_gain, gain = np.float32(1 / np.sqrt(_spread(local) + 1e-4)), LINEAR_SHARE / np.sqrt(spread)
+    local_gain, gain = np.float32(1 / np.sqrt(spread_of(local) + 1e-4)), LINEAR_SHARE / np.sqrt(spread)
     local *= local_gain
     x, rank = np.zeros((len(present), vectors.shape[1] + len(points) + 1), np.float32), vectors.shape[1]
     means = np.r_[_mean(vectors) * np.float32(gain), _mean(local)]
@@ -84,11 +84,6 @@ def fit_basis(features: Mapping[str, Features], views: list[str], landmarks: int
 
 def _mean(rows: Array) -> Array:
     return np.full(len(rows), 1 / len(rows), np.float32) @ rows  # several times quicker than `mean`
-
-
-def _spread(rows: Array) -> float:
-    """The columns' variances, added up over a sample."""
-    return float(rows[:: len(rows) // 256 + 1].var(0).sum())
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import logging
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec.structs import replace
 
 from streamcot.events.batch import Array, concatenate, view_name
 from streamcot.features.maps import fit_maps
@@ -44,12 +45,17 @@ class Round:
     priors: Array  # (classes,)
     trust: Array  # (classes,)
     benched: list[str]
+    previous: Panel
     evidence: Evidence
     settings: LearningSettings
 
     def __call__(self) -> tuple[Panel, Diagnosis]:
-        with np.errstate(all="ignore"):  # a head that is not finite is refused its seat
-            panel = _Sitting(self).panel() if np.ptp(self.labelled.notes["label"]) else Panel(priors=self.priors)
+        try:
+            with np.errstate(all="ignore"):  # a head that is not finite is refused its seat
+                panel = _Sitting(self).panel() if np.ptp(self.labelled.notes["label"]) else Panel(priors=self.priors)
+        except np.linalg.LinAlgError as error:
+            log.warning("no features could be fitted, so the last round's heads go on serving: %s", error)
+            panel = replace(self.previous, pseudo_labels={}, failed=["features"])
         share = len(self.pool) / (len(self.pool) + len(self.labelled))
         return panel, diagnose(self.evidence, self.priors, share, self.settings)
 
@@ -156,6 +162,8 @@ class _Sitting:
                 groups.setdefault(id(self.maps[view].terms), []).append(view)
         for views in groups.values():
             teaching = [view for view in views if view in self.lesson.teachers] or views
+            if not bayes.are_counts(self.lesson, teaching):
+                continue
             fitted = {
                 "bayes": bayes.supervised(self.all, teaching),
                 "bayes_em": bayes.bayes_em(self.lesson, teaching, self.votes, self.voted),

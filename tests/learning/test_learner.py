@@ -83,6 +83,14 @@ def test_a_learner_that_fails_sits_out_and_is_counted(monkeypatch):
     assert error(learner.answer(records_of(**TEST)), TRUTH) < LEARNED
 
 
+def test_a_round_that_fails_leaves_the_last_model_serving(monkeypatch):
+    learner = taught()
+    monkeypatch.setattr(rounds, "fit_basis", lambda *_: np.linalg.cholesky(-np.eye(2)))
+    views, y = blobs(300, seed=1)
+    assert error(feed(learner, views, y, every(300, 20)), y) < LEARNED
+    assert learner.status().learning.failures["features"] > 0
+
+
 def test_the_status_tells_of_every_learner_and_of_co_training():
     status = taught(1500).status().learning
     assert set(status.weights) == set(STANDING) - {"bayes", "bayes_em", "river"}

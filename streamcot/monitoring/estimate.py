@@ -14,10 +14,10 @@ from streamcot.monitoring.look import Look
 from streamcot.scoring.scorer import score
 
 PREDICTIONS = 1000  # that the estimate is about
-HINDSIGHT = 0.65  # short of 1, since the labels that taught the newer model are in the residual as well
+HINDSIGHT = 0.5  # short of 1, since the labels that taught the newer model are in the residual as well
 RESCORED = 250  # of the predictions
-PARTS = ((0.08, 900.0), (0.045, 20_000.0), (0.015, 3e7))  # of the residual: its spread, and its life in records
-TYPICAL = 0.15  # the error rate for which those spreads hold; a better model has less room to miss
+PARTS = ((0.08, 900.0), (0.03, 20_000.0), (0.015, 3e7))  # of the residual: its spread, and its life in records
+TYPICAL = 0.22  # the error rate for which those spreads hold; a better model has less room to miss
 NOISE = 0.04  # added to the variance that a label's confidence claims for it
 MARKS = 512
 AROUND = 48  # records; no more, since confidence can collapse within a few labels

@@ -48,13 +48,20 @@ def read(path):
     return concatenate([b.records for b in batches]), [event.label for b in batches for event in b.labels]
 
 
-def error(records, labels, seed):
+def answered(records, labels, seed):
+    """Whether each prediction was right, and its confidence."""
     n, settings = len(labels), Settings()
     shown = np.flatnonzero(np.random.default_rng(seed).random(n - DELAY) < (0.01 if n >= 10_000 else 0.05)).tolist()
     examples = [Example(records, row, labels[row], row + DELAY + 1, row) for row in shown]
-    answers = Engine(settings.learning, settings.monitoring, settings.output).process(records, examples, {}).answers
+    with threadpool_limits(1):
+        engine = Engine(settings.learning, settings.monitoring, settings.output)
+        answers = engine.process(records, examples, {}).answers
     served = np.array([*answers.classes, None], object)[answers.served["label"]]
-    return (served != np.array(labels, object))[n // 10 :].mean()
+    return served == np.array(labels, object), answers.served["confidence"]
+
+
+def error(records, labels, seed):
+    return 1 - answered(records, labels, seed)[0][len(labels) // 10 :].mean()
 
 
 def main():
@@ -65,7 +72,7 @@ def main():
     streams, names = [read(path) for path in options.files], [path.name.partition(".")[0] for path in options.files]
 
     def errors(change):
-        with change, threadpool_limits(1):
+        with change:
             return np.array([np.mean([error(*stream, seed) for seed in range(options.seeds)]) for stream in streams])
 
     whole = errors(nullcontext())

@@ -20,6 +20,7 @@ def commands(files: list[Path]) -> dict[str, list[list]]:
         "speed": [["benchmarks/speed.py"]],
         "peers": [["benchmarks/peers.py", *files]],
         "ablation": [["benchmarks/ablation.py", *files]],
+        "calibration": [["benchmarks/calibration.py", *files]],
         "papers": [["benchmarks/papers.py", *files]],
         "labels": [["benchmarks/labels.py", "--files", *files]],
         "alarms": [["benchmarks/alarms.py", "--files", *files]],

@@ -235,6 +235,7 @@ class Learner(Struct):
             maps=self.panel.maps,
             blocks=self.rulings.blocks(self.seats, k),
             core=self.panel.core,
+            overlap=self.rulings.overlap,
             benched=self.benched,
         )
 

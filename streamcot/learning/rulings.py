@@ -9,13 +9,17 @@ from streamcot.events.batch import Array
 from streamcot.learning.evidence import Evidence
 from streamcot.learning.panel import LABELS_ONLY, Member, Seat, fold, widened
 from streamcot.learning.referee import Ruling, weigh
-from streamcot.scoring.model import Block
+from streamcot.scoring.model import Block, softmax
+
+OVERLAPS = np.linspace(0, 1, 11)
+OVERLAP_VARIANCE = 0.04  # of its prior, about a half
 
 
 class Rulings(Struct):
     served: Ruling = field(default_factory=Ruling)
     twin: Ruling = field(default_factory=Ruling)
     own: dict[str, Ruling] = {}  # for each view on its own
+    overlap: float = 0.5  # as in the model
 
     def weigh_views(self, seats: Sequence[Seat], evidence: Evidence) -> None:
         self.own = {
@@ -23,6 +27,7 @@ class Rulings(Struct):
             for seat in seats
             if seat.view is not None
         }
+        self.overlap = self._likeliest_overlap(evidence)
 
     def weigh_panel(self, members: Sequence[Member], evidence: Evidence, steps: int) -> None:
         self.served = weigh(members, evidence, self.served, steps, tilting=True)
@@ -43,3 +48,16 @@ class Rulings(Struct):
             learner = name.partition("/")[0]
             shares[learner] = shares.get(learner, 0) + weight / sum(self.served.weights.values())
         return shares
+
+    def _likeliest_overlap(self, evidence: Evidence) -> float:
+        said = [
+            sum(weight * evidence.logits[name] for name, weight in ruling.weights.items())
+            for ruling in self.own.values()
+            if ruling.weights.keys() <= evidence.logits.keys()
+        ]
+        if len(said) < 2:
+            return 0.5
+        votes, voters = np.nansum(said, 0), (~np.isnan(said)[:, :, :1]).sum(0).clip(1)
+        right = np.arange(len(votes)), evidence.notes["label"]
+        losses = [-np.log(softmax(votes / voters**overlap)[right] + 0.01).sum() for overlap in OVERLAPS]
+        return float(OVERLAPS[np.argmin(losses + (OVERLAPS - 0.5) ** 2 / (2 * OVERLAP_VARIANCE))])

@@ -52,6 +52,7 @@ class Model(Struct, frozen=True):
     maps: dict[str, FeatureMap] = {}  # by view key
     blocks: list[Block] = []
     core: list[str] = []  # the views that a record needs for the full panel; without one, its views vote
+    overlap: float = 0.5  # Views share some of what they know, so m votes count for m ** (1 − overlap).
     benched: list[str] = []  # views that get a label of their own, but no say
 
 

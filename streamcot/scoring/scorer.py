@@ -85,8 +85,7 @@ def _logits(
     if not complete.all():
         votes = sum((own[~complete] for _, own in voters), np.zeros_like(logits[~complete]))
         count = sum((present[~complete] for present, _ in voters), np.zeros(len(votes), np.float32))[:, None]
-        # Views share some of what they know, so m votes count for √m.
-        logits[~complete] = np.where(count, votes / np.sqrt(np.maximum(count, 1)), model.log_priors)
+        logits[~complete] = np.where(count, votes / np.maximum(count, 1) ** np.float32(model.overlap), model.log_priors)
         twin[~complete] = np.where(count, twin[~complete], model.log_priors)
     return logits, twin, view_labels
 

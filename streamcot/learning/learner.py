@@ -217,7 +217,8 @@ class Learner(Struct):
                 self.kernel = Seat(space, [Member("kernel", None, head)])
 
     def _publish(self, steps: int) -> None:
-        serving = [m for seat in self.seats if not {*seat.space.views} & {*self.benched} for m in seat.members]
+        away = {*self.benched, *self.panel.gone}
+        serving = [member for seat in self.seats if away.isdisjoint(seat.space.views) for member in seat.members]
         if has_rare_class(self.labelled.notes, self.panel.priors):
             serving = [member for member in serving if member.learner in CALIBRATED] or serving
         self.rulings.weigh_panel(serving, self._fair_evidence(), steps)

@@ -41,6 +41,7 @@ class Panel(Struct, frozen=True):
     maps: dict[str, FeatureMap] = {}
     seats: list[Seat] = []
     core: list[str] = []
+    gone: list[str] = []  # the views that recent records lack
     kernel: Kernel | None = None
     priors: Array = field(default_factory=lambda: np.empty(0, np.float32))  # (classes,)
     offsets: Array = field(default_factory=lambda: np.empty(0, np.float32))  # (classes,) see `class_weights`

@@ -33,6 +33,8 @@ JOINT_LANDMARKS = 96, 512
 VIEW_LANDMARKS = 32
 LESSON = 1024, 8  # the most labels that are learned beside the pool: in all, or if that is more, for each class
 AHEAD = 500  # records after the last labelled one that still count as of the labels' period
+LATELY = slice(-256, None)  # of the pool
+GONE = 0.02  # The panel is weighed without a view that no more than this share of those records has.
 LOPSIDED = 0.9  # Past this prior, learners that follow clusters give whole clusters to the rare classes.
 TURNS = ("logistic", "joint", "linear", "kernel", "cotraining", "rewrite", "bayes", "co_em", "propagation", "river")
 
@@ -92,8 +94,10 @@ class _Sitting:
         )
         self.seating = Seating(self.lesson, known, self.offsets)
         self.lopsided = round.priors.max() > LOPSIDED
-        self.core = usual_views(features, self.lesson.teachers, slice(-256, None))
-        self.labelled_views = usual_views(features, self.lesson.teachers, slice(len(rows)))
+        teachers = self.lesson.teachers
+        self.serving = [view for view in teachers if features[view].present[LATELY].mean() > GONE] or teachers
+        self.core = usual_views(features, self.serving, LATELY)
+        self.labelled_views = usual_views(features, self.serving, slice(len(rows)))
         self.votes, self.voted = self.lesson.vote({})
         self.joint: dict[tuple[str, ...], Basis] = {}
         self.supervised: dict[str, Array] = {}
@@ -108,9 +112,16 @@ class _Sitting:
             except Exception as error:  # a River classifier may raise anything
                 log.warning("the learner %s sits this round out: %s", learner, error)
                 self.failed.append(learner)
-        seats = self.seating.seats
         return Panel(
-            self.maps, seats, self.core, self.kernel, self.round.priors, self.offsets, self.pseudo_labels, self.failed
+            maps=self.maps,
+            seats=self.seating.seats,
+            core=self.core,
+            gone=[view for view in self.lesson.teachers if view not in self.serving],
+            kernel=self.kernel,
+            priors=self.round.priors,
+            offsets=self.offsets,
+            pseudo_labels=self.pseudo_labels,
+            failed=self.failed,
         )
 
     def _logistic(self) -> None:
@@ -136,7 +147,7 @@ class _Sitting:
         rows = anchors(self.round.labelled.notes)
         features, notes = self.lesson.features, self.round.labelled.notes[rows]
         latest = {view: f.take(rows) for view, f in self.all.features.items()}
-        if views := usual_views(latest, self.lesson.teachers, slice(None)):
+        if views := usual_views(latest, self.serving, slice(None)):
             present, classes = having(features, views), len(self.offsets)
             self.kernel = choose_kernel(latest, views, notes, classes, side_by_side(features, views)[present])
             if len(self.round.labelled) == len(rows):

@@ -36,7 +36,11 @@ class Rulings(Struct):
     def blocks(self, seats: Sequence[Seat], classes: int) -> list[Block]:
         own = {name: weight for ruling in self.own.values() for name, weight in ruling.weights.items()}
         weightings = [self.served.weights, self.twin.weights, own]
-        return [fold(seat, weightings[: 2 if seat.view is None else 3], classes) for seat in seats]
+        blocks = [fold(seat, weightings[: 2 if seat.view is None else 3], classes) for seat in seats]
+        for seat, block in zip(seats, blocks, strict=True):
+            if seat.view in self.own:
+                block.head.bias[2 * classes :] += widened(self.own[seat.view].bias, classes)
+        return blocks
 
     def biases(self, classes: int) -> Array:
         return np.stack([widened(ruling.bias, classes) for ruling in (self.served, self.twin)])

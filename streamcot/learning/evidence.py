@@ -1,7 +1,7 @@
 """The latest labels, and what was said of their records before they were learned."""
 
 import numpy as np
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from streamcot.events.batch import Array
 from streamcot.learning.panel import widened
@@ -43,6 +43,14 @@ class Evidence(Struct, frozen=True):
         rows = self.notes["audit"]
         logits = {name: said[rows] for name, said in self.logits.items() if rows.any()}
         return Evidence(self.notes[rows], logits, self.swings[rows])
+
+    def narrowed(self, views: list[str]) -> "Evidence":
+        """For heads over all views that now have only these: what they said is replaced by what these views did."""
+        said = [logits for view, logits in self.by_view("logistic").items() if view in views]
+        if not said:
+            return self
+        vote = np.sum(said, 0) / np.float32(len(said) ** 0.5)
+        return structs.replace(self, logits={name: own if "/" in name else vote for name, own in self.logits.items()})
 
     def by_view(self, learner: str) -> dict[str, Array]:
         prefix = f"{learner}/"

@@ -161,6 +161,8 @@ class Learner(Struct):
         return Round(self.labelled, pool, typical, priors, trust, self.benched, self.panel, self.evidence, settings)
 
     def adopt(self, panel: Panel, diagnosis: Diagnosis) -> None:
+        if {*panel.core} < {*self.panel.core}:
+            self.evidence = self.evidence.narrowed(panel.core)
         self.panel, self.diagnosis, self.rounds = panel, diagnosis, self.rounds + 1
         taught = Counter({view_name(view): count for view, count in panel.pseudo_labels.items()})
         self.pseudo_labels = dict(taught + Counter(self.pseudo_labels))

@@ -1,5 +1,6 @@
 """The client seam on kafka-python."""
 
+import itertools
 import logging
 import ssl
 import uuid
@@ -246,8 +247,15 @@ class PythonWriter:
             self._sent.append((topic, [send(topic, value, key, headers, number) for number, key, value in messages]))
 
     def flush(self) -> None:
-        self._producer.flush()  # It only logs what fails, so each future has to be asked.
-        for topic, futures in self._sent:
+        # After a broker's restart, a batch can lie unsent until the delivery timeout. Each call wakes the sending
+        # thread, and a transaction is not waited for once the brokers would have aborted it.
+        for second in itertools.count():
+            with suppress(errors.KafkaTimeoutError):
+                self._producer.flush(1)
+                break
+            if self._producer.config["transactional_id"] and second >= client.TRANSACTION_TIMEOUT:
+                raise ClientError("the output was not acknowledged before its transaction timed out")
+        for topic, futures in self._sent:  # A flush only logs what fails, so each future has to be asked.
             if unsure := [future for future in futures if not future.succeeded()]:
                 with _writing(topic):
                     for future in unsure:

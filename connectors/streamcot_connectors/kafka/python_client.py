@@ -247,8 +247,7 @@ class PythonWriter:
             self._sent.append((topic, [send(topic, value, key, headers, number) for number, key, value in messages]))
 
     def flush(self) -> None:
-        # After a broker's restart, a batch can lie unsent until the delivery timeout. Each call wakes the sending
-        # thread, and a transaction is not waited for once the brokers would have aborted it.
+        # Each call wakes the sending thread. A transaction is not waited for once the brokers would have aborted it.
         for second in itertools.count():
             with suppress(errors.KafkaTimeoutError):
                 self._producer.flush(1)
@@ -268,8 +267,16 @@ class PythonWriter:
 
     @translated()
     def commit(self, offsets: Offsets, member: client.Member) -> None:
-        self._producer.send_offsets_to_transaction(_positions(offsets), member.metadata())
-        self._producer.commit_transaction()
+        def commit() -> None:
+            self._producer.send_offsets_to_transaction(_positions(offsets), metadata)
+            self._producer.commit_transaction()
+
+        # Neither call has a timeout, and either may never return if a broker restarts during it. The next writer
+        # settles the transaction one way or the other, as after a crash.
+        metadata = member.metadata()
+        if not wait([committing := on_a_thread(commit)], PATIENCE).done:
+            raise ClientError(f"a transaction was not committed in {PATIENCE:g} s")
+        committing.result()
 
     def close(self) -> None:
         self._producer.close()

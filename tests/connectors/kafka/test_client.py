@@ -1,10 +1,13 @@
 """The contract of the client seam, over both libraries."""
 
+import threading
 import time
 import uuid
 from contextlib import ExitStack, closing
+from unittest.mock import MagicMock
 
 import pytest
+from streamcot_connectors.kafka import python_client
 from streamcot_connectors.kafka.client import ClientError, Message, OutOfRange, open_client
 
 from streamcot.errors import UserError
@@ -150,3 +153,12 @@ def test_a_new_writer_aborts_and_fences_the_old_one(broker, client, keep):
     reader.assign({(topic, 0): 0})
     assert [message.value for message in read(reader, 1)] == [b"2"]
     assert member.committed([(topic, 0)]) == {(topic, 0): 2}
+
+
+def test_a_transaction_whose_commit_never_returns_is_given_up(monkeypatch):
+    monkeypatch.setattr(python_client, "PATIENCE", 0.05)
+    producer, released = MagicMock(), threading.Event()
+    producer.commit_transaction = released.wait
+    with pytest.raises(ClientError, match="not committed"):
+        python_client.PythonWriter(producer, []).commit({("topic", 0): 1}, MagicMock())
+    released.set()

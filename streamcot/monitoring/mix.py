@@ -17,6 +17,7 @@ WINDOW = 512
 FEWEST, MOST = 192, 1024  # records that stand for the past
 FLOOR = 0.005  # squared Hellinger distance: two even classes that go to 60% and 40%
 DEVIATIONS = 2.5  # of its sampling noise, which count for nothing; as many again must be crossed
+RARE = 0.02  # Rarer classes are counted together, since the noise of a few records follows no formula.
 NAMED = 5
 
 
@@ -84,6 +85,10 @@ class Mix(Struct):
     def _distance(self) -> tuple[float, float]:
         """The squared Hellinger distance, less what sampling alone would make of it, and the least that matters."""
         before, after = self._shares()
+        counts = np.rint(before * self.earlier.sum() + after * len(self.latest))  # These favour neither side.
+        order, both = np.argsort(-counts, kind="stable"), counts / counts.sum()
+        groups = ((both[order].cumsum() - both[order]) / RARE).astype(int)
+        before, after = np.bincount(groups, before[order]), np.bincount(groups, after[order])
         freedom, unit = int(np.count_nonzero(before + after)) - 1, (1 / int(self.earlier.sum()) + 1 / WINDOW) / 8
         noise = DEVIATIONS * unit * (2 * freedom) ** 0.5
         return max(1 - float(np.sqrt(before * after).sum()) - freedom * unit - noise, 0.0), FLOOR + noise

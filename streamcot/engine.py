@@ -29,6 +29,8 @@ from streamcot.settings.monitoring import MonitoringSettings
 KNOTS = 4096
 """Points kept on the curve from the stream's positions to the sample's. The older they are, the sparser."""
 
+YOUNG = 200  # labels; below this, each round changes enough that a backlog waits for it
+
 
 class EngineState(Struct):
     """Learner and monitor count the records that they have seen, which in a busy fleet are a sample of the stream."""
@@ -214,7 +216,8 @@ class Engine:
     def _finish_round(self) -> None:
         """Adopt a round that is done. Wait for one only where a backlog would race ahead on a model it has outgrown."""
         state, learner = self.state, self.learner
-        lead = max(128 if self.behind else 512, state.seen // 16, 4 * len(learner.labelled))
+        young = self.behind and len(learner.labelled) < YOUNG
+        lead = 0 if young else max(512, state.seen // 16, 4 * len(learner.labelled))
         # One that is not running yet is queued behind a snapshot, and no answer waits for a disk.
         if self._round and (self._round.done() or (self._round.running() and state.seen - learner.round_at > lead)):
             learner.adopt(*self._round.result())

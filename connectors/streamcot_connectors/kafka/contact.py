@@ -23,13 +23,14 @@ def first_contact(client: Client, settings: KafkaSettings, work: Callable[[], T]
             pass  # The libraries would try a bad login for ever.
         if attempt.done() and not isinstance(attempt.exception(), ClientError):
             return attempt.result()
-        if client.trouble.refused:
+        cause, late = client.trouble.cause or str(attempt.exception()), time.monotonic() > deadline
+        # A broker hangs up on a bad login, and the library may see that and not the reason.
+        cut_short = settings.kafka.sasl and ("socket disconnected" in cause or "RequestTimedOut" in cause)
+        if client.trouble.refused or (late and cut_short):
+            raise UserError(f"cannot log in to Kafka at {brokers}: {cause}. Check `kafka.sasl` and `kafka.tls`")
+        if late:
             raise UserError(
-                f"cannot log in to Kafka at {brokers}: {client.trouble.cause}. Check `kafka.sasl` and `kafka.tls`"
-            )
-        if time.monotonic() > deadline:
-            raise UserError(
-                f"cannot reach Kafka at {brokers}: {client.trouble.cause or attempt.exception()}. Check `brokers`, the "
+                f"cannot reach Kafka at {brokers}: {cause}. Check `brokers`, the "
                 "addresses that the brokers advertise, and whether they expect `kafka.tls` or `kafka.sasl`"
             )
         time.sleep(0.2)

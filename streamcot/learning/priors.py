@@ -10,7 +10,7 @@ from streamcot.scoring.model import softmax
 
 CONCENTRATIONS = np.array([0.5, 1, 2, 4, 8, 16, 1e4])  # of the Dirichlet that the class mix may be drawn from
 BELIEF = np.array([1, 1, 1, 1, 1, 1, 4])  # the last is an even mix, which is common
-AUDITS = 30  # this many audit labels are trusted before any number of skewed ones
+AUDITS = 30  # this many audit labels are trusted before any number of others
 MOST_TRUST = 0.97
 MIX_ERROR = 0.15  # the variance of the logarithm of a class's share, as a head predicts it
 

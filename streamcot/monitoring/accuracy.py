@@ -7,6 +7,7 @@ from msgspec import Struct, field
 
 from streamcot.events.batch import Array
 from streamcot.learning.learner import Verdict
+from streamcot.learning.priors import AUDITS
 from streamcot.learning.selection import Selection
 
 VERDICT = np.dtype(
@@ -21,7 +22,6 @@ VERDICT = np.dtype(
     ]
 )
 LABELS = 1000  # that the figures are measured on
-AUDITS = 30  # this many audit labels are trusted before any number of others
 
 
 def tabled(verdicts: Sequence[Verdict]) -> Array:

@@ -16,7 +16,7 @@ from streamcot_connectors.files import FileSource
 from threadpoolctl import threadpool_limits
 
 from streamcot.engine import Engine
-from streamcot.events.batch import Example, concatenate
+from streamcot.events.batch import JoinedLabel, concatenate
 from streamcot.learning import referee, rounds
 from streamcot.settings.root import Settings
 
@@ -52,7 +52,7 @@ def answered(records, labels, seed):
     """Whether each prediction was right, and its confidence."""
     n, settings = len(labels), Settings()
     shown = np.flatnonzero(np.random.default_rng(seed).random(n - DELAY) < (0.01 if n >= 10_000 else 0.05)).tolist()
-    examples = [Example(records, row, labels[row], row + DELAY + 1, row) for row in shown]
+    examples = [JoinedLabel(records, row, labels[row], row + DELAY + 1, row) for row in shown]
     with threadpool_limits(1):
         engine = Engine(settings.learning, settings.monitoring, settings.output)
         answers = engine.process(records, examples, {}).answers

@@ -26,12 +26,13 @@ import numpy as np
 from generated import CHUNK, Stream
 
 from streamcot.engine import Engine, EngineState
-from streamcot.events.batch import Dense, Example, Records, concatenate, view_key, view_name
+from streamcot.events.batch import Dense, JoinedLabel, Records, concatenate, view_key, view_name
 from streamcot.features.maps import Columns
 from streamcot.monitoring.alarms import Alarm
 from streamcot.monitoring.monitor import Monitor
-from streamcot.settings.learning import LearningSettings, OutputSettings
+from streamcot.settings.learning import LearningSettings
 from streamcot.settings.monitoring import MonitoringSettings
+from streamcot.settings.output import OutputSettings
 
 DELAY = 100  # records from a record to its label
 LABELLED = 0.05
@@ -51,7 +52,7 @@ class Run:
     raised: list[Alarm] = field(default_factory=list)
     wrong: list[bool] = field(default_factory=list)
     estimates: list[tuple[float, float, float, float]] = field(default_factory=list)  # truth, estimate, its interval
-    due: list[Example] = field(default_factory=list)
+    due: list[JoinedLabel] = field(default_factory=list)
 
     def play(self, records: Records, truth: np.ndarray, shown: np.ndarray) -> "Run":
         engine = Engine(LearningSettings(), MonitoringSettings(self_repair=self.repair), OutputSettings(), self.state)
@@ -61,7 +62,7 @@ class Run:
             outcome = engine.process(part, [example for example in self.due if example.after <= len(part)], {})
             served, classes = outcome.answers.served, np.array([*outcome.answers.classes, -1])
             self.due = [
-                Example(part, row, int(truth[rows][row]), row + 1, first + row, served[row].item())
+                JoinedLabel(part, row, int(truth[rows][row]), row + 1, first + row, served[row].item())
                 for row in np.flatnonzero(shown[rows]).tolist()
             ]
             self.raised += [alarm for alarm in outcome.alarms if alarm.state == "raised"]

@@ -41,10 +41,10 @@ from streamcot_connectors.files import FileSource
 
 from streamcot.events.batch import Batch, LabelEvent
 from streamcot.joins.labels import Counts
-from streamcot.pipeline import Pipeline, Result, State
+from streamcot.runtime.pipeline import Pipeline, Result, State
+from streamcot.runtime.threads import Inline
 from streamcot.settings.root import Settings
 from streamcot.state.index import Index, IndexState
-from streamcot.threads import Inline
 
 DELAY = 100  # records from a record to its label
 Figures = dict[str, float]

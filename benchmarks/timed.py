@@ -111,8 +111,8 @@ def upkeep(path: Path) -> list[Any]:
     from prometheus_client import generate_latest
     from streamcot_connectors.files import FileSink, FileSource
 
-    from streamcot.daemon import Daemon
-    from streamcot.pipeline import State
+    from streamcot.runtime.daemon import Daemon
+    from streamcot.runtime.pipeline import State
     from streamcot.settings.root import Settings
     from streamcot.state import snapshot, store
     from streamcot.telemetry.metrics import registry

@@ -11,20 +11,21 @@ import numpy as np
 from msgspec import Struct, field, structs
 
 from streamcot.errors import UserError
-from streamcot.events.batch import SERVED, Array, Example, Records, view_name
+from streamcot.events.batch import SERVED, Array, JoinedLabel, Records, view_name
 from streamcot.learning.classes import MAX_CLASSES
 from streamcot.learning.diagnostics import Diagnosis
 from streamcot.learning.learner import Learner, Verdict
-from streamcot.learning.panel import Panel, widened
+from streamcot.learning.panel import Panel, pad_classes
 from streamcot.learning.status import LearningStatus
 from streamcot.monitoring.alarms import Alarm
 from streamcot.monitoring.monitor import Monitor
 from streamcot.monitoring.status import MonitorStatus
-from streamcot.scoring.answers import Answers
 from streamcot.scoring.model import Model
-from streamcot.scoring.scorer import TILE, Digest, merge, score
-from streamcot.settings.learning import LearningSettings, OutputSettings
+from streamcot.scoring.predictions import Predictions
+from streamcot.scoring.scorer import TILE, ScoredBatch, merge, score
+from streamcot.settings.learning import LearningSettings
 from streamcot.settings.monitoring import MonitoringSettings
+from streamcot.settings.output import OutputSettings
 
 KNOTS = 4096
 """Points kept on the curve from the stream's positions to the sample's. The older they are, the sparser."""
@@ -41,7 +42,7 @@ class EngineState(Struct):
     learner: Learner = field(default_factory=Learner)
     monitor: Monitor = field(default_factory=Monitor)
     look_at: int = TILE  # how many records learner and monitor have seen when they next look at them
-    digests: list[Digest] = []  # since the last look
+    digests: list[ScoredBatch] = []  # since the last look
     verdicts: list[Verdict] = []
     in_round: bool = False
 
@@ -66,9 +67,9 @@ class EngineState(Struct):
 
 
 class Outcome(Struct, frozen=True):
-    answers: Answers
+    answers: Predictions
     alarms: list[Alarm]
-    refused: list[tuple[Example, str]]  # labels that cannot be learned, and why
+    refused: list[tuple[JoinedLabel, str]]  # labels that cannot be learned, and why
 
 
 class Status(Struct, frozen=True):
@@ -85,8 +86,8 @@ class _Pass:
         self.served = np.zeros(len(records), SERVED)
         self.models = np.zeros(len(records), np.int64)
         self.estimates = np.full(len(records), np.nan)
-        self.digests: list[Digest] = []
-        self.labels: list[Example] = []  # not yet handed to the learner
+        self.digests: list[ScoredBatch] = []
+        self.labels: list[JoinedLabel] = []  # not yet handed to the learner
         self.alarms: list[Alarm] = []
 
 
@@ -113,7 +114,7 @@ class Engine:
         if learning.frozen and not self.learner.model.classes:
             raise UserError("learning.frozen is set, but the state holds no model to serve; let one be learned first")
 
-    def process(self, records: Records, examples: Sequence[Example], names: Mapping[int, str]) -> Outcome:
+    def process(self, records: Records, examples: Sequence[JoinedLabel], names: Mapping[int, str]) -> Outcome:
         """Answer the records, and learn from each example once `after` of them are answered."""
         state, first, n = self.state, self.state.records, len(records)
         if self._told is None:
@@ -125,14 +126,14 @@ class Engine:
         state.pass_over(n, int(before[-1]))
         examples = [structs.replace(with_answer(e, served, first), after=int(before[e.after])) for e in examples]
         outcome = self._process(records if sampled.all() else records.take(np.flatnonzero(sampled)), examples, names)
-        answers = Answers(self.learner.classes.names, served, np.full(n, self.learner.model.version))
+        answers = Predictions(self.learner.classes.names, served, np.full(n, self.learner.model.version))
         return structs.replace(outcome, answers=answers)
 
     def tell(self, served: Array, sampled: Array) -> None:
         """Scorers have answered the next records. Learner and monitor are to see only the `sampled` ones."""
         self._told = served, sampled
 
-    def answer(self, records: Records) -> Answers:
+    def answer(self, records: Records) -> Predictions:
         return answer(self.learner.model, records, self.output, self.state.monitor.estimated_accuracy)
 
     def rest(self) -> None:
@@ -143,7 +144,7 @@ class Engine:
     def status(self) -> Status:
         return Status(self.state.records, self.learner.status(), self.state.monitor.status())
 
-    def _process(self, records: Records, examples: Sequence[Example], names: Mapping[int, str]) -> Outcome:
+    def _process(self, records: Records, examples: Sequence[JoinedLabel], names: Mapping[int, str]) -> Outcome:
         batch, refused = _Pass(records, self.state.seen, names), []
         self._finish_round()
         for example in examples:
@@ -159,7 +160,7 @@ class Engine:
                 self._learn(update=True)
         self._advance(batch, batch.start + len(records))
         self._serve(batch, batch.start + len(records))
-        answers = Answers(self.learner.classes.names, batch.served, batch.models)
+        answers = Predictions(self.learner.classes.names, batch.served, batch.models)
         unseen = self.state.records - self.state.seen
         alarms = [structs.replace(alarm, at=alarm.at + unseen) for alarm in batch.alarms]
         return Outcome(_detailed(answers, batch.digests, batch.estimates, self.output), alarms, refused)
@@ -193,7 +194,7 @@ class Engine:
             state.verdicts += self.learner.receive([self._placed(batch, example) for example in batch.labels])
             batch.labels = []
 
-    def _placed(self, batch: _Pass, example: Example) -> Example:
+    def _placed(self, batch: _Pass, example: JoinedLabel) -> JoinedLabel:
         """With the position and the answer that only the engine knows."""
         if example.position is None:
             return structs.replace(example, position=batch.start + example.after)
@@ -224,26 +225,28 @@ class Engine:
             self._round, state.in_round = None, False
 
 
-def answer(model: Model, records: Records, output: OutputSettings, estimate: float | None) -> Answers:
+def answer(model: Model, records: Records, output: OutputSettings, estimate: float | None) -> Predictions:
     """Answer records and learn nothing from them."""
     digest, n = score(model, records), len(records)
-    answers = Answers(model.classes, digest.served, np.full(n, model.version))
+    answers = Predictions(model.classes, digest.served, np.full(n, model.version))
     return _detailed(answers, [digest], np.full(n, estimate, float), output)
 
 
-def with_answer(example: Example, served: Array, first: int) -> Example:
+def with_answer(example: JoinedLabel, served: Array, first: int) -> JoinedLabel:
     """`served` is for the records from position `first`."""
     if example.served is None and example.position is not None and example.position >= first:
         return structs.replace(example, served=served[example.position - first].item())
     return example
 
 
-def _detailed(answers: Answers, digests: list[Digest], estimates: Array, output: OutputSettings) -> Answers:
+def _detailed(
+    answers: Predictions, digests: list[ScoredBatch], estimates: Array, output: OutputSettings
+) -> Predictions:
     """With whatever more the settings ask for."""
     if output.top or output.probabilities or output.explain:
         digest = merge(digests or [score(Model(), Records())])
     if output.top or output.probabilities:
-        answers = structs.replace(answers, probabilities=widened(digest.probabilities, len(answers.classes)))
+        answers = structs.replace(answers, probabilities=pad_classes(digest.probabilities, len(answers.classes)))
     if output.explain:
         view_labels: dict[str, Array] = {}
         for view, labels in sorted(digest.view_labels.items(), key=lambda item: view_name(item[0])):

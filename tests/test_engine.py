@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from streamcot.engine import EngineState
-from streamcot.events.batch import Example
+from streamcot.events.batch import JoinedLabel
 from streamcot.events.decoder import Decoder
 from streamcot.settings.fields import Fields
 from streamcot.state import snapshot
@@ -44,7 +44,7 @@ def stream(seed):
 
 
 def answers(learner, records, labels, start, stop):
-    examples = [Example(records, n, label, n + 1 - start, n) for n, label in labels if start <= n < stop]
+    examples = [JoinedLabel(records, n, label, n + 1 - start, n) for n, label in labels if start <= n < stop]
     return learner.process(records.take(slice(start, stop)), examples, {}).answers.served
 
 

@@ -14,13 +14,13 @@ from streamcot.api import inputs
 from streamcot.api.stacked import Scores, Stacked
 from streamcot.engine import Engine, Status
 from streamcot.errors import UserError
-from streamcot.events.batch import PLACE, Batch, Example, Label, Records, concatenate, view_name
+from streamcot.events.batch import PLACE, Batch, JoinedLabel, Label, Records, concatenate, view_name
 from streamcot.events.decoder import Decoder
 from streamcot.events.shapes import described
 from streamcot.joins.labels import JoinState
 from streamcot.learning.classes import MAX_CLASSES
 from streamcot.monitoring.alarms import Alarm
-from streamcot.pipeline import State
+from streamcot.runtime.pipeline import State
 from streamcot.scoring.scorer import score
 from streamcot.settings.changes import shaping
 from streamcot.settings.fields import MAX_VIEWS
@@ -145,7 +145,7 @@ class Classifier:
         self._decoder, self._shapes = Decoder(settings), state.shapes
         self._keys = {name: usual.key for name, usual in state.shapes.usual.items()}  # of the waiting records too
         self._waiting: list[Records] = []
-        self._examples: list[Example] = []
+        self._examples: list[JoinedLabel] = []
         self._count = 0  # of the waiting records
         self._last: tuple[bytes | None, Records] = None, Records()
         with suppress(ImportError):  # River's metrics accept only its own kind.
@@ -214,7 +214,7 @@ class Classifier:
         self._keys |= {view_name(key): key for key in records.views}
         self._last = None, records
         self._examples += [
-            Example(records, row, label, count + row + 1, state.records + count + row)
+            JoinedLabel(records, row, label, count + row + 1, state.records + count + row)
             for row, label in enumerate(labels)
             if label is not None
         ]

@@ -6,8 +6,8 @@ from pathlib import Path
 from rich.console import Console
 
 from streamcot.cli.signals import stopping
-from streamcot.daemon import Daemon
 from streamcot.demo.story import Story
+from streamcot.runtime.daemon import Daemon
 from streamcot.settings.root import Settings
 from streamcot.telemetry.logs import start_logging
 from streamcot.telemetry.recorder import Recorder

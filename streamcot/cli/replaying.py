@@ -8,11 +8,11 @@ from streamcot_connectors.files import FileSink, FileSource
 
 from streamcot.cli.signals import stopping
 from streamcot.cli.summary import Line, classes, counted, problems, show, unjoined
-from streamcot.daemon import Daemon
 from streamcot.engine import Status
 from streamcot.errors import UserError
 from streamcot.events.identity import canonical
 from streamcot.joins.trial import Trial
+from streamcot.runtime.daemon import Daemon
 from streamcot.settings.root import Settings
 from streamcot.telemetry.logs import start_logging
 from streamcot.telemetry.reading import Reading

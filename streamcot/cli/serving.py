@@ -10,10 +10,10 @@ from streamcot_connectors import kafka
 from streamcot_connectors.kafka import fleet
 
 from streamcot.cli.signals import stopping
-from streamcot.daemon import Daemon
 from streamcot.errors import UserError
 from streamcot.fleet.roles import Learner, Scorer
-from streamcot.loop import Loop
+from streamcot.runtime.daemon import Daemon
+from streamcot.runtime.loop import Loop
 from streamcot.settings.root import Settings
 from streamcot.telemetry.logs import start_logging
 from streamcot.telemetry.recorder import Recorder

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from streamcot.engine import Engine
 from streamcot.errors import UserError
 from streamcot.joins.labels import gone_back
-from streamcot.pipeline import State
+from streamcot.runtime.pipeline import State
 from streamcot.settings.root import Settings
 from streamcot.state import snapshot, store
 

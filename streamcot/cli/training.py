@@ -12,21 +12,21 @@ from msgspec.structs import replace
 from streamcot_connectors.files import FileSink, FileSource
 
 from streamcot.cli.summary import classes, counted, problems, show, unjoined
-from streamcot.connector import Mark
 from streamcot.errors import UserError
-from streamcot.events.batch import SERVED, Example, Records
+from streamcot.events.batch import SERVED, JoinedLabel, Records
 from streamcot.events.shapes import Shapes
 from streamcot.joins.labels import Counts, JoinState, LabelJoin
 from streamcot.joins.reread import Rereader
 from streamcot.labelling.history import History, Taught
-from streamcot.pipeline import State
+from streamcot.runtime.connector import Mark
+from streamcot.runtime.pipeline import State
+from streamcot.runtime.threads import Inline
 from streamcot.settings.changes import shaping
 from streamcot.settings.root import Settings
 from streamcot.state import store
 from streamcot.state.index import Index, IndexState
 from streamcot.state.snapshot import pack
 from streamcot.telemetry.logs import start_logging
-from streamcot.threads import Inline
 
 POLL_SECONDS = 1.0
 
@@ -74,7 +74,7 @@ def teach(files: Sequence[str], settings: Settings, directory: Path) -> int:
 
 def _joined(
     files: Sequence[str], settings: Settings, shapes: Shapes, join: LabelJoin, rejects: Counter[str]
-) -> Iterator[tuple[int, Records, list[Example]]]:
+) -> Iterator[tuple[int, Records, list[JoinedLabel]]]:
     """Each batch's first position, its records, and the labels that found theirs."""
     marks: list[Mark] = []
     if settings.views and settings.labels.default is None:  # Times are of no use then, so the history need have none.

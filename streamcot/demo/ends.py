@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from streamcot.connector import Mark, Start
 from streamcot.demo.stream import Message
 from streamcot.events.batch import PLACE, Array, Batch, Reject
 from streamcot.events.decoder import Decoder
 from streamcot.monitoring.alarms import Alarm
-from streamcot.scoring.answers import Answers
+from streamcot.runtime.connector import Mark, Start
+from streamcot.scoring.predictions import Predictions
 from streamcot.settings.fields import Fields
 
 
@@ -64,7 +64,7 @@ class Marker:
     def start(self, written: Mapping[str, int]) -> None:
         pass
 
-    def predictions(self, ids: Sequence[Any], places: Array, answers: Answers) -> None:
+    def predictions(self, ids: Sequence[Any], places: Array, answers: Predictions) -> None:
         classes = [*answers.classes, None]  # -1 is no label
         for model, labels in self.said.items():
             labels += [classes[number] for number in answers.served[model]]

@@ -137,7 +137,7 @@ class Batch(Struct, frozen=True):
     names: dict[int, str] = {}  # the terms and keys behind the hashed columns that were first met in it
 
 
-class Example(Struct, frozen=True):
+class JoinedLabel(Struct, frozen=True):
     """A label joined to its record: row `row` of `records`."""
 
     records: Records

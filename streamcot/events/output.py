@@ -1,4 +1,4 @@
-"""Answers as JSON: one prediction for each record."""
+"""Predictions as JSON: one prediction for each record."""
 
 from collections.abc import Sequence
 from itertools import compress, repeat
@@ -9,8 +9,8 @@ from msgspec import UNSET, Struct, json
 
 from streamcot.events.batch import Array
 from streamcot.events.identity import canonical
-from streamcot.scoring.answers import Answers
-from streamcot.settings.learning import OutputSettings
+from streamcot.scoring.predictions import Predictions
+from streamcot.settings.output import OutputSettings
 
 DECIMALS = 6  # About all that float32 has.
 _ENCODER = json.Encoder()
@@ -33,15 +33,15 @@ class Prediction(Struct, gc=False):
     estimated_accuracy: Any = UNSET
 
 
-def as_lines(ids: Sequence[Any], answers: Answers, settings: OutputSettings) -> bytes:
+def as_lines(ids: Sequence[Any], answers: Predictions, settings: OutputSettings) -> bytes:
     return _ENCODER.encode_lines(predictions(ids, answers, settings))
 
 
-def as_messages(ids: Sequence[Any], answers: Answers, settings: OutputSettings) -> list[bytes]:
+def as_messages(ids: Sequence[Any], answers: Predictions, settings: OutputSettings) -> list[bytes]:
     return list(map(_ENCODER.encode, predictions(ids, answers, settings)))
 
 
-def predictions(ids: Sequence[Any], answers: Answers, settings: OutputSettings) -> list[Prediction]:
+def predictions(ids: Sequence[Any], answers: Predictions, settings: OutputSettings) -> list[Prediction]:
     classes = np.array([*answers.classes, None], object)  # So class -1 is null.
     served, chances = answers.served, answers.probabilities
     if chances is not None and None in answers.classes:  # Those that were merged into others.
@@ -77,7 +77,7 @@ def _top(chances: Array, classes: Array, count: int) -> list[list[Chance]]:
     return [row[:known] for known, *row in zip(np.count_nonzero(chances, 1).tolist(), *ranks, strict=True)]
 
 
-def _all(chances: Array, answers: Answers) -> list[dict[Any, float]]:
+def _all(chances: Array, answers: Predictions) -> list[dict[Any, float]]:
     names = [label is not None and canonical(label) for label in answers.classes]
     rows = zip(_rounded(chances), (chances > 0).tolist(), strict=True)
     return [dict(compress(zip(names, row, strict=True), known)) for row, known in rows]

@@ -6,31 +6,31 @@ from typing import Protocol
 import numpy as np
 from msgspec.structs import replace
 
-from streamcot.connector import Sink, Source, Start
-from streamcot.daemon import Daemon
 from streamcot.engine import Status, answer
 from streamcot.errors import UserError
 from streamcot.events.batch import Batch
 from streamcot.events.shapes import Shapes
-from streamcot.fleet.digests import NOTHING, Served
-from streamcot.fleet.editions import Edition
+from streamcot.fleet.releases import ModelRelease
+from streamcot.fleet.reports import NOTHING, Served
 from streamcot.learning.status import LearningStatus
-from streamcot.loop import Loop
 from streamcot.monitoring.status import MonitorStatus
-from streamcot.pipeline import Result
-from streamcot.scoring.answers import Answers
+from streamcot.runtime.connector import Sink, Source, Start
+from streamcot.runtime.daemon import Daemon
+from streamcot.runtime.loop import Loop
+from streamcot.runtime.pipeline import Result
+from streamcot.scoring.predictions import Predictions
 from streamcot.settings.root import Settings
 from streamcot.telemetry.recorder import Recorder
 
 
 class ScorerSource(Source, Protocol):
     @property
-    def edition(self) -> Edition:
+    def edition(self) -> ModelRelease:
         """The latest that has come whole."""
 
 
 class ScorerSink(Sink, Protocol):
-    def served(self, batch: Batch, answers: Answers) -> None:
+    def served(self, batch: Batch, answers: Predictions) -> None:
         """Have the next commit report the last batch to the learner first."""
 
 
@@ -43,7 +43,7 @@ class LearnerSink(Sink, Protocol):
     def ready(self) -> bool:
         """Whether the last edition is long enough ago."""
 
-    def publish(self, edition: Edition) -> None: ...
+    def publish(self, edition: ModelRelease) -> None: ...
 
 
 class Scorer(Loop):
@@ -56,8 +56,8 @@ class Scorer(Loop):
         self._shapes = Shapes()
 
     def _start(self) -> None:
-        self._patiently(self.source.start, [])
-        self._patiently(self.sink.start, {})
+        self._retry(self.source.start, [])
+        self._retry(self.sink.start, {})
         if not self._shapes.usual:
             self._shapes.usual = {name: replace(usual, last=0) for name, usual in self.source.edition.shapes.items()}
 
@@ -114,6 +114,6 @@ class Learner(Daemon):
         news = model.version, shown
         if news != self._published and model.classes and self.sink.ready:
             model = replace(model, shift=np.zeros_like(model.shift))  # It would be stale by the time it arrived.
-            self._patiently(self.sink.publish, Edition(model, estimate, self._pipeline.state().shapes.usual))
+            self._retry(self.sink.publish, ModelRelease(model, estimate, self._pipeline.state().shapes.usual))
             self._published, self._uncommitted = news, True
         super()._commit()

@@ -13,7 +13,7 @@ from heapq import merge
 import numpy as np
 from msgspec import Struct, field
 
-from streamcot.events.batch import PLACE, Array, Batch, Example, Label, LabelEvent, Records
+from streamcot.events.batch import PLACE, Array, Batch, JoinedLabel, Label, LabelEvent, Records
 from streamcot.events.identity import canonical
 from streamcot.joins import stripped
 from streamcot.joins.recent import Recent
@@ -55,7 +55,7 @@ class Late(Struct, frozen=True):
     corrects: bool
 
 
-Joined = tuple[int, Example | Late]
+Joined = tuple[int, JoinedLabel | Late]
 """A label that has a record, after so many of the batch's records."""
 
 
@@ -118,7 +118,7 @@ class LabelJoin:
         rows: dict[int, int] = {}  # by key: its latest record so far in this batch
         joined: list[Joined] = []
         for after, key, event in events:
-            found: Example | Late | None = None
+            found: JoinedLabel | Late | None = None
             if event is None:
                 self._expire(self.state.position + after)
                 rows[key] = after - 1
@@ -154,13 +154,13 @@ class LabelJoin:
         oldest = min(self.state.position - self.settings.horizon, self._kept_from)
         self.index.tidy(int(oldest), self.settings.horizon)
 
-    def rejoin(self, joined: Sequence[Joined], reread: Batch) -> list[Example]:
+    def rejoin(self, joined: Sequence[Joined], reread: Batch) -> list[JoinedLabel]:
         """Complete late labels with their records. The id is checked too: another message may be at that place."""
         found = zip(reread.places.tolist(), reread.records.keys.tolist(), strict=True)
         rows = {place_and_key: row for row, place_and_key in enumerate(found)}
         examples = []
         for after, late in joined:
-            if isinstance(late, Example):
+            if isinstance(late, JoinedLabel):
                 examples.append(late)
             elif (row := rows.get((late.entry.place, late.key))) is not None:
                 examples.append(self._example(*stripped.strip(reread.records, row, late.entry.stripped), late, after))
@@ -185,7 +185,7 @@ class LabelJoin:
 
     def _join_in_batch(
         self, records: Records, row: int, label: LabelEvent | Early, after: int
-    ) -> Example | Late | None:
+    ) -> JoinedLabel | Late | None:
         before, self._marked[row] = self._marked.get(row, 0), self._hash(label.label)
         if before == self._marked[row]:
             self.counts.repeated += 1
@@ -195,9 +195,9 @@ class LabelJoin:
             self._unanswered.append(entry)
             return Late(int(records.keys[row]), entry, label.label, label.audit, bool(before))
         position = self._engine_position(self.state.position + row)
-        return Example(records, row, label.label, after, position, None, label.audit, bool(before))
+        return JoinedLabel(records, row, label.label, after, position, None, label.audit, bool(before))
 
-    def _join_to_earlier(self, known: dict[int, Entry], label: LabelEvent) -> Example | Late | None:
+    def _join_to_earlier(self, known: dict[int, Entry], label: LabelEvent) -> JoinedLabel | Late | None:
         now = self.state.position + label.after
         entry = known.get(label.key)
         if entry is None or not self._in_reach(entry.position, now):
@@ -222,10 +222,10 @@ class LabelJoin:
     def _is_hollow(self, records: Records, row: int) -> bool:
         return self.sampled and not any(rows.present[row] for rows in records.views.values())
 
-    def _example(self, records: Records, row: int, late: Late, after: int) -> Example:
+    def _example(self, records: Records, row: int, late: Late, after: int) -> JoinedLabel:
         position = None if late.entry.place == NOWHERE else self._engine_position(late.entry.position)
         served = None if position is None else late.entry.served
-        return Example(records, row, late.label, after, position, served, late.audit, late.corrects)
+        return JoinedLabel(records, row, late.label, after, position, served, late.audit, late.corrects)
 
     def _wait(self, label: LabelEvent, now: int) -> None:
         self._expire(now)

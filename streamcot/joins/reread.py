@@ -8,7 +8,7 @@ from concurrent.futures import Executor, Future
 import numpy as np
 
 from streamcot.errors import Unavailable
-from streamcot.events.batch import PLACE, Array, Batch, Example, Records
+from streamcot.events.batch import PLACE, Array, Batch, JoinedLabel, Records
 from streamcot.joins.labels import MOST_WAITING, NOWHERE, Joined, LabelJoin, Late
 
 log = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ class Rereader:
         self._ask(self._thread)
         return self._job is not None and self._job[1].done()
 
-    def complete(self, joined: Sequence[Joined]) -> list[Example]:
+    def complete(self, joined: Sequence[Joined]) -> list[JoinedLabel]:
         """The examples that can be learned with this batch, in order."""
         if self._thread is None:
             joined = [*((0, late) for late in self._queue), *joined]
@@ -50,7 +50,7 @@ class Rereader:
         self._queue += [late for _, late in joined if isinstance(late, Late)]
         fetched = self._collect()
         self._ask(self._thread)
-        return fetched + [example for _, example in joined if isinstance(example, Example)]
+        return fetched + [example for _, example in joined if isinstance(example, JoinedLabel)]
 
     @property
     def swamped(self) -> bool:
@@ -62,7 +62,7 @@ class Rereader:
             asked = self._queue[:AT_ONCE]
             self._job = len(asked), thread.submit(self._fetch, asked)
 
-    def _collect(self) -> list[Example]:
+    def _collect(self) -> list[JoinedLabel]:
         if self._job is None or not self._job[1].done():
             return []
         (count, future), self._job = self._job, None

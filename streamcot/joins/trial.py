@@ -8,10 +8,10 @@ import xxhash
 from msgspec.structs import replace
 
 from streamcot.engine import with_answer
-from streamcot.events.batch import Example
+from streamcot.events.batch import JoinedLabel
 from streamcot.events.identity import canonical
 from streamcot.learning.classes import Classes
-from streamcot.scoring.answers import Answers
+from streamcot.scoring.predictions import Predictions
 
 
 class Trial:
@@ -23,12 +23,12 @@ class Trial:
     def __init__(self, share: float, delay: int, seed: int, labeller: bool = False) -> None:
         self.share, self.delay, self.seed, self.labeller = share, delay, seed, labeller
         self.hidden = self.errors = self.twin_errors = 0
-        self._kept: list[Example] = []  # this batch's hidden labels
-        self._delayed: deque[tuple[int, Example]] = deque()  # with the position at which each is due
-        self._known: dict[int, Example] = {}  # by position: hidden labels that may yet be asked for
+        self._kept: list[JoinedLabel] = []  # this batch's hidden labels
+        self._delayed: deque[tuple[int, JoinedLabel]] = deque()  # with the position at which each is due
+        self._known: dict[int, JoinedLabel] = {}  # by position: hidden labels that may yet be asked for
         self._asked: set[int] = set()  # positions whose labels are further on in the file
 
-    def reveal(self, examples: Sequence[Example], first: int, count: int) -> list[Example]:
+    def reveal(self, examples: Sequence[JoinedLabel], first: int, count: int) -> list[JoinedLabel]:
         """The labels that are due among the `count` records from position `first`."""
         self._kept = []
         for example in examples:
@@ -42,7 +42,7 @@ class Trial:
             due.append(replace(example, after=position - first))
         return due
 
-    def judge(self, answers: Answers, first: int, classes: Classes, shortlist: Collection[int]) -> None:
+    def judge(self, answers: Predictions, first: int, classes: Classes, shortlist: Collection[int]) -> None:
         """Count the mistakes on hidden labels, and keep those of the shortlist. No answer is a mistake too."""
         self._known = {position: example for position, example in self._known.items() if position in shortlist}
         for example in self._kept:
@@ -72,6 +72,6 @@ class Trial:
         return drawn or position in self._asked
 
 
-def _alone(example: Example) -> Example:
+def _alone(example: JoinedLabel) -> JoinedLabel:
     """Cut loose from its batch, which would otherwise stay in memory with it."""
     return replace(example, records=example.records.take(np.array([example.row])), row=0)

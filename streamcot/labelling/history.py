@@ -6,11 +6,11 @@ import numpy as np
 from msgspec import Struct
 
 from streamcot.errors import UserError
-from streamcot.events.batch import Array, Example, Label, Records
+from streamcot.events.batch import Array, JoinedLabel, Label, Records
 from streamcot.labelling.clock import Clock
+from streamcot.labelling.defaults import DEFAULTS_PER_LABEL
 from streamcot.labelling.draws import Purpose, draws
 from streamcot.labelling.sample import Sample, gathered, noted, with_views
-from streamcot.labelling.silence import DEFAULTS_PER_LABEL
 from streamcot.learning import windows
 from streamcot.learning.classes import MAX_CLASSES
 from streamcot.learning.learner import Learner
@@ -44,7 +44,7 @@ class History:
         self._new: list[Window] = []
         self._dropped = np.zeros(MAX_CLASSES)  # by class: the weight of the labels that there was no room for
 
-    def see(self, position: int, records: Records, examples: Sequence[Example]) -> None:
+    def see(self, position: int, records: Records, examples: Sequence[JoinedLabel]) -> None:
         """Take records from this position on, and labels of these or earlier ones."""
         self._latest = np.fmax.reduce(self._clock.read(records.times), initial=self._latest)
         positions = position + np.arange(len(records))
@@ -104,7 +104,7 @@ class History:
         names = self._learner.classes.names
         self._learner.receive(
             [
-                Example(records, row, names[label], 0, int(position) + n, weight=weight)
+                JoinedLabel(records, row, names[label], 0, int(position) + n, weight=weight)
                 for n, (row, label, weight) in enumerate(zip(rows.tolist(), labels, weights.tolist(), strict=True))
             ]
         )

@@ -8,8 +8,8 @@ import numpy as np
 from msgspec.structs import asdict, replace
 
 from streamcot.events.batch import Batch
-from streamcot.learning.panel import widened
-from streamcot.scoring.answers import Answers
+from streamcot.learning.panel import pad_classes
+from streamcot.scoring.predictions import Predictions
 
 
 def piece(batch: Batch, start: int | None, stop: int) -> Batch:
@@ -30,14 +30,14 @@ def piece(batch: Batch, start: int | None, stop: int) -> Batch:
     )
 
 
-def together(parts: Sequence[Answers]) -> Answers:
+def together(parts: Sequence[Predictions]) -> Predictions:
     """Later parts may know more classes and other views."""
     last = parts[-1]
     if len(parts) == 1:
         return last
     arrays = {
         name: np.concatenate(
-            [getattr(p, name) if value.ndim == 1 else widened(getattr(p, name), value.shape[1]) for p in parts]
+            [getattr(p, name) if value.ndim == 1 else pad_classes(getattr(p, name), value.shape[1]) for p in parts]
         )
         for name, value in asdict(last).items()
         if isinstance(value, np.ndarray)

@@ -6,7 +6,7 @@ from itertools import groupby
 import numpy as np
 from msgspec import Struct, field
 
-from streamcot.events.batch import SERVED, Array, Dense, Example, Records, concatenate
+from streamcot.events.batch import SERVED, Array, Dense, JoinedLabel, Records, concatenate
 from streamcot.learning.windows import Window, joined
 
 MEMBER = np.dtype([("position", "i8"), ("draw", "f8"), ("importance", "f8"), ("served", SERVED)])
@@ -54,7 +54,7 @@ def with_views(records: Records) -> Array:
     return np.any([np.zeros(len(records), bool), *(rows.present for rows in records.views.values())], axis=0)
 
 
-def gathered(examples: Sequence[Example]) -> Records:
+def gathered(examples: Sequence[JoinedLabel]) -> Records:
     """Their records, in order."""
     runs = [list(run) for _, run in groupby(examples, lambda example: id(example.records))]
     return concatenate([run[0].records.take(np.array([example.row for example in run])) for run in runs])

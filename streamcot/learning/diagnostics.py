@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from streamcot.events.batch import Array
 from streamcot.learning.evidence import Evidence
-from streamcot.learning.panel import widened
+from streamcot.learning.panel import pad_classes
 from streamcot.learning.risk import Rewrite, rewrite
 from streamcot.learning.status import Risk
 from streamcot.scoring.model import softmax
@@ -44,7 +44,7 @@ def diagnose(evidence: Evidence, priors: Array, unlabelled_share: float, setting
 def training_coefficients(evidence: Evidence, priors: Array, settings: LearningSettings) -> Array:
     """b for the cross-entropy that heads are trained on. Until there is evidence it is 0: a supervised warm-up."""
     moments = _moments(evidence, priors, _surprise) if len(evidence.notes) >= ENOUGH else None
-    return widened(_coefficients(moments, settings) if moments else np.zeros(0), len(priors))
+    return pad_classes(_coefficients(moments, settings) if moments else np.zeros(0), len(priors))
 
 
 def _brier(probabilities: Array) -> Array:

@@ -4,7 +4,7 @@ import numpy as np
 from msgspec import Struct, field, structs
 
 from streamcot.events.batch import Array
-from streamcot.learning.panel import widened
+from streamcot.learning.panel import pad_classes
 from streamcot.learning.windows import NOTE
 
 EVIDENCE = 384  # labels
@@ -27,7 +27,7 @@ class Evidence(Struct, frozen=True):
             return part.logits[name] if name in part.logits else np.full((len(part.notes), classes), np.nan, "f4")
 
         def latest(old: Array, new: Array, count: int = EVIDENCE) -> Array:
-            return np.concatenate([widened(old, classes), widened(new, classes)])[-count:]
+            return np.concatenate([pad_classes(old, classes), pad_classes(new, classes)])[-count:]
 
         logits = {name: latest(of(self, name), of(new, name)) for name in sorted({*self.logits, *new.logits})}
         return Evidence(

@@ -7,7 +7,7 @@ from itertools import groupby
 import numpy as np
 from msgspec import Struct, field, structs
 
-from streamcot.events.batch import Array, Example, Records, view_name
+from streamcot.events.batch import Array, JoinedLabel, Records, view_name
 from streamcot.events.identity import canonical
 from streamcot.features.spaces import having
 from streamcot.learning import river
@@ -15,7 +15,7 @@ from streamcot.learning.classes import Classes
 from streamcot.learning.diagnostics import Diagnosis
 from streamcot.learning.evidence import COMPANIONS, EVIDENCE, Evidence
 from streamcot.learning.kernel import anchors, kernel_ridge
-from streamcot.learning.panel import Member, Panel, Seat, opinions, widened
+from streamcot.learning.panel import Member, Panel, Seat, opinions, pad_classes
 from streamcot.learning.priors import estimate_mix, has_rare_class, novelty
 from streamcot.learning.rounds import Round
 from streamcot.learning.rulings import Rulings
@@ -25,8 +25,9 @@ from streamcot.learning.status import LearningStatus
 from streamcot.learning.swing import LATEST, Swings
 from streamcot.learning.windows import NOTE, Pool, Window, corrected, joined, renumbered, trimmed
 from streamcot.scoring.model import Model, featurise
-from streamcot.scoring.scorer import MERGED, Digest, score
-from streamcot.settings.learning import LearningSettings, OutputSettings
+from streamcot.scoring.scorer import MERGED, ScoredBatch, score
+from streamcot.settings.learning import LearningSettings
+from streamcot.settings.output import OutputSettings
 
 CALIBRATED = ("joint", "linear")  # the learners whose heads need no referee to be calibrated
 POOL_CELLS = 300_000  # records times classes; a larger pool costs much and gives each class little
@@ -87,7 +88,7 @@ class Learner(Struct):
         elif self.known and (self.positive, self.classes.names) != before:
             self._publish(steps=0)
 
-    def see(self, digest: Digest, position: int) -> None:
+    def see(self, digest: ScoredBatch, position: int) -> None:
         self.selection.see(digest.served, position)
         self.pool.add(digest.records, position)
         self.latest = digest.probabilities[-LATEST:]
@@ -96,7 +97,7 @@ class Learner(Struct):
             shift = self.swings.shift(self.rulings.served.tilt, len(self.model.classes))
             self.model = structs.replace(self.model, shift=shift)
 
-    def receive(self, examples: Sequence[Example]) -> list[Verdict]:
+    def receive(self, examples: Sequence[JoinedLabel]) -> list[Verdict]:
         """Take labels whose positions are known. They take effect at the next update."""
         verdicts = []
         for _, group in groupby(examples, lambda example: id(example.records)):
@@ -225,12 +226,12 @@ class Learner(Struct):
             serving = [member for member in serving if member.learner in CALIBRATED] or serving
         self.rulings.weigh_panel(serving, self._fair_evidence(), steps)
         k = self.known
-        names, offsets = self.classes.names[:k], widened(self.panel.offsets, k)
+        names, offsets = self.classes.names[:k], pad_classes(self.panel.offsets, k)
         positive = self.classes.numbers.get(self.positive[0], k) if self.positive else k
         self.model = Model(
             version=self.model.version + 1,
             classes=names,
-            log_priors=np.log(widened(self.panel.priors, k) + 1e-4) - offsets,
+            log_priors=np.log(pad_classes(self.panel.priors, k) + 1e-4) - offsets,
             bias=np.where([name is None for name in names], np.float32(MERGED), offsets + self.rulings.biases(k)),
             shift=self.swings.shift(self.rulings.served.tilt, k),
             novelty=novelty(self.labelled.notes),
@@ -246,7 +247,7 @@ class Learner(Struct):
         return LearningStatus(
             model=self.model.version,
             classes=self.model.classes,
-            priors=widened(self.panel.priors, self.known)[: len(self.model.classes)].tolist(),
+            priors=pad_classes(self.panel.priors, self.known)[: len(self.model.classes)].tolist(),
             labels_learned=self.labels,
             labels_held=len(self.labelled),
             pool_held=len(self.pool),

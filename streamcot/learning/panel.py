@@ -56,7 +56,7 @@ def opinions(seats: Sequence[Seat], features: Mapping[str, Features], classes: i
         if all(view in features for view in seat.space.views):
             space, present = seat.space(features), having(features, seat.space.views)[:, None]
             for member in seat.members:
-                logits[member.name] = np.where(present, widened(member.head(space, features), classes), np.nan)
+                logits[member.name] = np.where(present, pad_classes(member.head(space, features), classes), np.nan)
     return logits
 
 
@@ -65,7 +65,7 @@ def fold(seat: Seat, weightings: Sequence[Mapping[str, float]], classes: int) ->
     weights = np.array([[weighting.get(m.name, 0) for m in seat.members] for weighting in weightings], np.float32)
 
     def mixed(parts: list[Array], which: list[bool] | slice = slice(None)) -> Array:
-        mixtures = widened(np.tensordot(weights[:, which], np.stack(parts), 1), classes)
+        mixtures = pad_classes(np.tensordot(weights[:, which], np.stack(parts), 1), classes)
         return np.concatenate(list(mixtures), axis=-1)
 
     heads = [member.head for member in seat.members]
@@ -79,7 +79,7 @@ def fold(seat: Seat, weightings: Sequence[Mapping[str, float]], classes: int) ->
     return Block(seat.space, head, seat.view is not None)
 
 
-def widened(values: Array, classes: int) -> Array:
+def pad_classes(values: Array, classes: int) -> Array:
     """With zeros for classes that came later. Logits are centred, so a zero is a class with nothing for it."""
     if values.shape[-1] == classes:
         return values

@@ -13,7 +13,7 @@ from msgspec import Struct, field
 
 from streamcot.events.batch import Array
 from streamcot.learning.evidence import Evidence
-from streamcot.learning.panel import LABELS_ONLY, Member, widened
+from streamcot.learning.panel import LABELS_ONLY, Member, pad_classes
 from streamcot.learning.windows import class_weights
 from streamcot.scoring.model import softmax
 
@@ -67,7 +67,7 @@ def weigh(members: Sequence[Member], evidence: Evidence, start: Ruling, steps: i
     merits = np.zeros(len(members))
     merits[heard] = _merits(logits.max(1) > right, ~absent, counts, standing[heard])
 
-    bias, tilt, swings = widened(start.bias, classes), start.tilt, evidence.swings.T
+    bias, tilt, swings = pad_classes(start.bias, classes), start.tilt, evidence.swings.T
     for _ in range(steps):
         weights = (standing * np.exp(offsets))[heard].astype(np.float32)
         probabilities = softmax(((weights @ flat).reshape(classes, -1) + tilt * swings).T + bias).T

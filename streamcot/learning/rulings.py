@@ -7,7 +7,7 @@ from msgspec import Struct, field
 
 from streamcot.events.batch import Array
 from streamcot.learning.evidence import Evidence
-from streamcot.learning.panel import LABELS_ONLY, Member, Seat, fold, widened
+from streamcot.learning.panel import LABELS_ONLY, Member, Seat, fold, pad_classes
 from streamcot.learning.referee import Ruling, weigh
 from streamcot.scoring.model import Block, softmax
 
@@ -39,11 +39,11 @@ class Rulings(Struct):
         blocks = [fold(seat, weightings[: 2 if seat.view is None else 3], classes) for seat in seats]
         for seat, block in zip(seats, blocks, strict=True):
             if seat.view in self.own:
-                block.head.bias[2 * classes :] += widened(self.own[seat.view].bias, classes)
+                block.head.bias[2 * classes :] += pad_classes(self.own[seat.view].bias, classes)
         return blocks
 
     def biases(self, classes: int) -> Array:
-        return np.stack([widened(ruling.bias, classes) for ruling in (self.served, self.twin)])
+        return np.stack([pad_classes(ruling.bias, classes) for ruling in (self.served, self.twin)])
 
     def shares(self) -> dict[str, float]:
         """Each learner's share of the served weight."""

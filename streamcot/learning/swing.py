@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from streamcot.events.batch import Array
-from streamcot.learning.panel import widened
+from streamcot.learning.panel import pad_classes
 
 LATEST = 64  # records
 USUAL = 1000
@@ -23,17 +23,17 @@ class Swings(Struct):
     def see(self, probabilities: Array, applied: Array, end: int) -> None:
         """`applied` is the shift that these predictions were made with; it is undone, or it would feed itself."""
         classes = probabilities.shape[1]
-        odds = probabilities[-LATEST:] * np.exp(-widened(applied[:classes], classes))
-        latest, usual = (odds / odds.sum(1, keepdims=True)).mean(0), widened(self.usual, classes)
+        odds = probabilities[-LATEST:] * np.exp(-pad_classes(applied[:classes], classes))
+        latest, usual = (odds / odds.sum(1, keepdims=True)).mean(0), pad_classes(self.usual, classes)
         self.usual = usual + (latest - usual) * np.float32(max(1 / (len(self.swings) + 1), LATEST / USUAL))
         swing = np.log((latest + 0.1 * self.usual + 1e-4) / (1.1 * self.usual + 1e-4))
         self.positions, self.swings = [*self.positions[1 - KEPT :], end], [*self.swings[1 - KEPT :], swing]
 
     def shift(self, tilt: float, classes: int) -> Array:
-        return widened(tilt * self.swings[-1] if self.swings else self.usual, classes)
+        return pad_classes(tilt * self.swings[-1] if self.swings else self.usual, classes)
 
     def at(self, positions: Array, classes: int) -> Array:
         """(n, classes) the swing that stood when each of these records was served."""
         looks = np.searchsorted(self.positions, positions, side="right")
         table = [np.empty(0, np.float32), *self.swings]
-        return np.stack([widened(table[look], classes) for look in looks.tolist()])
+        return np.stack([pad_classes(table[look], classes) for look in looks.tolist()])

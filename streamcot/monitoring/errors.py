@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from streamcot.events.batch import Array
-from streamcot.learning.panel import widened
+from streamcot.learning.panel import pad_classes
 from streamcot.monitoring.accuracy import appended
 from streamcot.monitoring.alarms import Finding, listed
 
@@ -57,7 +57,7 @@ class Errors(Struct):
         return self.held if self.hit is None else self.held[self.held["label"] == self.hit]
 
     def see(self, verdicts: Array, mean_doubt: Array, doubt_variance: Array) -> None:
-        self.counts = widened(self.counts, max(self.counts.shape[1], int(verdicts["label"].max()) + 1))
+        self.counts = pad_classes(self.counts, max(self.counts.shape[1], int(verdicts["label"].max()) + 1))
         cases = self._cases(verdicts, mean_doubt, doubt_variance)[verdicts["position"] >= self.since]
         self.labels += len(verdicts)
         self.held = appended(self.held, cases, HELD + len(cases))
@@ -116,7 +116,7 @@ class Errors(Struct):
         ratios = np.log1p(losses * np.where(cases["wrong"], 1 / cases["expected"] - 1, -1))
         overall = ratios[:-1].sum(1) * (known.sum() >= FIRST_LABELS)
         each = np.bincount(cases["label"], ratios[-1], len(known)) * (known >= FIRST_OF_CLASS)
-        sums, onsets = (widened(values, len(LOSSES) + len(known)) for values in (self.sums, self.onsets))
+        sums, onsets = (pad_classes(values, len(LOSSES) + len(known)) for values in (self.sums, self.onsets))
         self.onsets = np.where(sums > 0, onsets, cases["number"][0])
         self.sums = np.maximum(sums + np.concatenate([overall, each]), 0)
 

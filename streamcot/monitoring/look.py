@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 from streamcot.learning.learner import Learner
 from streamcot.monitoring.alarms import Board, Moment
-from streamcot.scoring.scorer import Digest
+from streamcot.scoring.scorer import ScoredBatch
 
 
 @dataclass(slots=True)
 class Look:
     now: Moment
-    digest: Digest  # of the records since the last look
+    digest: ScoredBatch  # of the records since the last look
     learner: Learner
     board: Board
     names: Mapping[int, str]  # of hashed columns

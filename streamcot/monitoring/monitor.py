@@ -17,7 +17,7 @@ from streamcot.monitoring.look import Look
 from streamcot.monitoring.mix import Mix
 from streamcot.monitoring.status import MonitorStatus
 from streamcot.monitoring.views import Views
-from streamcot.scoring.scorer import TILE, Digest
+from streamcot.scoring.scorer import TILE, ScoredBatch
 from streamcot.settings.monitoring import MonitoringSettings
 
 LONGEST_STRIDE = 4096  # records
@@ -51,7 +51,7 @@ class Monitor(Struct):
     def observe(
         self,
         at: int,
-        digest: Digest,
+        digest: ScoredBatch,
         verdicts: list[Verdict],
         learner: Learner,
         names: Mapping[int, str],

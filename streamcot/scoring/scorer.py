@@ -15,7 +15,7 @@ MERGED = -1e6  # the bias of a class that was merged into another
 ONLY_CLASS = np.float32(0.3)  # the confidence while every label has had one class, which proves nothing
 
 
-class Digest(Struct, frozen=True):
+class ScoredBatch(Struct, frozen=True):
     """n records, and what a model made of them."""
 
     records: Records
@@ -24,13 +24,13 @@ class Digest(Struct, frozen=True):
     view_labels: dict[str, Array]  # (n,) by view key, benched views too; -1 where the view is absent
 
 
-def score(model: Model, records: Records, position: int | None = None) -> Digest:
+def score(model: Model, records: Records, position: int | None = None) -> ScoredBatch:
     """Answer records. Given the first one's position in its stream, results do not depend on how that was cut."""
     n, k = len(records), len(model.classes)
     served = np.zeros(n, SERVED)
     if not k or not n:
         served["label"] = served["twin"] = -1
-        return Digest(records, served, np.zeros((n, k), np.float32), {})
+        return ScoredBatch(records, served, np.zeros((n, k), np.float32), {})
     tile, before, after = (None, 0, 0) if position is None else (TILE, position % TILE, -(position + n) % TILE)
     features = featurise(model.maps, _padded(records, before, after), tile)
     logits, twin, view_labels = _logits(model, features, before + n + after, tile)
@@ -38,7 +38,7 @@ def score(model: Model, records: Records, position: int | None = None) -> Digest
     labels, probabilities = (part[rows] for part in conclude(model, logits))
     served["label"], served["confidence"] = labels, probabilities[np.arange(n), labels]
     served["twin"] = (conclude(model, twin, TWIN)[0] if model.decision else (twin + model.bias[TWIN]).argmax(1))[rows]
-    return Digest(records, served, probabilities, {view: labels[rows] for view, labels in view_labels.items()})
+    return ScoredBatch(records, served, probabilities, {view: labels[rows] for view, labels in view_labels.items()})
 
 
 def conclude(model: Model, logits: Array, whose: int = 0) -> tuple[Array, Array]:
@@ -102,7 +102,7 @@ def _padded(records: Records, before: int, after: int) -> Records:
     return Records(views=views)
 
 
-def merge(digests: Sequence[Digest]) -> Digest:
+def merge(digests: Sequence[ScoredBatch]) -> ScoredBatch:
     """One digest of consecutive ones, which later models with more classes or views may have made."""
     if len(digests) == 1:
         return digests[0]
@@ -115,4 +115,4 @@ def merge(digests: Sequence[Digest]) -> Digest:
         probabilities[rows, : digest.probabilities.shape[1]] = digest.probabilities
         for key, labels in digest.view_labels.items():
             view_labels[key][rows] = labels
-    return Digest(concatenate([digest.records for digest in digests]), served, probabilities, view_labels)
+    return ScoredBatch(concatenate([digest.records for digest in digests]), served, probabilities, view_labels)

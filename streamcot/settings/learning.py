@@ -1,4 +1,4 @@
-"""Settings of the learner, and of what each prediction carries."""
+"""Settings of the learner."""
 
 from typing import Any, Literal, Self
 
@@ -41,23 +41,4 @@ class LearningSettings(Section):
         for old, new in self.rename.items():
             if str(self.rename.get(str(new), new)) != str(new):
                 raise ValueError(f'"{old}" is renamed to "{new}", which is renamed too; give each class its final name')
-        return self
-
-
-class OutputSettings(Section):
-    explain: bool = False
-    """Add each view's own label, `supervised_label` and `estimated_accuracy` to each prediction."""
-    top: int = Field(0, ge=0)
-    """Add this many of the likeliest classes, with their probabilities."""
-    probabilities: bool = False
-    """Add the probability of every class."""
-    positive: str | int | bool | None = None
-    """The class that is served wherever its probability reaches `threshold`, and nowhere else."""
-    threshold: float = Field(0.5, gt=0, le=1)
-    """The probability from which the positive class is served."""
-
-    @model_validator(mode="after")
-    def _threshold_has_a_class(self) -> Self:
-        if self.positive is None and self.threshold != 0.5:
-            raise ValueError("a threshold needs `positive`, the class that it applies to")
         return self

@@ -8,8 +8,9 @@ from pydantic import Field
 from streamcot.settings.fields import Fields
 from streamcot.settings.kafka import KafkaSettings
 from streamcot.settings.labels import LabelSettings
-from streamcot.settings.learning import LearningSettings, OutputSettings
+from streamcot.settings.learning import LearningSettings
 from streamcot.settings.monitoring import MonitoringSettings
+from streamcot.settings.output import OutputSettings
 from streamcot.settings.section import Section
 
 

@@ -43,7 +43,7 @@ def test_listings(follow):
 
 
 def test_fraud(follow, monkeypatch):
-    monkeypatch.setattr("streamcot.labelling.silence.FEWEST_DEFAULTS", 1)  # Most of the time goes to learning them.
+    monkeypatch.setattr("streamcot.labelling.defaults.FEWEST_DEFAULTS", 1)  # Most of the time goes to learning them.
     replayed, trained = follow("fraud", 3000)
     labels = [line["label"] for line in streams.read(Path("fraud/predictions.jsonl"))]
     assert set(labels[:700]) == {None} and labels[1000:].count("legitimate") > 1900

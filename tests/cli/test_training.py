@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from streamcot.learning import windows
-from streamcot.pipeline import State
+from streamcot.runtime.pipeline import State
 from streamcot.state import store
 from tests import streams
 from tests.servers.daemon import Daemon

@@ -4,11 +4,11 @@ import numpy as np
 
 from streamcot.events.batch import SERVED
 from streamcot.events.output import as_lines, as_messages
-from streamcot.scoring.answers import Answers
-from streamcot.settings.learning import OutputSettings
+from streamcot.scoring.predictions import Predictions
+from streamcot.settings.output import OutputSettings
 
 IDS = ['é"\n', ["m1", 7]]
-ANSWERS = Answers(
+ANSWERS = Predictions(
     classes=["shoes", 1, True],
     served=np.array([(-1, -1, 0), (1, 0, 0.7)], SERVED),
     models=np.array([0, 17]),
@@ -47,13 +47,13 @@ def test_all_probabilities_go_by_name():
 
 
 def test_a_class_that_was_merged_away_is_not_listed():
-    answers = Answers([None, 1, True], ANSWERS.served, ANSWERS.models, ANSWERS.probabilities)
+    answers = Predictions([None, 1, True], ANSWERS.served, ANSWERS.models, ANSWERS.probabilities)
     row = added(answers, top=3, probabilities=True)[1]
     assert ([chance["label"] for chance in row["top"]], list(row["probabilities"])) == ([1, True], ["1", "true"])
 
 
 def test_before_any_class_is_known():
-    answers = Answers([], ANSWERS.served[:1], ANSWERS.models[:1], np.zeros((1, 0), np.float32))
+    answers = Predictions([], ANSWERS.served[:1], ANSWERS.models[:1], np.zeros((1, 0), np.float32))
     line = as_lines(IDS[:1], answers, OutputSettings(top=3, probabilities=True))
     assert json.loads(line) == PLAIN[0] | {"top": [], "probabilities": {}}
 

@@ -5,7 +5,7 @@ import pytest
 
 from streamcot import engine as engine_module
 from streamcot.engine import Engine, EngineState, answer
-from streamcot.events.batch import Dense, Example, Records
+from streamcot.events.batch import Dense, JoinedLabel, Records
 from streamcot.settings.root import Settings
 
 SETTINGS = Settings()
@@ -29,7 +29,7 @@ def test_a_broken_view_is_named_and_healed_from_a_fifth_of_the_records():
         errors.append(np.mean(np.array([*served.classes, -1])[served.served["label"]] != truth))
         rows = range(0, BATCH, 50) if first < ONSET / 2 else ()
         engine.tell(served.served, sampled)
-        outcome = engine.process(hollow, [Example(whole, r, int(truth[r]), r + 1, first + r) for r in rows], {})
+        outcome = engine.process(hollow, [JoinedLabel(whole, r, int(truth[r]), r + 1, first + r) for r in rows], {})
         assert np.array_equal(outcome.answers.served, served.served)
         alarms += outcome.alarms
     raised, cleared = [alarm for alarm in alarms if alarm.kind == "input"]

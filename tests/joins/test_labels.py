@@ -16,11 +16,11 @@ from streamcot.events.shapes import Shapes
 from streamcot.joins import labels, recent
 from streamcot.joins.labels import Counts, JoinState, LabelJoin, gone_back
 from streamcot.joins.reread import Rereader
+from streamcot.runtime.threads import Inline
 from streamcot.settings.fields import Fields
 from streamcot.settings.labels import LabelSettings
 from streamcot.state import index
 from streamcot.state.index import Index, IndexState
-from streamcot.threads import Inline
 
 
 @pytest.fixture(autouse=True)

@@ -7,11 +7,11 @@ import numpy as np
 from streamcot.events.batch import PLACE
 from streamcot.events.decoder import Decoder
 from streamcot.joins.labels import Counts
-from streamcot.pipeline import Pipeline, State
+from streamcot.runtime.pipeline import Pipeline, State
+from streamcot.runtime.threads import Inline
 from streamcot.settings.root import Settings
 from streamcot.state import snapshot
 from streamcot.state.index import Index
-from streamcot.threads import Inline
 
 DAY = 86_400
 

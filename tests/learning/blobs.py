@@ -3,12 +3,13 @@
 import numpy as np
 
 from streamcot.engine import Engine
-from streamcot.events.batch import Dense, Example, Records
+from streamcot.events.batch import Dense, JoinedLabel, Records
 from streamcot.features.maps import fit_maps
 from streamcot.learning.lesson import Lesson, fit_basis
 from streamcot.scoring.model import featurise
-from streamcot.settings.learning import LearningSettings, OutputSettings
+from streamcot.settings.learning import LearningSettings
 from streamcot.settings.monitoring import MonitoringSettings
+from streamcot.settings.output import OutputSettings
 
 
 def records_of(**views):
@@ -33,7 +34,7 @@ def feed(engine, views, y, labelled, weights=None):
     records, first, names = records_of(**views), engine.state.records, np.asarray(y).tolist()
     weights = np.ones(len(y)) if weights is None else weights
     rows = np.flatnonzero(labelled).tolist()
-    examples = [Example(records, row, names[row], row + 1, first + row, weight=weights[row]) for row in rows]
+    examples = [JoinedLabel(records, row, names[row], row + 1, first + row, weight=weights[row]) for row in rows]
     return engine.process(records, examples, {}).answers
 
 

@@ -3,9 +3,10 @@
 import numpy as np
 
 from streamcot.engine import Engine, EngineState
-from streamcot.events.batch import Dense, Example, Records
-from streamcot.settings.learning import LearningSettings, OutputSettings
+from streamcot.events.batch import Dense, JoinedLabel, Records
+from streamcot.settings.learning import LearningSettings
 from streamcot.settings.monitoring import MonitoringSettings
+from streamcot.settings.output import OutputSettings
 from streamcot.state import snapshot
 from tests.monitoring.world import MEANS
 
@@ -24,7 +25,9 @@ def replayed(cuts, between):
     for start, stop in zip([0, *cuts], [*cuts, RECORDS], strict=True):
         engine = Engine(LearningSettings(), MonitoringSettings(), OutputSettings(explain=True), state)
         part, rows = records.take(slice(start, stop)), [row for row in range(start, stop) if row % 25 == 0]
-        outcome = engine.process(part, [Example(part, r - start, int(labels[r]), r - start + 1, r) for r in rows], {})
+        outcome = engine.process(
+            part, [JoinedLabel(part, r - start, int(labels[r]), r - start + 1, r) for r in rows], {}
+        )
         answers = outcome.answers.served.tolist(), np.nan_to_num(outcome.answers.estimated_accuracy).tolist()
         for whole, new in zip(told, (outcome.alarms, *answers), strict=True):
             whole += new

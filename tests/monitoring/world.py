@@ -7,11 +7,12 @@ import numpy as np
 from msgspec import structs
 
 from streamcot.engine import Engine, EngineState
-from streamcot.events.batch import Example
+from streamcot.events.batch import JoinedLabel
 from streamcot.events.decoder import Decoder
 from streamcot.settings.fields import Fields
-from streamcot.settings.learning import LearningSettings, OutputSettings
+from streamcot.settings.learning import LearningSettings
 from streamcot.settings.monitoring import MonitoringSettings
+from streamcot.settings.output import OutputSettings
 
 CLASSES = ["ant", "bee", "cat", "dog"]
 WARM = 2560
@@ -51,7 +52,7 @@ class World:
                 chance = labelled(self.right[-1], confidence) if callable(labelled) else labelled
                 audited = self.rng.random() < audit
                 if audited or self.rng.random() < chance:
-                    example = Example(batch.records, row, concept[label], 0, first + row, served[row].item())
+                    example = JoinedLabel(batch.records, row, concept[label], 0, first + row, served[row].item())
                     examples.append(structs.replace(example, audit=audited))
             self.alarms += outcome.alarms + engine.process(batch.records.take(slice(0)), examples, self.names).alarms
             self.benched |= {name for name, view in self.status.views.items() if view.benched}

@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from streamcot.runtime.threads import Inline
 from streamcot.state import index as module
 from streamcot.state.index import ENTRY, Index, IndexState
-from streamcot.threads import Inline
 
 
 @pytest.fixture(autouse=True)

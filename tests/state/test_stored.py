@@ -13,8 +13,8 @@ from pathlib import Path
 from msgspec.structs import replace
 from streamcot_connectors.files import FileSink, FileSource
 
-from streamcot.daemon import Daemon
-from streamcot.pipeline import State
+from streamcot.runtime.daemon import Daemon
+from streamcot.runtime.pipeline import State
 from streamcot.settings.root import Settings
 from streamcot.state import snapshot, store
 from streamcot.telemetry.recorder import Recorder

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from streamcot.connector import Mark
 from streamcot.errors import UserError
 from streamcot.events.batch import Array, Reject
 from streamcot.events.output import as_lines
 from streamcot.labelling.queries import Query
-from streamcot.scoring.answers import Answers
+from streamcot.runtime.connector import Mark
+from streamcot.scoring.predictions import Predictions
 from streamcot.settings.root import Settings
 from streamcot_connectors.files.source import FileSource
 
@@ -87,7 +87,7 @@ class FileSink:
     def start(self, written: Mapping[str, int]) -> None:
         self._outputs = {name: Output(path, written) for name, path in self._paths.items()}
 
-    def predictions(self, ids: Sequence[Any], places: Array, answers: Answers) -> None:
+    def predictions(self, ids: Sequence[Any], places: Array, answers: Predictions) -> None:
         if output := self._outputs.get("predictions"):
             output.write(as_lines(ids, answers, self._settings))
 

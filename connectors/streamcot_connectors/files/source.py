@@ -8,10 +8,10 @@ from typing import Protocol
 
 import numpy as np
 
-from streamcot.connector import Mark, Start
 from streamcot.errors import UserError
 from streamcot.events.batch import PLACE, Array, Batch, Records, concatenate
 from streamcot.events.decoder import batch_size
+from streamcot.runtime.connector import Mark, Start
 from streamcot.settings.fields import Fields
 from streamcot_connectors.files.content import Content
 from streamcot_connectors.files.lines import JsonLines

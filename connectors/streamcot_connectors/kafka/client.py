@@ -16,7 +16,7 @@ Partition = tuple[str, int]
 Offsets = Mapping[Partition, int]
 Headers = list[tuple[str, bytes]]
 
-PATIENCE = 10.0
+TIMEOUT = 10.0
 """Seconds for a connection or an answer."""
 
 SESSION_TIMEOUT = 10.0

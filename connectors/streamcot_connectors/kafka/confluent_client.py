@@ -12,7 +12,7 @@ from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 from streamcot.errors import UserError
 from streamcot.settings.kafka import ClientSettings
 from streamcot_connectors.kafka import client
-from streamcot_connectors.kafka.client import PATIENCE, ClientError, Headers, Message, Offsets, Partition
+from streamcot_connectors.kafka.client import TIMEOUT, ClientError, Headers, Message, Offsets, Partition
 from streamcot_connectors.kafka.oauth import Tokens
 
 CONSUMER = {
@@ -115,7 +115,7 @@ class ConfluentAdmin:
 
     def topics(self, names: Collection[str]) -> dict[str, client.Topic]:
         request = rd.TopicCollection(list(names))
-        futures = self._admin.describe_topics(request, include_authorized_operations=True, request_timeout=PATIENCE)
+        futures = self._admin.describe_topics(request, include_authorized_operations=True, request_timeout=TIMEOUT)
         found = {}
         for name, future in futures.items():
             if topic := self._result(future, name, unless=KafkaError.UNKNOWN_TOPIC_OR_PART):
@@ -126,17 +126,17 @@ class ConfluentAdmin:
         return found
 
     def create(self, name: str, partitions: int, config: Mapping[str, str] = {}) -> None:
-        futures = self._admin.create_topics([NewTopic(name, partitions, config=dict(config))], request_timeout=PATIENCE)
+        futures = self._admin.create_topics([NewTopic(name, partitions, config=dict(config))], request_timeout=TIMEOUT)
         self._result(futures[name], name, unless=KafkaError.TOPIC_ALREADY_EXISTS)
 
     def offsets(self, partitions: Collection[Partition], end: bool) -> Offsets:
         wanted = {TopicPartition(*p): OffsetSpec.latest() if end else OffsetSpec.earliest() for p in partitions}
         committed = rd.IsolationLevel.READ_COMMITTED
-        futures = self._admin.list_offsets(wanted, isolation_level=committed, request_timeout=PATIENCE)
+        futures = self._admin.list_offsets(wanted, isolation_level=committed, request_timeout=TIMEOUT)
         return {(p.topic, p.partition): self._result(future, p.topic).offset for p, future in futures.items()}
 
     def members(self, group: str) -> set[str]:
-        future = self._admin.describe_consumer_groups([group], request_timeout=PATIENCE)[group]
+        future = self._admin.describe_consumer_groups([group], request_timeout=TIMEOUT)[group]
         found = self._result(future, group, unless=KafkaError.GROUP_ID_NOT_FOUND)
         return {member.group_instance_id or member.member_id for member in found.members} if found else set()
 
@@ -216,7 +216,7 @@ class ConfluentMember:
 
     @translated()
     def committed(self, partitions: Collection[Partition]) -> Offsets:
-        return _offsets(self._consumer.committed([TopicPartition(*p) for p in partitions], PATIENCE))
+        return _offsets(self._consumer.committed([TopicPartition(*p) for p in partitions], TIMEOUT))
 
     @translated()
     def commit(self, offsets: Offsets) -> None:
@@ -234,7 +234,7 @@ class ConfluentWriter:
     def __init__(self, producer: Any, failures: list[Exception], transactional: bool) -> None:
         self._producer, self._failures = producer, failures
         if transactional:
-            producer.init_transactions(PATIENCE)
+            producer.init_transactions(TIMEOUT)
 
     def send(
         self, topic: str, messages: Iterable[tuple[int | None, bytes | None, bytes]], headers: Headers | None = None
@@ -261,8 +261,8 @@ class ConfluentWriter:
 
     @translated()
     def commit(self, offsets: Offsets, member: client.Member) -> None:
-        self._producer.send_offsets_to_transaction(_positions(offsets), member.metadata(), PATIENCE)
-        self._producer.commit_transaction(PATIENCE)
+        self._producer.send_offsets_to_transaction(_positions(offsets), member.metadata(), TIMEOUT)
+        self._producer.commit_transaction(TIMEOUT)
 
     def close(self) -> None:
         self._producer.purge(blocking=False)

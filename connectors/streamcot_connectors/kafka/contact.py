@@ -7,16 +7,16 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from streamcot.errors import UserError
+from streamcot.runtime.threads import on_a_thread
 from streamcot.settings.kafka import KafkaSettings
-from streamcot.threads import on_a_thread
-from streamcot_connectors.kafka.client import PATIENCE, Client, ClientError
+from streamcot_connectors.kafka.client import TIMEOUT, Client, ClientError
 
 T = TypeVar("T")
 
 
 def first_contact(client: Client, settings: KafkaSettings, work: Callable[[], T]) -> T:
     """Do `work`, trying again for a little while, as brokers that are just starting need."""
-    deadline, brokers = time.monotonic() + PATIENCE - 1, ",".join(settings.brokers)
+    deadline, brokers = time.monotonic() + TIMEOUT - 1, ",".join(settings.brokers)
     while True:
         attempt = on_a_thread(work)
         while not wait([attempt], 0.1).done and not client.trouble.refused:

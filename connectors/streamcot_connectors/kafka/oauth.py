@@ -10,7 +10,7 @@ from urllib.request import Request, urlopen
 import msgspec
 
 from streamcot.settings.kafka import Sasl
-from streamcot_connectors.kafka.client import PATIENCE, ClientError, Trouble
+from streamcot_connectors.kafka.client import TIMEOUT, ClientError, Trouble
 
 
 class Grant(msgspec.Struct):
@@ -50,7 +50,7 @@ class Tokens:
         request = Request(str(sasl.token_url), urlencode(form).encode())
         request.add_unredirected_header("Authorization", f"Basic {base64.b64encode(login.encode()).decode()}")
         try:
-            with urlopen(request, timeout=PATIENCE) as response:
+            with urlopen(request, timeout=TIMEOUT) as response:
                 return msgspec.json.decode(response.read(), type=Grant, strict=False)
         except (OSError, HTTPException, msgspec.DecodeError) as error:
             self._trouble.note(cause := f"kafka.sasl.token_url gave no token: {error}")

@@ -19,13 +19,13 @@ from kafka.net.selector import NetworkSelector
 from pydantic import TypeAdapter
 
 from streamcot.errors import UserError
+from streamcot.runtime.threads import on_a_thread
 from streamcot.settings.kafka import ClientSettings, PassThrough, Sasl
-from streamcot.threads import on_a_thread
 from streamcot_connectors.kafka import client
-from streamcot_connectors.kafka.client import PATIENCE, ClientError, Headers, Message, Offsets, Partition
+from streamcot_connectors.kafka.client import TIMEOUT, ClientError, Headers, Message, Offsets, Partition
 from streamcot_connectors.kafka.oauth import Tokens
 
-PATIENCE_MS = int(PATIENCE * 1000)
+TIMEOUT_MS = int(TIMEOUT * 1000)
 CONSUMER = {
     "enable_auto_commit": False,
     "auto_offset_reset": "none",
@@ -74,7 +74,7 @@ class PythonClient(logging.Handler):
         self._shared = {
             "bootstrap_servers": brokers,
             "client_id": "streamcot",
-            "bootstrap_timeout_ms": PATIENCE_MS,
+            "bootstrap_timeout_ms": TIMEOUT_MS,
             "reconnect_backoff_max_ms": 1000,
             **_security(settings, self.trouble),
         }
@@ -90,7 +90,7 @@ class PythonClient(logging.Handler):
                 self.trouble.note(str(error))
 
     def admin(self) -> "PythonAdmin":
-        return PythonAdmin(self._make(kafka.KafkaAdminClient, {"request_timeout_ms": PATIENCE_MS}, {}))
+        return PythonAdmin(self._make(kafka.KafkaAdminClient, {"request_timeout_ms": TIMEOUT_MS}, {}))
 
     def reader(self, sparse: bool = False) -> "PythonReader":
         return PythonReader(self._make(kafka.KafkaConsumer, CONSUMER | (SPARSE if sparse else {}), self._consumer))
@@ -207,7 +207,7 @@ class PythonMember(kafka.ConsumerRebalanceListener):
         if self._joining is None and (coordinator.need_rejoin() or coordinator.rejoining):
             if not coordinator.need_rejoin():
                 coordinator.request_rejoin()
-            self._assigned, self._joining = set(), on_a_thread(lambda: coordinator.poll(6 * PATIENCE_MS))
+            self._assigned, self._joining = set(), on_a_thread(lambda: coordinator.poll(6 * TIMEOUT_MS))
         if self._joining and wait([self._joining], timeout).done:
             joining, self._joining = self._joining, None
             joining.result()
@@ -215,12 +215,12 @@ class PythonMember(kafka.ConsumerRebalanceListener):
 
     @translated()
     def committed(self, partitions: Collection[Partition]) -> Offsets:
-        found = {p: self._consumer.committed(TopicPartition(*p), timeout_ms=PATIENCE_MS) for p in partitions}
+        found = {p: self._consumer.committed(TopicPartition(*p), timeout_ms=TIMEOUT_MS) for p in partitions}
         return {partition: offset for partition, offset in found.items() if offset is not None}
 
     @translated()
     def commit(self, offsets: Offsets) -> None:
-        self._consumer.commit(_positions(offsets), timeout_ms=PATIENCE_MS)
+        self._consumer.commit(_positions(offsets), timeout_ms=TIMEOUT_MS)
 
     def metadata(self) -> object:
         return self._consumer.group_metadata()
@@ -274,8 +274,8 @@ class PythonWriter:
         # Neither call has a timeout, and either may never return if a broker restarts during it. The next writer
         # settles the transaction one way or the other, as after a crash.
         metadata = member.metadata()
-        if not wait([committing := on_a_thread(commit)], PATIENCE).done:
-            raise ClientError(f"a transaction was not committed in {PATIENCE:g} s")
+        if not wait([committing := on_a_thread(commit)], TIMEOUT).done:
+            raise ClientError(f"a transaction was not committed in {TIMEOUT:g} s")
         committing.result()
 
     def close(self) -> None:

@@ -4,7 +4,7 @@ import threading
 import time
 from bisect import bisect_left
 
-from streamcot_connectors.kafka.client import PATIENCE, Client, ClientError, Message, Partition, Reader
+from streamcot_connectors.kafka.client import TIMEOUT, Client, ClientError, Message, Partition, Reader
 
 NEAR = 200
 """Reading on through this many messages is quicker than a seek."""
@@ -42,10 +42,10 @@ def _pick(reader: Reader, partition: Partition, offsets: list[int]) -> list[Mess
         following = offsets[bisect_left(offsets, position)]
         if following > position + NEAR:
             reader.assign({partition: following})
-            position, deadline = following, time.monotonic() + PATIENCE
+            position, deadline = following, time.monotonic() + TIMEOUT
         if messages := reader.poll(0.1, NEAR):
             found += [message for message in messages if message.offset in wanted]
-            position, deadline = messages[-1].offset + 1, time.monotonic() + PATIENCE
+            position, deadline = messages[-1].offset + 1, time.monotonic() + TIMEOUT
         elif time.monotonic() > deadline:
             raise ClientError("the brokers do not answer")
         else:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 
 from streamcot.errors import UserError
-from streamcot_connectors.kafka.client import PATIENCE, Client, Message
+from streamcot_connectors.kafka.client import TIMEOUT, Client, Message
 from streamcot_connectors.kafka.decoding import Decoders
 from streamcot_connectors.kafka.topics import Names
 from streamcot_connectors.kafka.watch import Survey
@@ -28,7 +28,7 @@ def sample(client: Client, found: Survey) -> list[Message]:
     messages: list[Message] = []
     with closing(client.reader()) as reader:
         reader.assign(unread)
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT
         while unread and time.monotonic() < deadline:
             messages += [m for m in reader.poll(0.2, SAMPLE) if m.offset < found.end[m.topic, m.partition]]
             positions = reader.positions(unread)

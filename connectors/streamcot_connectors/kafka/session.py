@@ -10,10 +10,10 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from streamcot.connector import Aborted
 from streamcot.errors import Unavailable, UserError
+from streamcot.runtime.connector import Aborted
+from streamcot.runtime.threads import on_a_thread
 from streamcot.settings.root import Settings
-from streamcot.threads import on_a_thread
 from streamcot_connectors.kafka.client import SESSION_TIMEOUT, ClientError, Offsets, Writer, open_client
 from streamcot_connectors.kafka.contact import first_contact, hiding_secrets
 from streamcot_connectors.kafka.topics import Names, names_in, prepare
@@ -52,7 +52,7 @@ class Session:
         """Connect afresh, become the group's only member and fetch its offsets."""
         try:
             with hiding_secrets(self.settings):
-                self._patiently(self._open)
+                self._retry(self._open)
         except ClientError as error:
             raise Unavailable(f"Kafka is unavailable: {error}") from None
 
@@ -74,14 +74,14 @@ class Session:
         """Commit once everything sent is acknowledged. No offset moves back."""
         offsets = {partition: max(offset, self.committed.get(partition, 0)) for partition, offset in offsets.items()}
         while self._has_sent or offsets.items() - self.committed.items():
-            self._patiently(partial(self._commit, offsets))
+            self._retry(partial(self._commit, offsets))
 
     def close(self) -> None:
         self._closed.set()
         if self._errand is None or wait([self._errand], SLOW).done:  # Otherwise a thread is still using the clients.
             self._disconnect()
 
-    def _patiently(self, work: Callable[[], None]) -> None:
+    def _retry(self, work: Callable[[], None]) -> None:
         """The libraries can block for minutes, so work goes to a thread, and a repeated call waits for it again."""
         if self._errand is None:
             self._errand = on_a_thread(work)

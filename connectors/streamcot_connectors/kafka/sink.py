@@ -8,13 +8,13 @@ from typing import Any
 
 import msgspec
 
-from streamcot.connector import Mark
 from streamcot.events.batch import Array, Reject
 from streamcot.events.output import as_messages
 from streamcot.labelling.queries import Query
 from streamcot.monitoring.alarms import Alarm
-from streamcot.scoring.answers import Answers
-from streamcot.settings.learning import OutputSettings
+from streamcot.runtime.connector import Mark
+from streamcot.scoring.predictions import Predictions
+from streamcot.settings.output import OutputSettings
 from streamcot_connectors.kafka.client import Message
 from streamcot_connectors.kafka.session import Session, aborting
 from streamcot_connectors.kafka.source import KafkaSource
@@ -48,7 +48,7 @@ class KafkaSink:
         self._uncommitted_bytes = 0
 
     @aborting()
-    def predictions(self, ids: Sequence[Any], places: Array, answers: Answers) -> None:
+    def predictions(self, ids: Sequence[Any], places: Array, answers: Predictions) -> None:
         """Each takes its record's key and partition number, so it keeps its order whatever hashed that key."""
         if not ids:
             return

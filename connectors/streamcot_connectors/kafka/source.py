@@ -7,10 +7,10 @@ from operator import attrgetter
 
 import numpy as np
 
-from streamcot.connector import Mark, Start
 from streamcot.errors import Unavailable
 from streamcot.events.batch import Array, Batch
 from streamcot.events.decoder import Decoder, batch_size
+from streamcot.runtime.connector import Mark, Start
 from streamcot.settings.root import Settings
 from streamcot_connectors.kafka.client import ClientError, Message, OutOfRange, Partition
 from streamcot_connectors.kafka.decoding import decode

@@ -13,9 +13,9 @@ from pathlib import Path
 
 import numpy as np
 
-from streamcot.connector import Mark, Start
 from streamcot.events.batch import Array, Batch
 from streamcot.joins.views import Lookup, Part
+from streamcot.runtime.connector import Mark, Start
 from streamcot.settings.root import Settings
 from streamcot.state.partners import NONE, Partners
 from streamcot_connectors.kafka.client import Message, Partition

@@ -156,7 +156,7 @@ def test_a_new_writer_aborts_and_fences_the_old_one(broker, client, keep):
 
 
 def test_a_transaction_whose_commit_never_returns_is_given_up(monkeypatch):
-    monkeypatch.setattr(python_client, "PATIENCE", 0.05)
+    monkeypatch.setattr(python_client, "TIMEOUT", 0.05)
     producer, released = MagicMock(), threading.Event()
     producer.commit_transaction = released.wait
     with pytest.raises(ClientError, match="not committed"):

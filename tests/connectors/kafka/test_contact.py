@@ -114,8 +114,8 @@ def test_an_untrusted_broker_is_refused(broker, library):
 
 def test_an_unreachable_broker_is_named(library, monkeypatch):
     for module in ("contact", "confluent_client"):
-        monkeypatch.setattr(f"streamcot_connectors.kafka.{module}.PATIENCE", 1)
-    monkeypatch.setattr("streamcot_connectors.kafka.python_client.PATIENCE_MS", 1000)
+        monkeypatch.setattr(f"streamcot_connectors.kafka.{module}.TIMEOUT", 1)
+    monkeypatch.setattr("streamcot_connectors.kafka.python_client.TIMEOUT_MS", 1000)
     address = f"127.0.0.1:{free_port()}"
     with pytest.raises(UserError, match=f"cannot reach Kafka at {address}: .*(?i:refused)"):
         kafka.check(Settings(brokers=address, topic="any", kafka={"client": library}))

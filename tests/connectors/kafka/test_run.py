@@ -13,8 +13,8 @@ import confluent_kafka as rd
 import pytest
 from streamcot_connectors import kafka
 
-from streamcot.daemon import Daemon as Loop
 from streamcot.errors import UserError
+from streamcot.runtime.daemon import Daemon as Loop
 from streamcot.settings.root import Settings
 from streamcot.telemetry.recorder import Recorder
 from tests.connectors.kafka.events import label, produce_records

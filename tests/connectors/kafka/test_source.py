@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 from confluent_kafka.admin import NewPartitions
 
-from streamcot.connector import Aborted
 from streamcot.errors import UserError
 from streamcot.events.batch import PLACE
 from streamcot.labelling.queries import Query
 from streamcot.monitoring.alarms import Alarm
+from streamcot.runtime.connector import Aborted
 from tests.connectors.kafka.conftest import patiently
 from tests.connectors.kafka.events import label, produce_records, record
 from tests.servers.parts import wait_for

@@ -7,13 +7,13 @@ from collections.abc import Collection, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from streamcot.connector import Mark, Start
 from streamcot.errors import UserError
 from streamcot.events.batch import Array, Batch
 from streamcot.fleet import wire
-from streamcot.fleet.digests import NOTHING, Digest, Served
-from streamcot.fleet.editions import Edition, Whole, pieces
-from streamcot.fleet.trails import Trail, interleaved
+from streamcot.fleet.progress import PartitionProgress, interleaved
+from streamcot.fleet.releases import ModelRelease, Whole, pieces
+from streamcot.fleet.reports import NOTHING, ScorerReport, Served
+from streamcot.runtime.connector import Mark, Start
 from streamcot.settings.root import Settings
 from streamcot_connectors.kafka.client import Message, Offsets, Partition, Reader
 from streamcot_connectors.kafka.fleet.links import Links
@@ -81,7 +81,7 @@ class LearnerSource(KafkaSource):
     _session: LearnerSession
 
     def start(self, marks: Sequence[Mark]) -> Start:
-        self._trails: dict[int, Trail] = {}  # by lane
+        self._trails: dict[int, PartitionProgress] = {}  # by lane
         self._due: list[Served] = []
         return super().start(marks)
 
@@ -131,7 +131,7 @@ class LearnerSource(KafkaSource):
 
     def _absorb(self, message: Message, lane_number: int) -> None:
         try:
-            digest = wire.loads(message.value or b"", Digest)
+            digest = wire.loads(message.value or b"", ScorerReport)
         except wire.Unreadable as why:
             trouble = f"the digest at {self.describe((lane_number, message.offset))} cannot be used, as {why}"
             if isinstance(why, wire.OtherFormat):  # To pass over it would lose labels.
@@ -145,7 +145,9 @@ class LearnerSource(KafkaSource):
             self._follow(self._session.watch.next())  # A new partition.
             lane = self._lane_of(digest.mark)
         if lane is not None:  # Or it is of a topic that has since been deleted.
-            trail = self._trails.setdefault(lane.number, Trail(lane.number, self._marks[lane.number].offset))
+            trail = self._trails.setdefault(
+                lane.number, PartitionProgress(lane.number, self._marks[lane.number].offset)
+            )
             trail.add(digest, (lane_number, message.offset), len(message.value or b""))
             lane.position, lane.time = trail.reached, trail.time
 
@@ -188,7 +190,7 @@ class LearnerSink(KafkaSink):
         return time.monotonic() >= self._ready_at
 
     @aborting()
-    def publish(self, edition: Edition) -> None:
+    def publish(self, edition: ModelRelease) -> None:
         """The commit that follows waits until it has arrived, so the one before is whole until then."""
         session = self._session
         whole = Whole(edition.model.version, 1 - session.published.slot, wire.dumps(edition))

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from contextlib import closing
 
 from streamcot.errors import UserError
-from streamcot.fleet.editions import Assembler, Whole
-from streamcot_connectors.kafka.client import PATIENCE, Client, ClientError, Reader
+from streamcot.fleet.releases import Assembler, Whole
+from streamcot_connectors.kafka.client import TIMEOUT, Client, ClientError, Reader
 
 log = logging.getLogger(__name__)
 
@@ -22,11 +22,11 @@ def catch_up(client: Client, reader: Reader, topic: str) -> Assembler:
     while True:
         assembler, start = Assembler(), max(first, end - back)
         reader.assign({partition: start})
-        position, deadline = start, time.monotonic() + PATIENCE
+        position, deadline = start, time.monotonic() + TIMEOUT
         while position < end:
             for message in reader.poll(0.1, 16):
                 assembler.add(message.value)
-                deadline = time.monotonic() + PATIENCE
+                deadline = time.monotonic() + TIMEOUT
             position = reader.positions([partition]).get(partition, position)
             if time.monotonic() > deadline:
                 raise ClientError(f'the brokers do not answer for topic "{topic}"')
@@ -72,4 +72,4 @@ class Follower:
             except (ClientError, UserError) as error:
                 log.warning('cannot follow topic "%s", so the last model stays: %s', self._topic, error)
                 reader = None
-                self._closed.wait(PATIENCE)
+                self._closed.wait(TIMEOUT)

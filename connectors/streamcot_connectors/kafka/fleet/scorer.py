@@ -12,14 +12,14 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
-from streamcot.connector import Mark
 from streamcot.errors import Unavailable, UserError
 from streamcot.events.batch import Batch
 from streamcot.fleet import wire
-from streamcot.fleet.digests import NOTHING, Digest, Sampler, Served, encoded, joined
-from streamcot.fleet.editions import Edition, Whole
-from streamcot.scoring.answers import Answers
-from streamcot.settings.learning import OutputSettings
+from streamcot.fleet.releases import ModelRelease, Whole
+from streamcot.fleet.reports import NOTHING, Sampler, ScorerReport, Served, encoded, joined
+from streamcot.runtime.connector import Mark
+from streamcot.scoring.predictions import Predictions
+from streamcot.settings.output import OutputSettings
 from streamcot.settings.root import Settings
 from streamcot_connectors.kafka.client import ClientError, Offsets, Partition
 from streamcot_connectors.kafka.fleet.links import Links
@@ -62,7 +62,7 @@ class ScorerSession(Session):
     def __init__(self, settings: Settings) -> None:
         self.links = Links(settings)
         super().__init__(settings, Path(), self.links.scorer)
-        self.edition = Edition()
+        self.edition = ModelRelease()
         self.waves: list[Wave] = []  # digests that the next commit sends, each wave once the last is acknowledged
         self._id = f"streamcot-scorer-{uuid.uuid4()}"
         self._settled = False  # nothing has been read since the last commit
@@ -86,7 +86,7 @@ class ScorerSession(Session):
             self._settled = False
             if self._assigned is self.watch.partitions or not (self._assigned or self.watch.partitions):
                 return False
-        self._patiently(self._take_share)
+        self._retry(self._take_share)
         self._moved = True
         return True
 
@@ -141,7 +141,7 @@ class ScorerSession(Session):
 
     def _adopt(self, whole: Whole) -> None:
         try:
-            self.edition, self._outdated = wire.loads(whole.data, Edition), False
+            self.edition, self._outdated = wire.loads(whole.data, ModelRelease), False
         except wire.Unreadable as why:
             trouble = f'model {whole.version} on topic "{self.links.models}" cannot be used, as {why}'
             if not self.edition.model.version:
@@ -155,7 +155,7 @@ class ScorerSource(KafkaSource):
     _session: ScorerSession
 
     @property
-    def edition(self) -> Edition:
+    def edition(self) -> ModelRelease:
         return self._session.edition
 
     @aborting()
@@ -192,7 +192,7 @@ class ScorerSink(KafkaSink):
         self._reported: set[Mark] = set()
         self._remind_at, self._committing = 0.0, False
 
-    def served(self, batch: Batch, answers: Answers) -> None:
+    def served(self, batch: Batch, answers: Predictions) -> None:
         last = self._source.last
         stamps = np.array([last[place].time for place in batch.places.tolist()], np.int64)
         self._served.append(self._sample(batch, answers, stamps, time.monotonic()))
@@ -214,7 +214,7 @@ class ScorerSink(KafkaSink):
         for lane, latest in self._source.times().items():
             mark, part = marks[lane], batch.part(lane, 0, marks[lane].offset)
             if mark not in self._reported or part.ids or part.labels:
-                digests = encoded(Digest(mark, latest, part), lane)
+                digests = encoded(ScorerReport(mark, latest, part), lane)
                 messages.append([(None, mark.name.encode(), data) for data in digests])
                 batch = replace(batch, names={})
         self._served, self._reported = [], set(marks)

@@ -11,9 +11,9 @@ from streamcot_connectors.kafka.fleet import scorer as scorer_ends
 
 from streamcot.cli.serving import in_role
 from streamcot.errors import UserError
-from streamcot.fleet import digests, wire
-from streamcot.fleet.editions import Edition, Whole, pieces
-from streamcot.pipeline import State
+from streamcot.fleet import reports, wire
+from streamcot.fleet.releases import ModelRelease, Whole, pieces
+from streamcot.runtime.pipeline import State
 from streamcot.scoring.model import Model
 from streamcot.settings.root import Settings
 from streamcot.state import store
@@ -61,7 +61,7 @@ def labelled(directory):
 
 
 def test_labels_wait_for_lagging_scorers_and_find_records_that_were_not_sampled(broker, fleet, tmp_path, monkeypatch):
-    monkeypatch.setattr(digests, "SAMPLE_BURST", 20)
+    monkeypatch.setattr(reports, "SAMPLE_BURST", 20)
     monkeypatch.setattr("streamcot.joins.labels.MOST_WAITING", 10)
     then = int(time.time() * 1000) - 60_000
     for round_ in range(2):  # Every id comes twice, with other views, and is labelled only the first time.
@@ -110,7 +110,7 @@ def test_a_learner_without_its_state_leaves_the_scorers_model_alone(broker, flee
 def publish(broker, topic, version, size=1, torn=False):
     nothing = np.zeros((2, 1), np.float32)
     model = Model(version, [f"class of {version}"], nothing[0], nothing, shift=nothing[0], core=["x" * size])
-    messages = pieces(Whole(version, version % 2, wire.dumps(Edition(model))))[: -1 if torn else None]
+    messages = pieces(Whole(version, version % 2, wire.dumps(ModelRelease(model))))[: -1 if torn else None]
     broker.produce(topic, [value for _, value in messages], [key for key, _ in messages])
 
 
@@ -128,7 +128,7 @@ def test_a_scorer_serves_the_last_whole_model_however_large(broker, fleet, libra
 
     with monkeypatch.context() as patch:
         patch.setattr(wire, "FORMAT", 99)
-        newer = pieces(Whole(3, 1, wire.dumps(Edition())))
+        newer = pieces(Whole(3, 1, wire.dumps(ModelRelease())))
     broker.produce(fleet.models, [newer[0][1]], [newer[0][0]])
     wait_for(lambda: "it is in format 99" in caplog.text, "a warning")
     assert scorer.stop().status.learning.model == 2

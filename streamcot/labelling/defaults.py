@@ -1,4 +1,4 @@
-"""Silence as a label: a record that gets no label in time has the default one.
+"""Default labels: a record that gets no label in time has the default one.
 
 Real labels come sooner than that time is up. Learned at once, they would make their classes look commoner than they
 are, and whatever is new in the stream look like them. So each stretch of the stream waits as a cohort, with the labels
@@ -13,7 +13,7 @@ import numpy as np
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from streamcot.events.batch import SERVED, Array, Example, Label, Records
+from streamcot.events.batch import SERVED, Array, JoinedLabel, Label, Records
 from streamcot.labelling.clock import LAG
 from streamcot.labelling.draws import Purpose, draws
 from streamcot.labelling.sample import Sample, gathered, noted, with_views
@@ -36,7 +36,7 @@ class Cohort(Struct):
     labelled: Sample = field(default_factory=Sample)
     labels: dict[int, tuple[Label, bool]] = {}  # by position, each with whether it is an audit
 
-    def take(self, examples: Sequence[Example]) -> None:
+    def take(self, examples: Sequence[JoinedLabel]) -> None:
         labels = {example.position: example for example in examples}
         new = [example for position, example in labels.items() if position not in self.labels]
         if new:
@@ -50,16 +50,16 @@ class Cohort(Struct):
         answered = {*self.answered, *labels}
         self.answered = [position for position in self.records.positions if position in answered]
 
-    def real(self) -> list[Example]:
+    def real(self) -> list[JoinedLabel]:
         return _examples(self.labelled, self.labels, 1)
 
-    def silent(self, default: Label) -> list[Example]:
+    def silent(self, default: Label) -> list[JoinedLabel]:
         sample = self.records.thinned(max(FEWEST_DEFAULTS, DEFAULTS_PER_LABEL * len(self.labels)))
         labels = dict.fromkeys({*sample.positions} - {*self.answered}, (default, False))
         return _examples(sample, labels, self.count / max(self.offered, 1))
 
 
-class Silence(Struct):
+class DefaultLabels(Struct):
     cohorts: list[Cohort] = []  # oldest first; the last is open
     opened: float = np.nan  # the time at which it was
     since: int = 0  # the position at which the first began
@@ -80,7 +80,7 @@ class Silence(Struct):
         over[: max(0, start + min(LEAST, 1 + start // 64) - position)] = False
         return int(np.r_[over, True].argmax())
 
-    def turn(self, position: int, now: float, default: Label, wait: float) -> tuple[list[Example], int]:
+    def turn(self, position: int, now: float, default: Label, wait: float) -> tuple[list[JoinedLabel], int]:
         """Open a cohort. Returns the labels of those whose wait is over, and how many of them are default ones."""
         examples, count, waiting = [], 0, []
         self.since = self.since if self.cohorts else position
@@ -100,7 +100,7 @@ class Silence(Struct):
         self.cohorts, self.opened = [*waiting, Cohort(position)], now
         return examples, count
 
-    def sort(self, examples: Sequence[Example]) -> tuple[list[Example], list[Example]]:
+    def sort(self, examples: Sequence[JoinedLabel]) -> tuple[list[JoinedLabel], list[JoinedLabel]]:
         """Those to be learned now, and those to be held. A label that comes too late corrects the default one.
 
         A label whose record was in no cohort is in neither: no default labels would ever weigh against it.
@@ -132,7 +132,7 @@ class Silence(Struct):
         notes = noted(positions, draws(positions, Purpose.SILENCE), served, importance)
         cohort.records = cohort.records.offered(records, notes, *ROOM)
 
-    def hold(self, examples: Sequence[Example]) -> None:
+    def hold(self, examples: Sequence[JoinedLabel]) -> None:
         """Keep labels with their cohorts. Their records have been seen, and they say what was served for them."""
         by_cohort = defaultdict(list)
         for example in examples:
@@ -140,7 +140,7 @@ class Silence(Struct):
         for number, labels in by_cohort.items():
             self.cohorts[number].take(labels)
 
-    def give_up(self) -> list[Example]:
+    def give_up(self) -> list[JoinedLabel]:
         """The real labels that were held, for a stream that no longer has a default."""
         cohorts, self.cohorts = self.cohorts, []
         return [example for cohort in cohorts for example in cohort.real()]
@@ -150,11 +150,13 @@ class Silence(Struct):
         return None if number < 0 else number
 
 
-def _examples(sample: Sample, labels: dict[int, tuple[Label, bool]], scale: float) -> list[Example]:
+def _examples(sample: Sample, labels: dict[int, tuple[Label, bool]], scale: float) -> list[JoinedLabel]:
     weights = (scale * sample.weights).tolist()
     members = zip(sample.positions, sample.members.notes["served"].tolist(), weights, strict=True)
     return [
-        Example(sample.members.records, row, labels[position][0], 0, position, served, labels[position][1], False, w)
+        JoinedLabel(
+            sample.members.records, row, labels[position][0], 0, position, served, labels[position][1], False, w
+        )
         for row, (position, served, w) in enumerate(members)
         if position in labels
     ]

@@ -9,12 +9,12 @@ import time
 import pytest
 from streamcot_connectors.files import FileSink, FileSource
 
-from streamcot.connector import Aborted, Start
-from streamcot.daemon import Daemon
 from streamcot.errors import Unavailable
 from streamcot.joins import recent
 from streamcot.joins.reread import NOTHING
-from streamcot.pipeline import State
+from streamcot.runtime.connector import Aborted, Start
+from streamcot.runtime.daemon import Daemon
+from streamcot.runtime.pipeline import State
 from streamcot.settings.root import Settings
 from streamcot.state import index, store
 from streamcot.telemetry.recorder import Recorder
@@ -35,7 +35,7 @@ def small_limits(monkeypatch):
     """So that short streams fill segments, and late labels need their records read again."""
     monkeypatch.setattr(index, "TAIL", 32)
     monkeypatch.setattr(recent, "BUDGET", 1)
-    monkeypatch.setattr("streamcot.patience.RETRY_SECONDS", 0.001)
+    monkeypatch.setattr("streamcot.runtime.retry.RETRY_SECONDS", 0.001)
     monkeypatch.setattr("streamcot.joins.reread.RETRY_SECONDS", 0.001)
 
 
@@ -139,7 +139,7 @@ def test_an_outage_is_shown_and_waited_out(tmp_path, unbroken, caplog):
 
 
 def test_a_stop_during_an_outage_gives_up_and_keeps_the_last_snapshot(tmp_path, unbroken, monkeypatch):
-    monkeypatch.setattr("streamcot.patience.GRACE_SECONDS", 0.01)
+    monkeypatch.setattr("streamcot.runtime.retry.GRACE_SECONDS", 0.01)
     daemon = daemon_in(tmp_path, snapshot_seconds=1e-9)
     before(daemon.sink, "commit", raising(Unavailable("no broker answers"), *range(4, 10_000)))
     before(daemon.sink, "commit", lambda n: n == 6 and daemon.stop())

@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from streamcot.fleet import editions
-from streamcot.fleet.editions import Assembler, Whole, pieces
+from streamcot.fleet import releases
+from streamcot.fleet.releases import Assembler, Whole, pieces
 
 
 def latest(log):
@@ -15,7 +15,7 @@ def latest(log):
 
 @pytest.mark.parametrize("seed", range(20))
 def test_the_last_whole_edition_outlasts_crashes_and_compaction(seed, monkeypatch):
-    monkeypatch.setattr(editions, "PIECE_BYTES", 10)
+    monkeypatch.setattr(releases, "PIECE_BYTES", 10)
     draw, log, whole = random.Random(seed), [], None
     for version in range(1, 30):
         new = Whole(version, 1 - whole.slot if whole else 0, draw.randbytes(draw.randint(1, 60)))

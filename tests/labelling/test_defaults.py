@@ -4,7 +4,7 @@ import pytest
 from pydantic import ValidationError
 
 from streamcot.errors import UserError
-from streamcot.labelling import silence
+from streamcot.labelling import defaults
 from streamcot.settings.labels import LabelSettings
 from streamcot.state import index
 from tests.labelling.rig import DAY, Rig
@@ -74,9 +74,9 @@ def test_neither_a_wrong_clock_nor_a_pause_cuts_a_wait_short(tmp_path):
 
 
 def test_memory_is_bounded_when_labels_are_many_and_their_weights_make_up_for_it(tmp_path, monkeypatch):
-    monkeypatch.setattr(silence, "ROOM", (16, 1 << 20))
+    monkeypatch.setattr(defaults, "ROOM", (16, 1 << 20))
     rig = Rig(tmp_path, learns=False, **SETTINGS).feed(payments(20_000, 20, share=0.5))
-    assert rig.pipeline.maturing <= 16 * (silence.COHORTS + 2)
+    assert rig.pipeline.maturing <= 16 * (defaults.COHORTS + 2)
     weights = [sum(w for _, _, label, w, *_ in rig.learned if label == name) for name in ("fraud", "fine")]
     assert weights == pytest.approx([5000, 5000], rel=0.12)
 

@@ -8,16 +8,16 @@ import numpy as np
 from msgspec import structs
 
 from streamcot.events.batch import Batch
-from streamcot.fleet.digests import Digest, Served, joined
+from streamcot.fleet.reports import ScorerReport, Served, joined
 
 
 class Held(NamedTuple):
-    digest: Digest
+    digest: ScorerReport
     place: tuple[int, int]  # of its message
     size: int  # in bytes
 
 
-class Trail:
+class PartitionProgress:
     """What scorers have reported of one lane.
 
     A scorer starts at the committed offset, and commits only what it has reported. So digests may overlap, but leave
@@ -31,7 +31,7 @@ class Trail:
         self.time = -np.inf  # of the latest message reported
         self.held: deque[Held] = deque()
 
-    def add(self, digest: Digest, place: tuple[int, int], size: int) -> None:
+    def add(self, digest: ScorerReport, place: tuple[int, int], size: int) -> None:
         self.time = max(self.time, digest.time)
         if digest.mark.offset > self.reached:
             places = digest.batch.places.copy()

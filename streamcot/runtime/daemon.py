@@ -15,15 +15,16 @@ from tempfile import TemporaryDirectory
 
 from msgspec.structs import replace
 
-from streamcot.connector import Sink, Source, Start
 from streamcot.engine import Status
 from streamcot.events.batch import Batch
 from streamcot.joins.labels import Counts
 from streamcot.joins.reread import NOTHING
 from streamcot.joins.trial import Trial
-from streamcot.loop import IDLE_SECONDS, Loop
-from streamcot.overlap import Overlap
-from streamcot.pipeline import Pipeline, Result, State
+from streamcot.runtime.connector import Sink, Source, Start
+from streamcot.runtime.loop import IDLE_SECONDS, Loop
+from streamcot.runtime.overlap import Overlap
+from streamcot.runtime.pipeline import Pipeline, Result, State
+from streamcot.runtime.threads import Inline
 from streamcot.settings.changes import note_changes, shaping
 from streamcot.settings.root import Settings
 from streamcot.state import store
@@ -32,7 +33,6 @@ from streamcot.state.keeper import Keeper
 from streamcot.state.snapshot import pack
 from streamcot.telemetry.reading import Reading
 from streamcot.telemetry.recorder import Recorder
-from streamcot.threads import Inline
 
 log = logging.getLogger(__name__)
 
@@ -75,7 +75,7 @@ class Daemon(Loop):
         try:
             self._restore(worker, reader)
             super()._serve()
-            self._patiently(self._keeper.settle, True)
+            self._retry(self._keeper.settle, True)
             if self._unsaved:
                 self._snapshot(wait=True)
         finally:
@@ -87,7 +87,7 @@ class Daemon(Loop):
         self._fallbacks += fallbacks
         state = saved or State()
         index = Index(self._directory / "index", state.index, worker or Inline())
-        reread = self.source.reread if reader else partial(self._patiently, self.source.reread)
+        reread = self.source.reread if reader else partial(self._retry, self.source.reread)
         self._pipeline = Pipeline(self.settings, state, index, self._labels, reread, worker, reader, self._trial)
         self._keeper = Keeper(self._directory, index, worker or Inline())
         self._committed, self._written = state.marks, state.written
@@ -106,8 +106,8 @@ class Daemon(Loop):
             self._snapshot(wait=True)
 
     def _open(self) -> Start:
-        start = self._patiently(self.source.start, self._committed)
-        self._patiently(self.sink.start, self._written if start.resumed else {})
+        start = self._retry(self.source.start, self._committed)
+        self._retry(self.sink.start, self._written if start.resumed else {})
         return start
 
     def _poll(self) -> Batch | None:
@@ -116,7 +116,7 @@ class Daemon(Loop):
             time.sleep(REREAD_SECONDS)
             return NOTHING
         timeout = min(REREAD_SECONDS if rereader.busy else IDLE_SECONDS, self.sink.commit_interval)
-        return self._patiently(self.source.poll, timeout, not self._pipeline.join.crowded)
+        return self._retry(self.source.poll, timeout, not self._pipeline.join.crowded)
 
     def _handle(self, batch: Batch) -> None:
         pipeline, began = self._pipeline, time.perf_counter()
@@ -140,8 +140,8 @@ class Daemon(Loop):
         super()._send(self._overlap.unanswered(result))
 
     def _keep_up(self) -> None:
-        self._patiently(self._pipeline.join.tidy)
-        self._patiently(self._keeper.settle)
+        self._retry(self._pipeline.join.tidy)
+        self._retry(self._keeper.settle)
         if time.monotonic() >= self._snapshot_at and self._unsaved and not self._keeper.busy:
             self._commit()
             self._snapshot()
@@ -150,7 +150,7 @@ class Daemon(Loop):
     def _commit(self) -> None:
         marks = self.source.marks()
         if self._uncommitted or marks != self._committed:
-            self._written = self._patiently(self.sink.commit, marks)
+            self._written = self._retry(self.sink.commit, marks)
             self._committed, self._uncommitted = marks, False
         self._overlap.advance(marks)
 
@@ -159,7 +159,7 @@ class Daemon(Loop):
         if self.settings.state:
             place = {"marks": self._committed, "written": self._written}
             self._keeper.begin(pack(replace(self._pipeline.state(), **place, settings=shaping(self.settings))))
-            self._patiently(self._keeper.settle, wait)
+            self._retry(self._keeper.settle, wait)
         else:
             self._pipeline.join.index.prune(())
         self._snapshot_at, self._unsaved = time.monotonic() + self.settings.snapshot_seconds, False

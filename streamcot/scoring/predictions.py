@@ -5,7 +5,7 @@ from msgspec import Struct
 from streamcot.events.batch import Array, Label
 
 
-class Answers(Struct, frozen=True):
+class Predictions(Struct, frozen=True):
     """Predictions for n records, as numbers into `classes`; -1 is no label."""
 
     classes: list[Label | None]

@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from streamcot.events.batch import Array, Batch, Reject
 from streamcot.labelling.queries import Query
-from streamcot.scoring.answers import Answers
+from streamcot.scoring.predictions import Predictions
 
 if TYPE_CHECKING:
     from streamcot.monitoring.alarms import Alarm
@@ -84,7 +84,7 @@ class Sink(Protocol):
     def start(self, written: Mapping[str, int]) -> None:
         """Open the outputs. `written` is what `commit` gave for the snapshot, if the source resumed, or empty."""
 
-    def predictions(self, ids: Sequence[Any], places: Array, answers: Answers) -> None:
+    def predictions(self, ids: Sequence[Any], places: Array, answers: Predictions) -> None:
         """Send answers to records of the last batch."""
 
     def alarms(self, alarms: Sequence["Alarm"]) -> None: ...

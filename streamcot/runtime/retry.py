@@ -23,7 +23,7 @@ class GaveUp(Exception):
     """Told to stop while unable to go on."""
 
 
-class Patience:
+class Retry:
     def __init__(self, publish: Callable[[], None]) -> None:
         self.cause: Cause | None = None  # of the wait that is going on
         self._publish = publish

@@ -6,11 +6,11 @@ from itertools import accumulate, chain, islice
 import numpy as np
 from msgspec import Struct, field, structs
 
-from streamcot.connector import Mark
 from streamcot.events.batch import PLACE, SERVED, Array, Batch, Records, concatenate
 from streamcot.events.identity import canonical
 from streamcot.fleet import wire
-from streamcot.scoring.answers import Answers
+from streamcot.runtime.connector import Mark
+from streamcot.scoring.predictions import Predictions
 
 SAMPLE_RATE = 100
 """Records a second of which one scorer sends the views. More would tell the learner's windows nothing new."""
@@ -52,7 +52,7 @@ class Served(Batch, frozen=True):
         return served
 
 
-class Digest(Struct, frozen=True):
+class ScorerReport(Struct, frozen=True):
     """All that one partition held from where its scorer last reported, or took it over, up to a mark."""
 
     mark: Mark
@@ -87,7 +87,7 @@ class Sampler:
         self._dice = np.random.default_rng(seed)
         self._allowance, self._then = float(SAMPLE_BURST), 0.0
 
-    def __call__(self, batch: Batch, answers: Answers, stamps: Array, now: float) -> Served:
+    def __call__(self, batch: Batch, answers: Predictions, stamps: Array, now: float) -> Served:
         """Cut a batch down to what the learner needs. `now` is in seconds."""
         self._allowance, self._then = min(self._allowance + SAMPLE_RATE * (now - self._then), SAMPLE_BURST), now
         sampled = self._dice.random(len(stamps)) * len(stamps) < self._allowance
@@ -115,7 +115,7 @@ class Sampler:
         return _hollowed(whole, sampled | labelled)
 
 
-def encoded(digest: Digest, lane: int) -> Iterator[bytes]:
+def encoded(digest: ScorerReport, lane: int) -> Iterator[bytes]:
     """One message, or several digests that each fit into one. They must be sent in order."""
     batch = structs.replace(digest.batch, names=dict(islice(digest.batch.names.items(), MOST_NAMES)))
     data = wire.dumps(structs.replace(digest, batch=batch))
@@ -130,7 +130,7 @@ def encoded(digest: Digest, lane: int) -> Iterator[bytes]:
     middle = offsets[len(offsets) // 2]
     first, second = batch.part(lane, 0, middle), batch.part(lane, middle, digest.mark.offset)
     halfway = structs.replace(digest.mark, offset=middle)
-    yield from encoded(Digest(halfway, int(first.stamps.max(initial=0)), first), lane)
+    yield from encoded(ScorerReport(halfway, int(first.stamps.max(initial=0)), first), lane)
     yield from encoded(structs.replace(digest, batch=second), lane)
 
 

@@ -7,22 +7,22 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from streamcot.connector import Mark
 from streamcot.engine import Engine, EngineState, with_answer
 from streamcot.errors import UserError
-from streamcot.events.batch import Array, Batch, Example, Reject
+from streamcot.events.batch import Array, Batch, JoinedLabel, Reject
 from streamcot.events.shapes import Shapes
 from streamcot.events.values import shown
 from streamcot.joins.labels import Counts, JoinState, LabelJoin
 from streamcot.joins.reread import Rereader
 from streamcot.joins.trial import Trial
-from streamcot.labelling.asking import Asking
 from streamcot.labelling.clock import Clock
+from streamcot.labelling.defaults import DefaultLabels
 from streamcot.labelling.pieces import piece, together
 from streamcot.labelling.queries import Query
-from streamcot.labelling.silence import Silence
+from streamcot.labelling.selection import QuerySelection
 from streamcot.monitoring.alarms import Alarm
-from streamcot.scoring.answers import Answers
+from streamcot.runtime.connector import Mark
+from streamcot.scoring.predictions import Predictions
 from streamcot.settings.root import Settings
 from streamcot.state.index import Index, IndexState
 
@@ -39,8 +39,8 @@ class State(Struct):
     join: JoinState = field(default_factory=JoinState)
     index: IndexState = field(default_factory=IndexState)
     clock: Clock = field(default_factory=Clock)
-    asking: Asking = field(default_factory=Asking)
-    silence: Silence = field(default_factory=Silence)
+    asking: QuerySelection = field(default_factory=QuerySelection)
+    silence: DefaultLabels = field(default_factory=DefaultLabels)
     marks: list[Mark] = []  # how far each lane has been learned from
     written: dict[str, int] = {}  # how long each output file was by then
     settings: dict[str, Any] = {}  # those that shaped the model
@@ -51,7 +51,7 @@ class Result(Struct, frozen=True):
 
     ids: list[Any]
     places: Array  # (n,) PLACE
-    answers: Answers
+    answers: Predictions
     alarms: list[Alarm] = []
     rejects: list[Reject] = []
     queries: list[Query] = []
@@ -77,7 +77,7 @@ class Pipeline:
         self._shapes, self._trial, self._labels = state.shapes, trial, settings.labels
         self._clock, self._silence = state.clock, state.silence
         self._positive = settings.output.positive  # until it has been checked
-        self._asking = state.asking if settings.labels.asks else Asking()
+        self._asking = state.asking if settings.labels.asks else QuerySelection()
         self._wait = settings.labels.default_after.total_seconds() if settings.labels.default_after else None
         if self._silence.cohorts:
             self.join.keep_from(self._silence.cohorts[0].start)
@@ -128,7 +128,7 @@ class Pipeline:
         """Answer a batch that has been learned from before."""
         return Result(batch.ids, batch.places, self.engine.answer(batch.records), [], batch.rejects)
 
-    def _step(self, decoded: Batch, due: list[Example], clock: Array | None = None) -> Result:
+    def _step(self, decoded: Batch, due: list[JoinedLabel], clock: Array | None = None) -> Result:
         batch, first, classes = self._shapes.admit(decoded), self.join.position, self.engine.learner.classes
         examples = self.rereader.complete(self.join.match(batch.records, batch.labels, batch.places))
         if self._trial:
@@ -165,7 +165,7 @@ class Pipeline:
             self._trial.asked(positions, self.join.position)
         return queries
 
-    def _turn(self, now: float) -> list[Example]:
+    def _turn(self, now: float) -> list[JoinedLabel]:
         assert self._wait and self._labels.default is not None
         examples, defaulted = self._silence.turn(self.join.position, now, self._labels.default, self._wait)
         self.join.counts.defaulted += defaulted

@@ -12,7 +12,7 @@ import numpy as np
 from streamcot.events.batch import Array, Records, concatenate
 from streamcot.labelling.queries import Reason
 from streamcot.scoring.model import Model, featurise
-from streamcot.scoring.scorer import Digest
+from streamcot.scoring.scorer import ScoredBatch
 
 SURE = 0.02  # the need of a record that leaves no doubt, beside 1 for a tie between two classes
 DISCORD = 0.25  # and of one on which every view dissents
@@ -21,7 +21,7 @@ DOUBTFUL = 0.5  # one less the margin between the two likeliest classes, from wh
 
 
 def choose(
-    model: Model, candidates: Digest, ages: Array, labelled: Records, taken: Array, count: int
+    model: Model, candidates: ScoredBatch, ages: Array, labelled: Records, taken: Array, count: int
 ) -> tuple[list[tuple[int, Reason]], Array]:
     """The best `count` candidates beside those `taken`, each with its reason; and the others, neediest first."""
     n = len(candidates.records)

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from msgspec.structs import asdict, replace
 
-from streamcot.connector import Mark, Start
 from streamcot.events.batch import Array, Batch
 from streamcot.joins.reread import NOTHING
-from streamcot.pipeline import Result
-from streamcot.scoring.answers import Answers
+from streamcot.runtime.connector import Mark, Start
+from streamcot.runtime.pipeline import Result
+from streamcot.scoring.predictions import Predictions
 
 Offsets = Mapping[int, int]  # by lane
 
@@ -65,7 +65,7 @@ def _are_from(places: Array, offsets: Offsets) -> Array:
     return np.array([_is_from(place, offsets) for place in places.tolist()], bool)
 
 
-def _take(answers: Answers, rows: Array) -> Answers:
+def _take(answers: Predictions, rows: Array) -> Predictions:
     arrays = {name: value[rows] for name, value in asdict(answers).items() if isinstance(value, np.ndarray)}
     views = answers.view_labels and {name: labels[rows] for name, labels in answers.view_labels.items()}
     return replace(answers, **arrays, view_labels=views)

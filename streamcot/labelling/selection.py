@@ -8,12 +8,12 @@ import numpy as np
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from streamcot.events.batch import Array, Example, Records, concatenate
+from streamcot.events.batch import Array, JoinedLabel, Records, concatenate
 from streamcot.events.output import DECIMALS
+from streamcot.labelling.acquisition import choose
 from streamcot.labelling.draws import Purpose, draws
 from streamcot.labelling.queries import Query, Reason
 from streamcot.labelling.sample import Sample, noted
-from streamcot.labelling.worth import choose
 from streamcot.learning.learner import Learner
 from streamcot.learning.windows import Window, joined
 from streamcot.scoring.scorer import score
@@ -31,7 +31,7 @@ def _nothing() -> Window:
     return Sample().members
 
 
-class Asking(Struct):
+class QuerySelection(Struct):
     start: int | None = None  # the position of the last choice
     time: float = np.nan  # and its time
     credit: float = 0.0  # the part of a query that it left unspent
@@ -64,12 +64,12 @@ class Asking(Struct):
             p: ids[p - position] if p >= position else self.ids[p] for p in listed if p >= position or p in self.ids
         }
 
-    def strike(self, examples: Sequence[Example]) -> None:
+    def strike(self, examples: Sequence[JoinedLabel]) -> None:
         """Records that have a label are not asked about."""
         for example in examples:
             self.ids.pop(example.position, None)  # type: ignore[arg-type]
 
-    def marked(self, examples: Sequence[Example]) -> list[Example]:
+    def marked(self, examples: Sequence[JoinedLabel]) -> list[JoinedLabel]:
         """The answer to an audit query is an audit label, whether or not it says so."""
         return [replace(e, audit=True) if e.position in self.audits else e for e in examples]
 

@@ -7,11 +7,11 @@ from collections import Counter
 from contextlib import closing
 from typing import Literal
 
-from streamcot.connector import Aborted, Sink, Source
 from streamcot.engine import Status
 from streamcot.events.batch import Batch
-from streamcot.patience import GaveUp, Patience
-from streamcot.pipeline import Result
+from streamcot.runtime.connector import Aborted, Sink, Source
+from streamcot.runtime.pipeline import Result
+from streamcot.runtime.retry import GaveUp, Retry
 from streamcot.settings.root import Settings
 from streamcot.telemetry.reading import Reading
 from streamcot.telemetry.recorder import Recorder
@@ -29,13 +29,13 @@ class Loop(ABC):
 
     def __init__(self, settings: Settings, source: Source, sink: Sink, recorder: Recorder) -> None:
         self.settings, self.source, self.sink, self.recorder = settings, source, sink, recorder
-        self._patiently = Patience(self._publish)
+        self._retry = Retry(self._publish)
         self._serving = False
         self._predictions, self._rejects, self._queries = 0, Counter[str](), Counter[str]()
 
     def stop(self) -> None:
         """Ask the loop to save and end. A signal handler or any thread may call this."""
-        self._patiently.stop()
+        self._retry.stop()
 
     def run(self) -> Reading:
         """Serve until the source ends or a stop is asked for."""
@@ -45,12 +45,12 @@ class Loop(ABC):
                     self._serve()
                     break
                 except (Aborted, GaveUp) as trouble:
-                    if self._patiently.stopping:
+                    if self._retry.stopping:
                         log.warning("%s; stopping, and the next start goes on from what was last saved", trouble)
                         break
                     log.warning("%s; going back to what was last saved", trouble)
                     self._serving = False
-                    self._patiently.pause(str(trouble))
+                    self._retry.pause(str(trouble))
             self._publish()
             return self._read()
 
@@ -68,25 +68,25 @@ class Loop(ABC):
         self._start()
         self._commit_at, self._serving = time.monotonic() + self.sink.commit_interval, True
         self._publish()
-        while not self._patiently.stopping and (batch := self._poll()) is not None:
+        while not self._retry.stopping and (batch := self._poll()) is not None:
             self._handle(batch)
             self._keep_up()
         self._commit()
 
     def _poll(self) -> Batch | None:
-        return self._patiently(self.source.poll, min(IDLE_SECONDS, self.sink.commit_interval))
+        return self._retry(self.source.poll, min(IDLE_SECONDS, self.sink.commit_interval))
 
     def _send(self, result: Result) -> None:
         if result.ids:
-            self._patiently(self.sink.predictions, result.ids, result.places, result.answers)
+            self._retry(self.sink.predictions, result.ids, result.places, result.answers)
             self._predictions += len(result.ids)
         if result.alarms:
-            self._patiently(self.sink.alarms, result.alarms)
+            self._retry(self.sink.alarms, result.alarms)
         if result.queries:
-            self._patiently(self.sink.queries, result.queries)
+            self._retry(self.sink.queries, result.queries)
             self._queries.update(query.reason for query in result.queries)
         if result.rejects:
-            self._patiently(self.sink.rejects, result.rejects)
+            self._retry(self.sink.rejects, result.rejects)
             self._rejects.update(reject.kind for reject in result.rejects)
 
     def _keep_up(self) -> None:
@@ -96,7 +96,7 @@ class Loop(ABC):
             self._commit_at = time.monotonic() + self.sink.commit_interval
 
     def _commit(self) -> None:
-        self._patiently(self.sink.commit, self.source.marks())
+        self._retry(self.sink.commit, self.source.marks())
 
     def _publish(self) -> None:
         self.recorder.publish(self._read())
@@ -110,5 +110,5 @@ class Loop(ABC):
             rejects=dict(self._rejects),
             missed=self.source.missed,
             lag=dict(self.source.lag()),
-            waiting=self._patiently.cause or (None if self._serving else "starting"),
+            waiting=self._retry.cause or (None if self._serving else "starting"),
         )

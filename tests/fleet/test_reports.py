@@ -6,13 +6,13 @@ import random
 import numpy as np
 import pytest
 
-from streamcot.connector import Mark
 from streamcot.events.batch import PLACE, SERVED
 from streamcot.events.decoder import Decoder
-from streamcot.fleet import digests, wire
-from streamcot.fleet.digests import NOTHING, Digest, Sampler, encoded, joined
-from streamcot.fleet.trails import Trail, interleaved
-from streamcot.scoring.answers import Answers
+from streamcot.fleet import reports, wire
+from streamcot.fleet.progress import PartitionProgress, interleaved
+from streamcot.fleet.reports import NOTHING, Sampler, ScorerReport, encoded, joined
+from streamcot.runtime.connector import Mark
+from streamcot.scoring.predictions import Predictions
 from streamcot.settings.root import Settings
 from tests import streams
 
@@ -30,20 +30,20 @@ def reported(events, start, stop, sampler=None, classes=CLASSES, now=0):
     batch = decoded(events[start:stop], 7, start)
     offsets, served = batch.places["offset"], np.zeros(len(batch.ids), SERVED)
     served["label"], served["twin"] = [classes.index(CLASSES[offset % 3]) for offset in offsets], -1
-    told = (sampler or Sampler(0))(batch, Answers(classes, served, offsets), offsets * 10, now)
-    return list(encoded(Digest(Mark("t[0]", stop), stop * 10, told), 7))
+    told = (sampler or Sampler(0))(batch, Predictions(classes, served, offsets), offsets * 10, now)
+    return list(encoded(ScorerReport(Mark("t[0]", stop), stop * 10, told), 7))
 
 
 def trail_of(messages, lane=0):
-    trail = Trail(lane, 0)
+    trail = PartitionProgress(lane, 0)
     for message in messages:
-        trail.add(wire.loads(message, Digest), (9, 0), len(message))
+        trail.add(wire.loads(message, ScorerReport), (9, 0), len(message))
     return trail
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_each_record_and_label_is_taken_once_however_scorers_repeat_each_other(seed, monkeypatch):
-    monkeypatch.setattr(digests, "MESSAGE_BYTES", 4000)
+    monkeypatch.setattr(reports, "MESSAGE_BYTES", 4000)
     draw, events = random.Random(seed), streams.events(300, seed)
     messages, committed = [], 0
     while committed < len(events):
@@ -63,7 +63,7 @@ def test_each_record_and_label_is_taken_once_however_scorers_repeat_each_other(s
 
 
 def test_a_busy_scorer_sends_the_views_of_a_sample_and_of_labelled_records(monkeypatch):
-    monkeypatch.setattr(digests, "SAMPLE_BURST", 50)
+    monkeypatch.setattr(reports, "SAMPLE_BURST", 50)
     events, sampler = streams.events(2000, share=0.05), Sampler(0)
     batches = [reported(events, at, at + 500, sampler, now=at / 1000) for at in range(0, 2000, 500)]
     taken = joined(trail_of(message for batch in batches for message in batch).take(np.inf))
@@ -75,7 +75,7 @@ def test_a_busy_scorer_sends_the_views_of_a_sample_and_of_labelled_records(monke
 
 
 def test_a_record_larger_than_a_message_goes_without_its_views(monkeypatch):
-    monkeypatch.setattr(digests, "MESSAGE_BYTES", 4000)
+    monkeypatch.setattr(reports, "MESSAGE_BYTES", 4000)
     events = [{"id": n, "views": {"v": [0.1] * width}, "label": "ant"} for n, width in enumerate([3, 3000, 3])]
     taken = joined(trail_of(reported(events, 0, 3)).take(np.inf))
     assert list(taken.records.views) == ["3:v"] and taken.sampled.tolist() == [True, False, True]

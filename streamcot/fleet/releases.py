@@ -16,7 +16,7 @@ PIECE_BYTES = 500_000
 _HEADER = struct.Struct("!QBQII")  # the model's version, the set of keys, a hash of the whole, this piece, how many
 
 
-class Edition(Struct, frozen=True):
+class ModelRelease(Struct, frozen=True):
     """All that a scorer needs of the learner."""
 
     model: Model = Model()

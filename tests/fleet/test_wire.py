@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from streamcot.events.batch import SERVED, Array, Label
 from streamcot.fleet import wire
+from streamcot.state import codec
 
 
 class Sample(Struct):
@@ -37,8 +38,9 @@ def test_a_message_that_is_cut_short_anywhere_is_unreadable():
             wire.loads(data[:length], Sample)
 
 
-def test_another_format_is_named(monkeypatch):
-    data = wire.dumps(Sample([]))
-    monkeypatch.setattr(wire, "FORMAT", wire.FORMAT + 1)
-    with pytest.raises(wire.OtherFormat, match=f"it is in format {wire.FORMAT - 1}"):
+def test_a_newer_format_is_named(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(codec, "FORMAT", 99)
+        data = wire.dumps(Sample([]))
+    with pytest.raises(wire.OtherFormat, match="it is in format 99"):
         wire.loads(data, Sample)

@@ -1,6 +1,11 @@
+import functools
 import hashlib
+import json
 import math
+import operator
+import re
 import tracemalloc
+from typing import Any
 
 import numpy as np
 import pytest
@@ -72,13 +77,46 @@ def test_what_would_need_pickle_is_refused():
         pack(Tree(arrays=[np.array([object()])]))
 
 
-def test_fields_may_come_and_go_between_versions(path):
-    class Later(Struct):
-        floats: list[float]
+def test_a_new_field_takes_its_default(path):
+    class Later(Tree):
         added: int = 7
 
     write(path, pack(sample()))
-    assert read(path, Later) == Later([1.5], 7)
+    assert read(path, Later).added == 7
+
+
+class Pair(Struct, array_like=True):
+    first: Tree
+
+
+class Nest(Struct):
+    trees: dict[int, list[tuple[int, Tree | None]]]
+    pair: Pair | None
+    free: Any
+    inner: "Nest | None" = None
+
+
+@pytest.mark.parametrize(
+    ("steps", "named"),
+    [
+        ([], "$.extra"),
+        (["trees", "5", 1, 1], "$.trees['5'][1][1].extra"),
+        (["inner", "pair", 0, "views", "b"], "$.inner.pair[0].views['b'].extra"),
+        (["pair"], "$.pair[1]"),
+    ],
+)
+def test_an_unknown_key_is_refused_at_any_depth(path, steps, named):
+    one = np.ones(1)
+    pair = Pair(Tree(views={"a": Dense(one, one), "b": Sparse(one, one, one, one)}))
+    packed = pack(Nest({5: [(0, None), (1, Tree())]}, pair, {"any": {"key": 1}}, Nest({}, pair, None)))
+    write(path, packed)
+    assert read(path, Nest).free == {"any": {"key": 1}}
+    packed = packed._replace(tree=json.loads(json.dumps(packed.tree)))
+    node = functools.reduce(operator.getitem, steps, packed.tree)
+    node.append(1) if isinstance(node, list) else node.update(extra=1)
+    write(path, packed)
+    with pytest.raises(UserError, match=re.escape(f"it has the field {named}, which")):
+        read(path, Nest)
 
 
 def sealed(body):

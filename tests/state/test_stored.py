@@ -6,7 +6,6 @@ When the state's layout has to change, raise `snapshot.FORMAT` and store a new o
 """
 
 import gzip
-import json
 import tempfile
 from pathlib import Path
 
@@ -46,18 +45,6 @@ def test_it_serves_and_joins_labels_to_the_records_before_it(tmp_path):
     assert reading.status.learning.labels_learned == len(truth)
     right = [line["label"] == truth[line["id"]] for line in lines if line["id"] in truth]
     assert sum(right) > 0.8 * len(right)
-
-
-def test_none_of_its_fields_is_passed_over(tmp_path):
-    """The reader lets fields come and go, so a renamed one would silently start from its default."""
-
-    def names(tree, above=""):
-        items = tree.items() if isinstance(tree, dict) else enumerate(tree) if isinstance(tree, list) else ()
-        return {name for key, value in items for name in {f"{above}/{key}", *names(value, f"{above}/{key}")}}
-
-    path = unpacked(tmp_path)
-    _, stored = json.loads(path.read_bytes().split(b"\n")[1])
-    assert names(stored) <= names(json.loads(json.dumps(snapshot.pack(snapshot.read(path, State)).tree)))
 
 
 if __name__ == "__main__":

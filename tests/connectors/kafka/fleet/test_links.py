@@ -127,7 +127,7 @@ def test_a_scorer_serves_the_last_whole_model_however_large(broker, fleet, libra
     scorer.until(lambda reading: reading.status.learning.model == 2)
 
     with monkeypatch.context() as patch:
-        patch.setattr(wire, "FORMAT", 99)
+        patch.setattr("streamcot.state.codec.FORMAT", 99)
         newer = pieces(Whole(3, 1, wire.dumps(ModelRelease())))
     broker.produce(fleet.models, [newer[0][1]], [newer[0][0]])
     wait_for(lambda: "it is in format 99" in caplog.text, "a warning")

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 Array = np.ndarray
 Label = str | int | float | bool
@@ -76,13 +76,19 @@ class Records(Struct, frozen=True):
     keys: Array = field(default_factory=lambda: np.empty(0, np.uint64))  # (n,) hashes of the ids
     times: Array = field(default_factory=lambda: np.empty(0))  # (n,) event times in Unix seconds, or NaN
     views: dict[str, Rows] = {}  # by `view_key`
+    entities: Array = field(default_factory=lambda: np.empty(0, np.uint64))  # (n,) hashes of the entities; 0 is none
+
+    def __post_init__(self) -> None:
+        if len(self.entities) != len(self.keys):
+            structs.force_setattr(self, "entities", np.zeros(len(self.keys), np.uint64))
 
     def __len__(self) -> int:
         return len(self.keys)
 
     def take(self, rows: Array | slice) -> "Records":
         views = {key: view.take(rows) for key, view in self.views.items()}
-        return Records(self.keys[rows], self.times[rows], {key: v for key, v in views.items() if v.present.any()})
+        views = {key: view for key, view in views.items() if view.present.any()}
+        return Records(self.keys[rows], self.times[rows], views, self.entities[rows])
 
     @property
     def nbytes(self) -> int:
@@ -103,7 +109,8 @@ def concatenate(parts: Sequence[Records]) -> Records:
         else:
             starts = _starts(np.concatenate([np.diff(piece.starts) for piece in pieces]))
             views[key] = Sparse(present, starts, np.concatenate([piece.columns for piece in pieces]), values)
-    return Records(np.concatenate([p.keys for p in parts]), np.concatenate([p.times for p in parts]), views)
+    keys, times, entities = map(np.concatenate, zip(*((p.keys, p.times, p.entities) for p in parts), strict=True))
+    return Records(keys, times, views, entities)
 
 
 class LabelEvent(Struct, frozen=True):
@@ -134,7 +141,7 @@ class Batch(Struct, frozen=True):
     records: Records
     labels: list[LabelEvent] = []  # in the order they came
     rejects: list[Reject] = []
-    names: dict[int, str] = {}  # the terms and keys behind the hashed columns that were first met in it
+    names: dict[int, str] = {}  # by hash: its entities, and the terms and keys that were first met in it
 
 
 class JoinedLabel(Struct, frozen=True):

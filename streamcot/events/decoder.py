@@ -12,8 +12,17 @@ import numpy as np
 
 from streamcot.events.batch import Array, Batch, LabelEvent, Records, Reject, Rows
 from streamcot.events.hashing import Vocabulary
-from streamcot.events.identity import hash_ids
-from streamcot.events.mapping import LONGEST_ID, check_id, check_label, column, field_types, key_value, starts
+from streamcot.events.identity import hash_entities, hash_ids
+from streamcot.events.mapping import (
+    LONGEST_ID,
+    check_id,
+    check_label,
+    column,
+    field_types,
+    is_entity,
+    key_value,
+    starts,
+)
 from streamcot.events.messages import Failures, MessageParser, Table
 from streamcot.events.numeric import parse_numeric
 from streamcot.events.values import Unusable, any_given, chosen, given, plain, seconds, shown
@@ -32,13 +41,15 @@ class Decoder:
         self._encoders = {name: _encoder(view.encoder) for name, view in fields.views.items() if view.encoder}
         paths = [path for view in fields.views.values() for path in view.fields] or ["views"]
         self._view_fields = starts(paths)
-        # A label has the id and the time too, so these do not make a record of it, even if they are part of a view.
-        self._paths = [path for path in paths if path not in (*fields.id, fields.time)] or paths
-        self._needs_keys = MESSAGE_KEY in starts(fields.id)
+        # A label may have the id, time and entity too, so these make no record of it, even if they are part of a view.
+        self._paths = [path for path in paths if path not in (*fields.id, fields.time, fields.entity)] or paths
+        self._needs_keys = MESSAGE_KEY in starts([*fields.id, fields.entity or ""])
+        self._entity_names: dict[int, str] = {}
         # By path, the setting that names it: the fields of records that have been null or absent in every message.
         self.unmet = {path: f"views.{name}" for name, view in fields.views.items() for path in view.fields}
-        if fields.time and "time" in fields.model_fields_set:
-            self.unmet[fields.time] = "time"
+        for role in ("time", "entity"):
+            if role in fields.model_fields_set and (path := getattr(fields, role)):
+                self.unmet[path] = role
 
     @cached_property
     def _parser(self) -> MessageParser:
@@ -73,19 +84,26 @@ class Decoder:
         return self._batch(table, places, failures, None, False, None)
 
     def records(self, items: Sequence[Mapping[str, Any]]) -> Records:
-        """Python dicts as records without ids: the mapping's fields if it names views, or else each view by name."""
+        """Python dicts as records without ids: the mapping's fields if it names views, or else each view by name.
+
+        In either form, an item may name its entity.
+        """
         names = field_types(self.fields) if self.fields.views else ()
         table: Table = {name: [item.get(name) for item in items] for name in names} or {"views": list(items)}
+        if not names and (entity := self.fields.entity_path) and any(entity in item for item in items):
+            table[entity] = [item.get(entity) for item in items]
+            table["views"] = [{name: view for name, view in item.items() if name != entity} for item in items]
         views, problems = self._views(table, len(items))
         times = self._times(table, len(items), None, problems)
         if problems:
             row, reason = min(problems)
             raise ValueError(f"record {row}: {reason}" if len(items) > 1 else reason)
-        return Records(np.zeros(len(items), np.uint64), times, views)
+        return Records(np.zeros(len(items), np.uint64), times, views, self._entities(table, len(items)))
 
     def new_names(self) -> dict[int, str]:
-        """The terms and keys behind the hashed columns that were first met since the last call or batch."""
-        return self._vocabulary.new_names()
+        """By hash: the terms and keys that were first met since the last call or batch, and the last entities."""
+        entities, self._entity_names = self._entity_names, {}
+        return self._vocabulary.new_names() | entities
 
     def _parse(
         self, messages: Sequence[bytes | None], keys: Sequence[bytes | None] | None
@@ -126,6 +144,7 @@ class Decoder:
         keys = hash_ids(ids)
         untimed: list[Problem] = []
         times = self._times(table, count, times, untimed)
+        entities = self._entities(table, count)
         problems = [(row, "time", reason) for row, reason in untimed if row not in failures]
 
         def records_at(wanted: Array) -> Records:
@@ -136,7 +155,7 @@ class Decoder:
                 cells = {name: chosen(table[name], wanted) for name in self._view_fields & table.keys()}
                 views, faults = self._views(cells, len(rows))
             problems.extend((int(rows[row]), "view", reason) for row, reason in faults)
-            return Records(keys[rows], times[rows], views)
+            return Records(keys[rows], times[rows], views, entities[rows])
 
         records = records_at(is_record)
         labelled = [row for row in labels if row not in failures]
@@ -164,8 +183,7 @@ class Decoder:
     def _ids(self, table: Table, count: int, failures: Failures) -> list[Any]:
         parts = [plain(column(table, path, count)) for path in self.fields.id]
         for path, cells in zip(self.fields.id, parts, strict=True):
-            kinds = set(map(type, cells))
-            if kinds <= {int} or (kinds == {str} and "" not in cells and max(map(len, cells)) <= LONGEST_ID):
+            if _are_plain_ids(cells):
                 continue
             for row, cell in enumerate(cells):
                 if problem := check_id(cell, path):
@@ -193,6 +211,15 @@ class Decoder:
             except Unusable as problem:
                 problems.append((row, str(problem)))
         return times
+
+    def _entities(self, table: Table, count: int) -> Array:
+        cells = plain(column(table, path, count)) if (path := self.fields.entity_path) else []
+        if cells.count(None) == len(cells):
+            return np.zeros(count, np.uint64)
+        if not _are_plain_ids(cells):
+            cells = [cell if is_entity(cell) else None for cell in cells]
+        hashes, self._entity_names = hash_entities(cells)
+        return hashes
 
     def _is_blank_record(self, message: bytes | None, row: int, failures: Failures) -> bool:
         """Tell what a message with no view and no label is: a record of nulls, a null label, or a mistake."""
@@ -233,6 +260,11 @@ class Decoder:
 def batch_size(fields: Fields, usual: int) -> int:
     """How many messages to decode at once. A sentence model takes milliseconds for each, and holds up all else."""
     return min(usual, 64) if any(view.encoder for view in fields.views.values()) else usual
+
+
+def _are_plain_ids(cells: list[Any]) -> bool:
+    kinds = set(map(type, cells))
+    return kinds <= {int} or (kinds == {str} and "" not in cells and max(map(len, cells)) <= LONGEST_ID)
 
 
 def _read_named(reader: ViewReader, cells: list[Any]) -> None:

@@ -1,13 +1,17 @@
-"""When two ids, or two labels, are the same."""
+"""When two ids, entities or labels are the same."""
 
 import unicodedata
 from collections.abc import Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from streamcot.events.batch import Array, Label
+
+LONGEST_NAME = 80
+ENTITY_BIT = 1 << 32  # Set in every entity's hash, so that it is neither 0 nor a hashed column.
 
 
 def canonical(value: Label) -> str:
@@ -23,6 +27,16 @@ def hash_ids(ids: Sequence[Any]) -> Array:
     """The keys that records and labels are joined by. Snapshots hold them, so they must never change."""
     spell = str if set(map(type, ids)) <= {str, int} else _spelling
     return np.fromiter(map(xxh3_64_intdigest, map(str.encode, map(spell, ids))), np.uint64, len(ids))
+
+
+def hash_entities(entities: Sequence[Any]) -> tuple[Array, dict[int, str]]:
+    """Each entity's hash, or 0 for None, and the names by hash. Snapshots hold these hashes too."""
+    if not set(map(type, entities)) <= {str, int, type(None)}:
+        entities = [None if entity is None else _spelling(entity) for entity in entities]
+    distinct = [entity for entity in dict.fromkeys(entities) if entity is not None]
+    hashes = dict(zip(distinct, (hash_ids(distinct) | np.uint64(ENTITY_BIT)).tolist(), strict=True))
+    names = {key: str(entity)[:LONGEST_NAME].replace("\x1f", "/") for entity, key in hashes.items()}
+    return np.fromiter(map(hashes.get, entities, repeat(0)), np.uint64, len(entities)), names
 
 
 def _spelling(value: Any) -> str:

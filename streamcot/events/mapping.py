@@ -21,7 +21,8 @@ LONGEST_ID = 10_000  # It is written back, and Kafka refuses a prediction that i
 def field_types(fields: Fields) -> dict[str, Any]:
     """The top-level fields to parse. One that is just a view stays JSON text, to be read a column at a time."""
     views = [view.fields for view in fields.views.values()]
-    paths = [*fields.id, fields.label, fields.audit, *filter(None, [fields.time]), *(p for v in views for p in v)]
+    roles = [*fields.id, fields.label, fields.audit, *filter(None, [fields.time, fields.entity_path])]
+    paths = [*roles, *(path for view in views for path in view)]
     uses = Counter(name for path in paths for name in starts([path]))
     types: dict[str, Any] = dict.fromkeys(uses, Any)
     types.update({view[0]: Raw for view in views if len(view) == 1 and uses[view[0]] == 1 and "." not in view[0]})
@@ -69,6 +70,11 @@ def check_id(value: Any, path: str) -> str | None:
     if sum(len(str(part)) for part in parts) > LONGEST_ID:
         return f"the id {shown(value)} is longer than {LONGEST_ID:,} characters"
     return None
+
+
+def is_entity(value: Any) -> bool:
+    """An entity has the form of an id. Anything else, such as another program's `entity` object, is none."""
+    return check_id(value, "") is None
 
 
 def check_label(value: Any) -> str | None:

@@ -5,13 +5,15 @@ from itertools import islice, repeat
 import numpy as np
 from msgspec import Struct, structs
 
-from streamcot.events.batch import Batch, Records, Reject, Rows, view_name
+from streamcot.events.batch import Batch, Reject, Rows, view_name
+from streamcot.events.identity import ENTITY_BIT
 from streamcot.events.values import shown
 from streamcot.settings.fields import MAX_VIEWS
 
 LONGEST_LEAD = 50  # A new shape takes over once it has come this many times more than the usual one.
 UNUSED_AFTER = 10_000  # A name that was not in this many records gives up its place when a new one needs it.
 MAX_NAMES = 50_000
+RECENT_ENTITIES = 5_000  # At least so many of the latest entities keep their names.
 
 
 class Usual(Struct):
@@ -26,7 +28,7 @@ _NONE = Usual("")
 class Shapes(Struct):
     usual: dict[str, Usual] = {}  # by the view's name
     records: int = 0
-    names: dict[int, str] = {}  # the terms and keys behind hashed columns, for alarms
+    names: dict[int, str] = {}  # by hash: terms, keys and recent entities, for alarms
 
     def admit(self, batch: Batch) -> Batch:
         """Strip and report the views that have an odd shape. Their records go on with the other views."""
@@ -52,15 +54,21 @@ class Shapes(Struct):
         if not rejects:
             return batch
         stripped = {key: _only(views[key], present) for key, present in kept.items() if present.any()}
-        records = Records(batch.records.keys, batch.records.times, stripped)
+        records = structs.replace(batch.records, views=stripped)
         return structs.replace(batch, records=records, rejects=sorted(batch.rejects + rejects, key=lambda r: r.place))
 
     def _remember(self, names: dict[int, str]) -> None:
-        """Common names came early or soon come again, so the newer half is the one to forget."""
-        names = {column: name for column, name in names.items() if column not in self.names}
-        if len(self.names) + len(names) > MAX_NAMES:
-            self.names = dict(islice(self.names.items(), MAX_NAMES // 2))
-        self.names.update(islice(names.items(), MAX_NAMES // 2))
+        """Keep the earliest columns, since common ones come early, and the latest entities."""
+        columns = [(key, name) for key, name in names.items() if key < ENTITY_BIT and key not in self.names]
+        entities = [(key, name) for key, name in names.items() if key >= ENTITY_BIT][-RECENT_ENTITIES:]
+        for key, _ in entities:
+            self.names.pop(key, None)
+        new = columns[: MAX_NAMES // 2 - 2 * RECENT_ENTITIES] + entities
+        if len(self.names) + len(new) > MAX_NAMES:
+            earliest = islice((item for item in self.names.items() if item[0] < ENTITY_BIT), MAX_NAMES // 2)
+            latest = [item for item in self.names.items() if item[0] >= ENTITY_BIT][-RECENT_ENTITIES:]
+            self.names = dict([*earliest, *latest])
+        self.names.update(new)
 
     def _vote(self, key: str, position: int) -> str | None:
         """Count one record's view, and say why it is left out if it is."""

@@ -56,6 +56,8 @@ class Fields(Section):
     """The field that holds the label."""
     time: FieldPath | None = "time"
     """The field that holds the event time. Without one, the time on Kafka is the message's."""
+    entity: FieldPath | None = "entity"
+    """The field that says which machine, card or user a record is about. `$key` is the message's key."""
     audit: FieldPath = "audit"
     """The field that is true on labels that were drawn at random."""
     views: dict[str, View] = Field({}, max_length=MAX_VIEWS)
@@ -64,6 +66,11 @@ class Fields(Section):
     """Keys in object views whose numbers are codes, such as a postcode, and not amounts."""
     schema_registry: SecretStr | None = None
     """The URL of a Schema Registry, for Avro and JSON messages in its wire format. It may hold `user:password@`."""
+
+    @property
+    def entity_path(self) -> str | None:
+        """A label that is itself named `entity` must not be given away as one."""
+        return None if self.entity == self.label else self.entity
 
     @model_validator(mode="after")
     def _no_view_holds_the_label(self) -> Self:

@@ -33,11 +33,11 @@ class Layout:
             "id": fields.id if self.numbered else [self._needed(path, "id") for path in fields.id],
             **{
                 role: self._needed(path, role) if role in fields.model_fields_set else self._find(path) or path
-                for role in ("label", "time", "audit")
+                for role in ("label", "time", "entity", "audit")
                 if (path := getattr(fields, role))
             },
         }
-        taken: set[Any] = {*roles["id"], roles["label"], roles.get("time"), roles["audit"]}
+        taken: set[Any] = {*roles["id"], roles["label"], roles.get("time"), roles.get("entity"), roles["audit"]}
         self.roles = _among(columns, filter(None, taken))
         free = [name for name in columns if name not in self.roles and not _INDEX.fullmatch(name)]
         self.arrays = self._arrays(free, fields)

@@ -1,28 +1,29 @@
-"""Avro and JSON in a Schema Registry's wire format: a zero byte, the schema's number in four, and the event."""
+"""Avro, Protobuf and JSON whose schemas are in a Schema Registry."""
 
-import io
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote, urlsplit
+from uuid import UUID
+
+from confluent_kafka.schema_registry import Schema, SchemaRegistryClient, SchemaRegistryError
 
 from streamcot.errors import Unavailable, UserError
+from streamcot.events import avro, protoschema
 from streamcot.events.values import Unusable, parse
 
-try:
-    import fastavro
-    from confluent_kafka.schema_registry import Schema, SchemaRegistryClient, SchemaRegistryError
-except ImportError:
-    raise UserError("`schema_registry` needs an extra; in streamcot's folder: pip install '.[registry]'") from None
-
-_HEADER = 5
 _TIMEOUT_SECONDS = 3
-_DOUBT_SECONDS = 10  # How long a schema is taken not to exist, before the registry is asked again.
+_RETRY_SECONDS = 10  # How long a schema is taken not to exist, before the registry is asked again.
 _NOT_FOUND = range(40400, 40500)  # The registry's own codes. Any other 404 is from a wrong URL.
 
 Read = Callable[[bytes], Any]
+
+_READERS: dict[str, Callable[[str, dict[str, str]], Read]] = {
+    "AVRO": avro.reader,
+    "PROTOBUF": protoschema.reader,
+    "JSON": lambda schema, references: parse,
+}
 
 
 class Registry:
@@ -33,53 +34,65 @@ class Registry:
         if parts.username:
             options["basic.auth.user.info"] = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
         self._client = SchemaRegistryClient.new_client(options)
-        self._reader = lru_cache(maxsize=1000)(self._new_reader)
+        self._reader = lru_cache(maxsize=1000)(self._reader_or_refusal)
+        self._lasting_reader = lru_cache(maxsize=1000)(self._new_reader)
 
-    def read(self, message: bytes) -> Any:
-        """Raises `Unavailable` while the registry cannot be asked, since the message is not at fault."""
-        if len(message) < _HEADER:
-            raise Unusable("the message is too short for a Schema Registry's wire format")
-        return self._reader(int.from_bytes(message[1:_HEADER]), time.monotonic() // _DOUBT_SECONDS)(message[_HEADER:])
+    def read(self, schema_id: bytes, body: bytes | None = None, subject: str | None = None) -> Any:
+        """`schema_id` is a zero byte and a number in four, or a one and a GUID.
 
-    def _new_reader(self, number: int, period: float) -> Read:
-        """The client keeps the schemas that it has found, so a new period asks only about the others."""
-        schema = self._ask(self._client.get_schema, number)
-        if schema is None:
-            return _refusing(f"the registry at {self._url} has no schema {number}")
-        if schema.schema_type == "JSON":
-            return parse
-        if schema.schema_type not in (None, "AVRO"):
-            return _refusing(f"schema {number} is {schema.schema_type}; only Avro and JSON are read")
+        Raises `Unavailable` while the registry cannot be asked, since the message is not at fault.
+        """
+        if body is None:
+            schema_id, body = schema_id[:5], schema_id[5:]
+        return self._reader(schema_id, subject, time.monotonic() // _RETRY_SECONDS)(body)
+
+    def _reader_or_refusal(self, schema_id: bytes, subject: str | None, period: float) -> Read:
+        """A schema never changes, so a new period asks only about those that were not found."""
         try:
-            avro = self._parsed(schema, {}, set())
-        except (fastavro.schema.SchemaParseException, ValueError) as error:
-            return _refusing(f"schema {number} is not valid Avro: {error}")
+            return self._lasting_reader(schema_id, subject)
+        except Unusable as problem:
+            return _refusing(str(problem))
 
-        def read(body: bytes) -> Any:
-            stream = io.BytesIO(body)
-            with suppress(Exception):  # Bytes of another schema make the reader raise almost anything.
-                value = fastavro.schemaless_reader(stream, avro)
-                if stream.tell() == len(body):
-                    return value
-            raise Unusable(f"the message does not fit its Avro schema, number {number}")
+    def _new_reader(self, schema_id: bytes, subject: str | None) -> Read:
+        name = UUID(bytes=schema_id[1:]) if schema_id[0] else int.from_bytes(schema_id)
+        if (schema := self._schema(name, subject)) is None:
+            raise Unusable(f"the registry at {self._url} has no schema {name}")
+        kind = schema.schema_type or "AVRO"
+        if kind not in _READERS:
+            return _refusing(f"schema {name} is {kind}; only Avro, Protobuf and JSON are read")
+        references = {} if kind == "JSON" else self._references(schema, {}, set())
+        try:
+            return _READERS[kind](schema.schema_str or "", references)
+        except ValueError as error:
+            return _refusing(f"schema {name} is not valid {kind.title()}: {error}")
 
-        return read
+    def _schema(self, name: int | UUID, subject: str | None) -> Schema | None:
+        if isinstance(name, UUID):  # A registry that has no GUIDs answers as for a wrong URL.
+            return self._ask(self._client.get_schema_by_guid, str(name), "serialized", any_404=True)
+        if name >= 2**31:  # No registry could have it, and each refuses it in another way.
+            return None
+        # Each context numbers its own schemas, and the subject tells which is meant. Subjects may be named otherwise.
+        found = subject and self._ask(self._client.get_schema, name, subject, "serialized")
+        return found or self._ask(self._client.get_schema, name, None, "serialized")
 
-    def _parsed(self, schema: Schema, named: dict[str, Any], seen: set[Any]) -> Any:
+    def _references(self, schema: Schema, found: dict[str, str], seen: set[Any]) -> dict[str, str]:
+        """By name, each after those that it refers to."""
         for reference in schema.references or ():
-            if (version := (reference.subject, reference.version)) not in seen:
-                seen.add(version)
-                if (found := self._ask(self._client.get_version, *version, True)) is None:
-                    raise ValueError(f"it refers to {reference.subject}, which the registry no longer has")
-                self._parsed(found.schema, named, seen)
-        return fastavro.parse_schema(parse(schema.schema_str or ""), named)
+            if (key := (reference.name, reference.subject, reference.version)) not in seen:
+                seen.add(key)
+                version = self._ask(self._client.get_version, reference.subject, reference.version, True, "serialized")
+                if version is None:
+                    raise Unusable(f"its schema refers to {reference.subject}, which the registry no longer has")
+                self._references(version.schema, found, seen)
+                found.setdefault(str(reference.name), version.schema.schema_str)
+        return found
 
-    def _ask(self, question: Callable[..., Any], *arguments: Any) -> Any:
+    def _ask(self, request: Callable[..., Any], *arguments: Any, any_404: bool = False) -> Any:
         try:
-            return question(*arguments)
+            return request(*arguments)
         except SchemaRegistryError as error:
             status = error.http_status_code
-            if error.error_code in _NOT_FOUND:
+            if error.error_code in _NOT_FOUND or (any_404 and status == 404):
                 return None
             if status < 500 and status not in (408, 429):
                 raise UserError(

@@ -80,7 +80,7 @@ class TestWithApicurio:
         good = real.register("listings", LISTING) + avro(LISTING, ROW)
         protobuf = real.register("in-protobuf", 'syntax = "proto3"; message M { int32 id = 1; }', "PROTOBUF")
         bad = {good[:-3]: "does not fit", good + b"x": "does not fit", b"\0\0\0\x10\0x": "has no schema 4096"}
-        bad |= {b"\0\0": "too short", protobuf + b"\0": "only Avro and JSON"}
+        bad |= {protobuf + b"\2\4": "name no type"}
         batch = decode([*bad, good], views=VIEWS, schema_registry=real.url)
         assert batch.ids == [7]
         for (_, reason), expected in zip(reasons(batch), bad.values(), strict=True):
@@ -132,10 +132,10 @@ def test_a_registry_that_is_away_is_waited_for(stand_in):
 
 
 def test_an_unknown_schema_is_asked_for_again_but_not_for_each_message(stand_in, monkeypatch):
-    monkeypatch.setattr(reading, "_DOUBT_SECONDS", 1e12)
+    monkeypatch.setattr(reading, "_RETRY_SECONDS", 1e12)
     stand_in.status, stand_in.code = 404, 40403
     assert (len(stand_in.decode().rejects), len(stand_in.logins)) == (3, 1)
-    monkeypatch.setattr(reading, "_DOUBT_SECONDS", 1e-3)
+    monkeypatch.setattr(reading, "_RETRY_SECONDS", 1e-3)
     stand_in.status = 200
     assert stand_in.decode().ids == [7] * 3
 

@@ -1,4 +1,4 @@
-"""What each part of the panel is worth: the error without it, over the error with everything.
+"""What each part of the ensemble is worth: the error without it, over the error with everything.
 
     python benchmarks/ablation.py FILE... [--seeds N]
 
@@ -17,27 +17,19 @@ from threadpoolctl import threadpool_limits
 
 from streamcot.engine import Engine
 from streamcot.events.batch import JoinedLabel, concatenate
-from streamcot.learning import referee, rounds
+from streamcot.learning.ensemble import stacking
+from streamcot.learning.methods import METHODS
 from streamcot.settings.root import Settings
 
 DELAY = 100
 
 
-def without(*learners):
-    return patch.object(rounds, "TURNS", [turn for turn in rounds.TURNS if turn not in learners])
+def without(*names):
+    return patch.dict(METHODS, {name: method for name, method in METHODS.items() if name not in names}, clear=True)
 
 
-PARTS = {
-    "`joint`": without("joint"),
-    "`linear`": without("linear"),
-    "`kernel`": without("kernel"),
-    "`cotraining`": without("cotraining"),
-    "`rewrite`": without("rewrite"),
-    "`bayes` and `bayes_em`": without("bayes"),
-    "`co_em`": without("co_em"),
-    "`propagation`": without("propagation"),
-    "swings": patch.object(referee, "TILT_VARIANCE", 1e-9),
-}
+PARTS = {f"`{name}`": without(name) for name in METHODS if name not in ("logistic", "river")}
+PARTS["prior shift"] = patch.object(stacking, "SHIFT_VARIANCE", 1e-9)
 
 
 def read(path):

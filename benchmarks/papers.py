@@ -2,8 +2,8 @@
 
     python benchmarks/papers.py FILE... [--seeds 10] [--plots docs/papers]
 
-Co-training runs alone here, from labels-only logistic heads and with the default settings: no other learner, no
-referee. Each file is shuffled and cut into labels, a pool and a test set, once for each seed.
+Co-training runs alone here, from labels-only logistic heads and with the default settings: no other method, no
+stacking. Each file is shuffled and cut into labels, a pool and a test set, once for each seed.
 """
 
 import argparse
@@ -17,14 +17,14 @@ import numpy as np
 from generated import Stream
 from matplotlib.figure import Figure
 
-from streamcot.features.maps import Features, fit_maps
-from streamcot.learning import logistic
-from streamcot.learning.cotraining import cotrain
+from streamcot.features.maps import Features
 from streamcot.learning.diagnostics import compare_views
-from streamcot.learning.lesson import Lesson, fit_basis
+from streamcot.learning.methods import logistic
+from streamcot.learning.methods.cotraining import cotrain
 from streamcot.learning.priors import estimate_priors
 from streamcot.learning.risk import Rewrite, rewrite
-from streamcot.learning.rounds import RANKS, VIEW_LANDMARKS
+from streamcot.learning.training_set import Inputs, TrainingSet, training_set
+from streamcot.learning.windows import NOTE, Window
 from streamcot.scoring.model import Block, featurise, softmax
 from streamcot.settings.learning import LearningSettings
 
@@ -37,18 +37,18 @@ DRAWS, WINDOW = 400, 200  # of labels whose risk is estimated; and the other lab
 
 @dataclass(frozen=True)
 class Split:
-    lesson: Lesson
+    training: TrainingSet
     supervised: dict[str, np.ndarray]
     test: dict[str, Features]
     truth: np.ndarray  # of the test set
 
     def logits(self, iterations: int | None = None, pool: int = POOL) -> list[np.ndarray]:
         """Each view's on the test set, after co-training on the first records of the pool. The features stay."""
-        lesson, rows = self.lesson, slice(self.lesson.labelled + pool)
-        features = {view: own.take(rows) for view, own in lesson.features.items()}
-        bases = {view: replace(own, present=own.present[rows], x=own.x[rows]) for view, own in lesson.bases.items()}
+        training, rows = self.training, slice(self.training.labelled + pool)
+        features = {view: own.take(rows) for view, own in training.features.items()}
+        bases = {view: replace(own, present=own.present[rows], x=own.x[rows]) for view, own in training.bases.items()}
         settings = LearningSettings() if iterations is None else LearningSettings(iterations=iterations)
-        part = replace(lesson, features=features, bases=bases, typical=lesson.typical[rows])
+        part = replace(training, features=features, bases=bases, typical=training.typical[rows])
         weights = cotrain(part, self.supervised, settings)[0]
         blocks = [Block(bases[view].space, bases[view].head(own), single=True) for view, own in weights.items()]
         return [logits * present[:, None] for present, logits in (block(self.test) for block in blocks)]
@@ -64,7 +64,7 @@ class Split:
         logits = self.logits(0)
         pairs = [compare_views(a, b, self.truth) for n, a in enumerate(logits) for b in logits[:n]]
         disagreement, independence = np.mean(pairs, axis=0)
-        return [1 - disagreement, independence, self.lesson.typical.mean() * (1 - disagreement) * independence]
+        return [1 - disagreement, independence, self.training.typical.mean() * (1 - disagreement) * independence]
 
 
 def split(file: labelled.Labelled, seed: int) -> Split:
@@ -72,14 +72,16 @@ def split(file: labelled.Labelled, seed: int) -> Split:
     test, rest = np.split(order, [min(TEST, len(order) // 3)])
     firsts = np.unique(file.truth[rest], return_index=True)[1]  # Every class gets a label.
     rows = np.r_[rest[firsts], np.delete(rest, firsts)][: (count := max(LABELS, 3 * len(firsts))) + POOL]
-    records, labels = file.records.take(rows), file.truth[rows[:count]]
-    maps = fit_maps(records, labels, RANKS[0])
-    features, targets = featurise(maps, records), np.eye(len(file.classes), dtype=np.float32)[labels]
-    bases = {view: fit_basis(features, [view], VIEW_LANDMARKS) for view in features}
-    weights, typical = np.ones(count, np.float32), np.arange(len(rows)) >= count
-    lesson = Lesson(features, bases, list(features), targets, weights, *estimate_priors(targets.sum(0)), typical)
-    supervised = {view: logistic.supervised(lesson, basis) for view, basis in bases.items()}
-    return Split(lesson, supervised, featurise(maps, file.records.take(test)), file.truth[test])
+    notes = np.zeros(len(rows), NOTE)
+    notes["label"], notes["weight"] = file.truth[rows], 1
+    labelled, pool = (Window(file.records.take(rows), notes).take(part) for part in (slice(count), slice(count, None)))
+    priors, trust = estimate_priors(np.bincount(labelled.notes["label"]).astype(float))
+    training = training_set(
+        Inputs(labelled, pool, np.ones(len(pool), bool), priors, trust, [], LearningSettings(), 0 * priors)
+    )
+    maps, bases = training.maps, training.bases
+    supervised = {view: logistic.supervised(training, basis) for view, basis in bases.items()}
+    return Split(training, supervised, featurise(maps, file.records.take(test)), file.truth[test])
 
 
 def pnu(moments: Rewrite) -> np.ndarray:
@@ -139,9 +141,9 @@ def by_dependence(seeds: int) -> Iterator[np.ndarray]:
 def _panels(titles: list[str], across: str, up: str) -> tuple[Figure, list]:
     figure = Figure((10, 3.6), layout="constrained")
     panels = figure.subplots(1, len(titles))
-    for panel, title in zip(panels, titles, strict=True):
-        panel.set(title=title, xlabel=across)
-        panel.spines[["top", "right"]].set_visible(False)
+    for ensemble, title in zip(panels, titles, strict=True):
+        ensemble.set(title=title, xlabel=across)
+        ensemble.spines[["top", "right"]].set_visible(False)
     panels[0].set_ylabel(up)
     return figure, panels
 
@@ -149,11 +151,11 @@ def _panels(titles: list[str], across: str, up: str) -> tuple[Figure, list]:
 def plot_errors(results: dict[str, dict], key: str, steps: list[int], across: str) -> Figure:
     figure, panels = _panels(["The worst view", "The views' vote"], across, "error ÷ error from labels alone")
     panels[1].sharey(panels[0])
-    for column, panel in enumerate(panels):
-        panel.axhline(1, color="grey", linewidth=0.7)
+    for column, ensemble in enumerate(panels):
+        ensemble.axhline(1, color="grey", linewidth=0.7)
         for name, result in results.items():
             errors = result[key][:, column]
-            panel.plot(steps, errors / errors[0], marker=".", label=None if column else name)
+            ensemble.plot(steps, errors / errors[0], marker=".", label=None if column else name)
     figure.legend(loc="outside right center", frameon=False)
     return figure
 
@@ -178,16 +180,16 @@ def plot_variances(results: dict[str, dict]) -> Figure:
     titles = ["Cross-entropy, priors known", "0-1 loss, priors known", "Cross-entropy, priors from labels"]
     figure, panels = _panels(titles, "mean squared error ÷ supervised", "")
     ratios = np.array([result["variances"] for result in results.values()])
-    for case, panel in enumerate(panels):
+    for case, ensemble in enumerate(panels):
         for way, name in enumerate(["PNU", "equal covariance", "optimal"]):
             rows = np.arange(len(ratios)) + 0.27 * way
-            panel.barh(rows, ratios[:, case, way] - 1, 0.27, left=1, label=None if case else name)
-        panel.set(xscale="log", xlim=(0.45, 10))
-        panel.set_xticks([0.5, 1, 2, 5, 10], ["0.5", "1", "2", "5", "10"])
-        panel.minorticks_off()
-        panel.axvline(1, color="grey", linewidth=0.7)
-        panel.set_yticks(np.arange(len(ratios)) + 0.27, [] if case else list(results))
-        panel.invert_yaxis()
+            ensemble.barh(rows, ratios[:, case, way] - 1, 0.27, left=1, label=None if case else name)
+        ensemble.set(xscale="log", xlim=(0.45, 10))
+        ensemble.set_xticks([0.5, 1, 2, 5, 10], ["0.5", "1", "2", "5", "10"])
+        ensemble.minorticks_off()
+        ensemble.axvline(1, color="grey", linewidth=0.7)
+        ensemble.set_yticks(np.arange(len(ratios)) + 0.27, [] if case else list(results))
+        ensemble.invert_yaxis()
     figure.legend(loc="outside upper center", ncols=3, frameon=False)
     return figure
 

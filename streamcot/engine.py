@@ -6,6 +6,7 @@ Models change only at points that the events fix, so the answers do not depend o
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor, Future
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct, field, structs
@@ -13,14 +14,14 @@ from msgspec import Struct, field, structs
 from streamcot.errors import UserError
 from streamcot.events.batch import SERVED, Array, JoinedLabel, Records, view_name
 from streamcot.learning.classes import MAX_CLASSES
-from streamcot.learning.diagnostics import Diagnosis
-from streamcot.learning.learner import Learner, Verdict
-from streamcot.learning.panel import Panel, pad_classes
+from streamcot.learning.learner import Learner
+from streamcot.learning.refit import Refitted
 from streamcot.learning.status import LearningStatus
+from streamcot.learning.windows import OUTCOME, thinned_by_age
 from streamcot.monitoring.alarms import Alarm
 from streamcot.monitoring.monitor import Monitor
 from streamcot.monitoring.status import MonitorStatus
-from streamcot.scoring.model import Model
+from streamcot.scoring.model import Model, pad_classes
 from streamcot.scoring.predictions import Predictions
 from streamcot.scoring.scorer import TILE, ScoredBatch, merge, score
 from streamcot.settings.learning import LearningSettings
@@ -30,7 +31,7 @@ from streamcot.settings.output import OutputSettings
 KNOTS = 4096
 """Points kept on the curve from the stream's positions to the sample's. The older they are, the sparser."""
 
-YOUNG = 200  # labels; below this, each round changes enough that a backlog waits for it
+YOUNG = 200  # labels; below this, each refit changes enough that a backlog waits for it
 
 
 class EngineState(Struct):
@@ -41,10 +42,9 @@ class EngineState(Struct):
     knots: list[tuple[int, int]] = []  # (records, seen) at the ends of the batches that were not seen whole
     learner: Learner = field(default_factory=Learner)
     monitor: Monitor = field(default_factory=Monitor)
-    look_at: int = TILE  # how many records learner and monitor have seen when they next look at them
-    digests: list[ScoredBatch] = []  # since the last look
-    verdicts: list[Verdict] = []
-    in_round: bool = False
+    check_at: int = TILE  # how many records will have been seen at the monitor's next check
+    scored: list[ScoredBatch] = []  # since the last check
+    outcomes: list[Array] = []  # each (n,) OUTCOME, of the labels since then
 
     def pass_over(self, records: int, sampled: int) -> None:
         """Count a batch, before its sample is seen."""
@@ -53,7 +53,7 @@ class EngineState(Struct):
                 self.knots.append((self.records, self.seen))
             self.knots.append((self.records + records, self.seen + sampled))
             if len(self.knots) > KNOTS:
-                del self.knots[1 : KNOTS // 2 : 2]
+                self.knots = [self.knots[row] for row in thinned_by_age(len(self.knots), KNOTS)]
         self.records += records
 
     def seen_before(self, position: int) -> int:
@@ -64,6 +64,16 @@ class EngineState(Struct):
             return seen + position - records
         next_records, next_seen = self.knots[knot]
         return seen + (position - records) * (next_seen - seen) // (next_records - records)
+
+
+class Reported(NamedTuple):
+    """What a fleet's scorers made of n records."""
+
+    served: Array  # (n,) SERVED
+    sampled: Array  # (n,) bool: those that learner and monitor are to see
+
+    def take(self, rows: slice) -> "Reported":
+        return Reported(self.served[rows], self.sampled[rows])
 
 
 class Outcome(Struct, frozen=True):
@@ -86,13 +96,13 @@ class _Pass:
         self.served = np.zeros(len(records), SERVED)
         self.models = np.zeros(len(records), np.int64)
         self.estimates = np.full(len(records), np.nan)
-        self.digests: list[ScoredBatch] = []
+        self.scored: list[ScoredBatch] = []
         self.labels: list[JoinedLabel] = []  # not yet handed to the learner
         self.alarms: list[Alarm] = []
 
 
 class Engine:
-    """With a `worker`, rounds run on it while serving goes on; without one they run inline, and repeatably."""
+    """With a `worker`, refits run on it while serving goes on; without one they run inline, and repeatably."""
 
     def __init__(
         self,
@@ -106,150 +116,148 @@ class Engine:
         self.monitoring = monitoring.model_copy(update={"self_repair": False}) if learning.frozen else monitoring
         self.state = state or EngineState()
         self.learner = self.state.learner
-        self.learner.shaken |= self.state.in_round
         self.learner.configure(learning, output)
-        self.behind = False  # the source has a backlog, so waiting for a round delays no fresh record
-        self._round: Future[tuple[Panel, Diagnosis]] | None = None
-        self._told: tuple[Array, Array] | None = None
+        self.behind = False  # the source has a backlog, so waiting for a refit delays no fresh record
+        self._refit: Future[Refitted] | None = None
         if learning.frozen and not self.learner.model.classes:
             raise UserError("learning.frozen is set, but the state holds no model to serve; let one be learned first")
 
-    def process(self, records: Records, examples: Sequence[JoinedLabel], names: Mapping[int, str]) -> Outcome:
-        """Answer the records, and learn from each example once `after` of them are answered."""
+    def process(
+        self,
+        records: Records,
+        labels: Sequence[JoinedLabel],
+        names: Mapping[int, str],
+        reported: Reported | None = None,
+    ) -> Outcome:
+        """Predict the records, unless scorers have, and learn from each label once `after` of them are predicted."""
         state, first, n = self.state, self.state.records, len(records)
-        if self._told is None:
+        if reported is None:
             state.records += n
-            return self._process(records, examples, names)
-        served, sampled = (array[:n] for array in self._told)
-        self._told = self._told[0][n:], self._told[1][n:]
+            return self._process(records, labels, names)
+        served, sampled = reported
         before = np.concatenate([[0], np.cumsum(sampled)])
         state.pass_over(n, int(before[-1]))
-        examples = [structs.replace(with_answer(e, served, first), after=int(before[e.after])) for e in examples]
-        outcome = self._process(records if sampled.all() else records.take(np.flatnonzero(sampled)), examples, names)
-        answers = Predictions(self.learner.classes.names, served, np.full(n, self.learner.model.version))
-        return structs.replace(outcome, answers=answers)
-
-    def tell(self, served: Array, sampled: Array) -> None:
-        """Scorers have answered the next records. Learner and monitor are to see only the `sampled` ones."""
-        self._told = served, sampled
+        labels = [structs.replace(with_answer(each, served, first), after=int(before[each.after])) for each in labels]
+        outcome = self._process(records if sampled.all() else records.take(np.flatnonzero(sampled)), labels, names)
+        predictions = Predictions(self.learner.classes.names, served, np.full(n, self.learner.model.version))
+        return structs.replace(outcome, answers=predictions)
 
     def answer(self, records: Records) -> Predictions:
         return answer(self.learner.model, records, self.output, self.state.monitor.estimated_accuracy)
 
     def rest(self) -> None:
         """Use a pause in a live stream to catch up on learning."""
-        self.learner.rest()
+        self.learner.schedule.idle = True
         self._learn(update=True)
 
     def status(self) -> Status:
         return Status(self.state.records, self.learner.status(), self.state.monitor.status())
 
-    def _process(self, records: Records, examples: Sequence[JoinedLabel], names: Mapping[int, str]) -> Outcome:
+    def _process(self, records: Records, labels: Sequence[JoinedLabel], names: Mapping[int, str]) -> Outcome:
         batch, refused = _Pass(records, self.state.seen, names), []
-        self._finish_round()
-        for example in examples:
-            self._advance(batch, batch.start + example.after)
-            if self.learner.classes.number(example.label) is None:
-                refused.append((example, f"there are already {MAX_CLASSES} classes; are ids being sent as labels?"))
+        self._finish_refit()
+        for label in labels:
+            self._advance(batch, batch.start + label.after)
+            if self.learner.classes.number(label.label) is None:
+                refused.append((label, f"there are already {MAX_CLASSES} classes; are ids being sent as labels?"))
                 continue
-            if self.state.knots and example.position is not None:
-                example = structs.replace(example, position=self.state.seen_before(example.position))
-            batch.labels.append(example)
-            if len(batch.labels) > self.learner.patience():
-                self._serve(batch, batch.start + example.after)
+            if self.state.knots and label.position is not None:
+                label = structs.replace(label, position=self.state.seen_before(label.position))
+            batch.labels.append(label)
+            if len(batch.labels) > self.learner.room():
+                self._serve(batch, batch.start + label.after)
                 self._learn(update=True)
         self._advance(batch, batch.start + len(records))
         self._serve(batch, batch.start + len(records))
-        answers = Predictions(self.learner.classes.names, batch.served, batch.models)
+        predictions = Predictions(self.learner.classes.names, batch.served, batch.models)
         unseen = self.state.records - self.state.seen
         alarms = [structs.replace(alarm, at=alarm.at + unseen) for alarm in batch.alarms]
-        return Outcome(_detailed(answers, batch.digests, batch.estimates, self.output), alarms, refused)
+        return Outcome(_detailed(predictions, batch.scored, batch.estimates, self.output), alarms, refused)
 
     def _advance(self, batch: _Pass, stop: int) -> None:
-        """Take every look that falls due up to this record count."""
+        """Make every check that falls due up to this record count."""
         state = self.state
-        while state.look_at <= stop:
-            self._serve(batch, state.look_at)
-            digest, verdicts = merge(state.digests), state.verdicts
-            state.digests, state.verdicts = [], []
-            self.learner.see(digest, state.seen - len(digest.served))
+        while state.check_at <= stop:
+            self._serve(batch, state.check_at)
+            scored, outcomes = merge(state.scored), np.concatenate([np.empty(0, OUTCOME), *state.outcomes])
+            state.scored, state.outcomes = [], []
+            self.learner.see(scored, state.seen - len(scored.served))
             batch.alarms += state.monitor.observe(
-                state.seen, digest, verdicts, self.learner, batch.names, self.monitoring
+                state.seen, scored, outcomes, self.learner, batch.names, self.monitoring
             )
-            state.look_at += state.monitor.stride(state.seen)
-            self._learn(update=self.learner.overdue(state.seen))
+            state.check_at += state.monitor.stride(state.seen)
+            self._learn(update=self.learner.update_due(state.seen))
 
     def _serve(self, batch: _Pass, stop: int) -> None:
-        """Answer the records up to this count, then hand over the labels that came among them."""
+        """Predict the records up to this count, then hand over the labels that came among them."""
         state, model = self.state, self.learner.model
         if stop > state.seen:
             rows = slice(state.seen - batch.start, stop - batch.start)
-            digest = score(model, batch.records.take(rows), state.seen)
-            batch.served[rows], batch.models[rows] = digest.served, model.version
+            scored = score(model, batch.records.take(rows), state.seen)
+            batch.served[rows], batch.models[rows] = scored.served, model.version
             batch.estimates[rows] = state.monitor.estimated_accuracy
-            batch.digests.append(digest)
-            state.digests.append(digest)
+            batch.scored.append(scored)
+            state.scored.append(scored)
             state.seen = stop
         if batch.labels:
-            state.verdicts += self.learner.receive([self._placed(batch, example) for example in batch.labels])
+            state.outcomes.append(self.learner.receive([self._placed(batch, label) for label in batch.labels]))
             batch.labels = []
 
-    def _placed(self, batch: _Pass, example: JoinedLabel) -> JoinedLabel:
-        """With the position and the answer that only the engine knows."""
-        if example.position is None:
-            return structs.replace(example, position=batch.start + example.after)
-        return with_answer(example, batch.served, batch.start)
+    def _placed(self, batch: _Pass, label: JoinedLabel) -> JoinedLabel:
+        """With the position and the prediction that only the engine knows."""
+        if label.position is None:
+            return structs.replace(label, position=batch.start + label.after)
+        return with_answer(label, batch.served, batch.start)
 
     def _learn(self, update: bool) -> None:
         state, learner, frozen = self.state, self.learner, self.learning.frozen
-        self._finish_round()
-        due = not frozen and self._round is None and learner.round_due(state.seen)
+        self._finish_refit()
+        due = not frozen and self._refit is None and learner.refit_due(state.seen)
         if update or due:
             learner.update(state.seen, frozen)
-        if frozen or self._round is not None or not learner.round_due(state.seen):
+        if frozen or self._refit is not None or not learner.refit_due(state.seen):
             return
-        job = learner.round(state.seen, self.learning)
+        job = learner.refit(state.seen, self.learning)
         if self.worker is None:
-            learner.adopt(*job())
+            learner.adopt(job())
         else:
-            self._round, state.in_round = self.worker.submit(job), True
+            self._refit = self.worker.submit(job)
 
-    def _finish_round(self) -> None:
-        """Adopt a round that is done. Wait for one only where a backlog would race ahead on a model it has outgrown."""
-        state, learner = self.state, self.learner
+    def _finish_refit(self) -> None:
+        """Adopt a refit that is done. Wait for one only where a backlog would race ahead on an outgrown model."""
+        state, learner, refit = self.state, self.learner, self._refit
         young = self.behind and len(learner.labelled) < YOUNG
         lead = 0 if young else max(512, state.seen // 16, 4 * len(learner.labelled))
         # One that is not running yet is queued behind a snapshot, and no answer waits for a disk.
-        if self._round and (self._round.done() or (self._round.running() and state.seen - learner.round_at > lead)):
-            learner.adopt(*self._round.result())
-            self._round, state.in_round = None, False
+        if refit and (refit.done() or (refit.running() and state.seen - learner.schedule.at > lead)):
+            learner.adopt(refit.result())
+            self._refit = None
 
 
 def answer(model: Model, records: Records, output: OutputSettings, estimate: float | None) -> Predictions:
-    """Answer records and learn nothing from them."""
-    digest, n = score(model, records), len(records)
-    answers = Predictions(model.classes, digest.served, np.full(n, model.version))
-    return _detailed(answers, [digest], np.full(n, estimate, float), output)
+    """Predict records and learn nothing from them."""
+    scored, n = score(model, records), len(records)
+    predictions = Predictions(model.classes, scored.served, np.full(n, model.version))
+    return _detailed(predictions, [scored], np.full(n, estimate, float), output)
 
 
-def with_answer(example: JoinedLabel, served: Array, first: int) -> JoinedLabel:
+def with_answer(label: JoinedLabel, served: Array, first: int) -> JoinedLabel:
     """`served` is for the records from position `first`."""
-    if example.served is None and example.position is not None and example.position >= first:
-        return structs.replace(example, served=served[example.position - first].item())
-    return example
+    if label.served is None and label.position is not None and label.position >= first:
+        return structs.replace(label, served=served[label.position - first].item())
+    return label
 
 
-def _detailed(
-    answers: Predictions, digests: list[ScoredBatch], estimates: Array, output: OutputSettings
-) -> Predictions:
+def _detailed(plain: Predictions, parts: list[ScoredBatch], estimates: Array, output: OutputSettings) -> Predictions:
     """With whatever more the settings ask for."""
-    if output.top or output.probabilities or output.explain:
-        digest = merge(digests or [score(Model(), Records())])
+    if not (output.top or output.probabilities or output.explain):
+        return plain
+    scored, predictions = merge(parts or [score(Model(), Records())]), plain
     if output.top or output.probabilities:
-        answers = structs.replace(answers, probabilities=pad_classes(digest.probabilities, len(answers.classes)))
+        predictions = structs.replace(plain, probabilities=pad_classes(scored.probabilities, len(plain.classes)))
     if output.explain:
         view_labels: dict[str, Array] = {}
-        for view, labels in sorted(digest.view_labels.items(), key=lambda item: view_name(item[0])):
+        for view, labels in sorted(scored.view_labels.items(), key=lambda item: view_name(item[0])):
             view_labels[view_name(view)] = np.maximum(labels, view_labels.get(view_name(view), -1))
-        answers = structs.replace(answers, view_labels=view_labels, estimated_accuracy=estimates)
-    return answers
+        predictions = structs.replace(predictions, view_labels=view_labels, estimated_accuracy=estimates)
+    return predictions

@@ -1,3 +1,5 @@
+import logging
+
 import pytest
 
 
@@ -8,3 +10,15 @@ def broker():
 
     with kafka() as running:
         yield running
+
+
+@pytest.fixture(autouse=True)
+def logged_bugs():
+    """The daemon outlives a bug in one method of the ensemble. No test does."""
+    bugs, handler, log = [], logging.Handler(logging.ERROR), logging.getLogger("streamcot.learning")
+    handler.emit = bugs.append
+    log.addHandler(handler)
+    yield bugs
+    log.removeHandler(handler)
+    if bugs:
+        pytest.fail(logging.Formatter().format(bugs[0]))

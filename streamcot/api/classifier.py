@@ -220,7 +220,7 @@ class Classifier:
         ]
         self._waiting.append(records)
         self._count += len(records)
-        if state.seen + self._count >= state.look_at or len(self._examples) > max(0, state.learner.patience()):
+        if state.seen + self._count >= state.check_at or len(self._examples) > max(0, state.learner.room()):
             self._flush()
 
     def _flush(self) -> None:

@@ -9,12 +9,12 @@ from streamcot.demo.stream import Message
 from streamcot.events.batch import PLACE, Array, Batch, Reject
 from streamcot.events.decoder import Decoder
 from streamcot.monitoring.alarms import Alarm
-from streamcot.runtime.connector import Mark, Start
+from streamcot.runtime.connector import Mark, Source, Start
 from streamcot.scoring.predictions import Predictions
 from streamcot.settings.fields import Fields
 
 
-class Listings:
+class Listings(Source):
     """A source of one lane, held in memory."""
 
     missed = 0

@@ -50,7 +50,9 @@ class FeatureMap(Struct, frozen=True):
     def __call__(self, rows: Rows, tile: int | None = None) -> Features:
         parts, terms = [], None
         if self.scaler is not None and self.projection is not None:
-            parts.append(product(_spread(self.scaler(_table(rows, self.columns)), rows.present), self.projection, tile))
+            parts.append(
+                product(_spread(self.scaler(table_of(rows, self.columns)), rows.present), self.projection, tile)
+            )
         if self.terms is not None and isinstance(rows, Sparse):
             terms = self.terms.weigh(rows)
             parts.append(self.terms.embed(terms) * np.float32(self.topic_gain))
@@ -81,7 +83,7 @@ def fit_maps(records: Records, labels: Array, rank: int) -> dict[str, FeatureMap
             columns, terms = _split_object(rows)
         scaler = projection = None
         if isinstance(rows, Dense) or columns is not None:
-            scaler, projection = _fit_table(_table(rows, columns), labels[rows.present[: len(labels)]], rank)
+            scaler, projection = _fit_table(table_of(rows, columns), labels[rows.present[: len(labels)]], rank)
         if scaler is not None or terms is not None:
             words_in_row = len(rows.values) / rows.present.sum() - (len(columns.hashes) if columns else 0)
             voice = np.clip(words_in_row, 1, FULL_VOICE) if terms else 0
@@ -119,7 +121,7 @@ def _relevance(scaled: Array, labels: Array) -> Array:
     return (between + 1) / (np.maximum(within, 0) + 0.1 * len(scaled) + 3)
 
 
-def _table(rows: Rows, columns: Columns | None) -> Array:
+def table_of(rows: Rows, columns: Columns | None) -> Array:
     return columns.table(rows) if columns is not None and isinstance(rows, Sparse) else rows.values
 
 

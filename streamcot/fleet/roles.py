@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 from msgspec.structs import replace
 
-from streamcot.engine import Status, answer
+from streamcot.engine import Reported, Status, answer
 from streamcot.errors import UserError
 from streamcot.events.batch import Batch
 from streamcot.events.shapes import Shapes
@@ -97,10 +97,9 @@ class Learner(Daemon):
         self._published: tuple[int, float | None] | None = None
         return start
 
-    def _handle(self, batch: Batch) -> None:
-        engine, told = self._pipeline.engine, batch if isinstance(batch, Served) else NOTHING
-        engine.tell(told.numbered(engine.learner.classes.numbers), told.sampled)
-        super()._handle(batch)
+    def _reported(self, batch: Batch) -> Reported:
+        report = batch if isinstance(batch, Served) else NOTHING
+        return Reported(report.numbered(self._pipeline.engine.learner.classes.numbers), report.sampled)
 
     def _send(self, result: Result) -> None:
         """The scorers have answered the records, and reported those of an odd shape."""

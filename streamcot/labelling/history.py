@@ -85,7 +85,7 @@ class History:
         defaulted = int(np.isin(window.notes["position"], defaults).sum())
         self._learn(window.records, first, labels[first], weights[first], at - len(order), at)
         del window
-        learner.adopt(*learner.round(at, settings)())
+        learner.adopt(learner.refit(at, settings)())
 
         labels, weights = labels[held_out], weights[held_out]
         wrong = np.zeros(len(later), bool)
@@ -94,7 +94,7 @@ class History:
             wrong[rows] = score(learner.model, later.take(rows)).served["label"] != labels[rows]
             self._learn(later, rows, labels[rows], weights[rows], at - len(later) + rows[0], at)
         if len(later) > WORTH_A_ROUND * len(order):
-            learner.adopt(*learner.round(at, settings)())
+            learner.adopt(learner.refit(at, settings)())
         learner.schedule.calm_since = at - len(order)  # or the stream would begin with a run of costly rounds
         settled = slice(len(later) // 2, None)  # The first half met a referee that had yet to find its weights.
         error = float(np.average(wrong[settled], weights=weights[settled])) if len(later) else 0

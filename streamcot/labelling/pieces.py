@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import asdict, replace
 
 from streamcot.events.batch import Batch
-from streamcot.learning.panel import pad_classes
+from streamcot.scoring.model import pad_classes
 from streamcot.scoring.predictions import Predictions
 
 

@@ -1,1 +1,1 @@
-"""The windows, the panel of learners and their referee."""
+"""The windows, the ensemble of learners and their referee."""

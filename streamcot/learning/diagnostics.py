@@ -7,11 +7,10 @@ import numpy as np
 from msgspec import Struct
 
 from streamcot.events.batch import Array
-from streamcot.learning.evidence import Evidence
-from streamcot.learning.panel import pad_classes
+from streamcot.learning.ensemble.prequential import PrequentialWindow
 from streamcot.learning.risk import Rewrite, rewrite
 from streamcot.learning.status import Risk
-from streamcot.scoring.model import softmax
+from streamcot.scoring.model import pad_classes, softmax
 from streamcot.settings.learning import LearningSettings
 
 ENOUGH = 10  # labels, before any figure is given
@@ -24,12 +23,14 @@ class Diagnosis(Struct, frozen=True):
     gamma: float | None = None
 
 
-def diagnose(evidence: Evidence, priors: Array, unlabelled_share: float, settings: LearningSettings) -> Diagnosis:
-    if len(evidence.notes) < ENOUGH:
+def diagnose(
+    prequential: PrequentialWindow, priors: Array, unlabelled_share: float, settings: LearningSettings
+) -> Diagnosis:
+    if len(prequential.notes) < ENOUGH:
         return Diagnosis()
-    labels, views = evidence.notes["label"], evidence.by_view("cotraining")
+    labels, views = prequential.notes["label"], prequential.by_view("cotraining")
     risk = None
-    if moments := _moments(evidence, priors, _brier):
+    if moments := _moments(prequential, priors, _brier):
         b = _coefficients(moments, settings)
         risk = Risk(moments.supervised, moments.supervised_variance, moments.risk(b), moments.variance(b), b.tolist())
     precision = {view: _precision(views, view, labels, settings.tau_pseudo) for view in views}
@@ -41,9 +42,9 @@ def diagnose(evidence: Evidence, priors: Array, unlabelled_share: float, setting
     return Diagnosis(risk, {view: p for view, p in precision.items() if p is not None}, independence, gamma)
 
 
-def training_coefficients(evidence: Evidence, priors: Array, settings: LearningSettings) -> Array:
-    """b for the cross-entropy that heads are trained on. Until there is evidence it is 0: a supervised warm-up."""
-    moments = _moments(evidence, priors, _surprise) if len(evidence.notes) >= ENOUGH else None
+def training_coefficients(prequential: PrequentialWindow, priors: Array, settings: LearningSettings) -> Array:
+    """b for the cross-entropy that heads are trained on. With few labels it is 0: a supervised warm-up."""
+    moments = _moments(prequential, priors, _log_loss) if len(prequential.notes) >= ENOUGH else None
     return pad_classes(_coefficients(moments, settings) if moments else np.zeros(0), len(priors))
 
 
@@ -51,16 +52,16 @@ def _brier(probabilities: Array) -> Array:
     return (probabilities**2).sum(1, keepdims=True) - 2 * probabilities + 1
 
 
-def _surprise(probabilities: Array) -> Array:
+def _log_loss(probabilities: Array) -> Array:
     return -np.log(probabilities + 1e-3)
 
 
-def _moments(evidence: Evidence, priors: Array, loss: Callable[[Array], Array]) -> Rewrite | None:
-    if len(evidence.unlabelled) < ENOUGH:
+def _moments(prequential: PrequentialWindow, priors: Array, loss: Callable[[Array], Array]) -> Rewrite | None:
+    if len(prequential.unlabelled) < ENOUGH:
         return None
-    k = evidence.labelled.shape[1]
+    k = prequential.labelled.shape[1]
     priors = priors[:k].astype(np.float64) + 1e-9
-    return rewrite(loss(evidence.labelled), evidence.notes["label"], loss(evidence.unlabelled), priors)
+    return rewrite(loss(prequential.labelled), prequential.notes["label"], loss(prequential.unlabelled), priors)
 
 
 def _coefficients(moments: Rewrite, settings: LearningSettings) -> Array:

@@ -1,48 +1,41 @@
-"""The learner: owns the windows and the panel, decides when to learn, and publishes models."""
+"""The learner: owns the windows and the ensemble, decides when to learn, and publishes models.
+
+A label is first received, and waits. An *update* scores the waiting labels with every member, adds them to the window
+and refreshes the stack weights. A *refit* fits the feature maps and every method anew.
+"""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 
 import numpy as np
 from msgspec import Struct, field, structs
 
-from streamcot.events.batch import Array, JoinedLabel, Records, view_name
+from streamcot.events.batch import Array, JoinedLabel, view_name
 from streamcot.events.identity import canonical
-from streamcot.features.spaces import having
-from streamcot.learning import river
 from streamcot.learning.classes import Classes
-from streamcot.learning.diagnostics import Diagnosis
-from streamcot.learning.evidence import COMPANIONS, EVIDENCE, Evidence
-from streamcot.learning.kernel import anchors, kernel_ridge
-from streamcot.learning.panel import Member, Panel, Seat, opinions, pad_classes
+from streamcot.learning.commands import Command, DropRows, ExcludeViews, ForgetLabels, RemapRows, RestoreLabels
+from streamcot.learning.diagnostics import Diagnosis, training_coefficients
+from streamcot.learning.ensemble import prequential
+from streamcot.learning.ensemble.members import Ensemble, Member, MemberGroup, member_logits
+from streamcot.learning.ensemble.prequential import PrequentialWindow
+from streamcot.learning.ensemble.stacker import Stacker
+from streamcot.learning.methods import METHODS, river
+from streamcot.learning.prior_shift import LATEST, PriorShift
 from streamcot.learning.priors import estimate_mix, has_rare_class, novelty
-from streamcot.learning.rounds import Round
-from streamcot.learning.rulings import Rulings
+from streamcot.learning.propensity import LabelPropensity
+from streamcot.learning.refit import RefitJob, Refitted
 from streamcot.learning.schedule import Schedule
-from streamcot.learning.selection import Selection
 from streamcot.learning.status import LearningStatus
-from streamcot.learning.swing import LATEST, Swings
-from streamcot.learning.windows import NOTE, Pool, Window, corrected, joined, renumbered, trimmed
-from streamcot.scoring.model import Model, featurise
+from streamcot.learning.summary import LearnerSummary
+from streamcot.learning.training_set import Inputs
+from streamcot.learning.windows import NOTE, OUTCOME, Pool, Window, corrected, joined, renumbered, trimmed
+from streamcot.scoring.model import Model, featurise, pad_classes
 from streamcot.scoring.scorer import MERGED, ScoredBatch, score
 from streamcot.settings.learning import LearningSettings
 from streamcot.settings.output import OutputSettings
 
-CALIBRATED = ("joint", "linear")  # the learners whose heads need no referee to be calibrated
 POOL_CELLS = 300_000  # records times classes; a larger pool costs much and gives each class little
-
-
-class Verdict(Struct, frozen=True):
-    """A label held against what was served for its record."""
-
-    position: int  # how many records came before its record
-    label: int
-    served: int
-    twin: int
-    confidence: float
-    audit: bool
-    weight: float
 
 
 class Learner(Struct):
@@ -53,211 +46,230 @@ class Learner(Struct):
     labelled: Window = field(default_factory=Window)
     pool: Pool = field(default_factory=Pool)
     latest: Array = field(default_factory=lambda: np.empty((0, 0), np.float32))  # probabilities just served
-    swings: Swings = field(default_factory=Swings)
-    selection: Selection = field(default_factory=Selection)
-    evidence: Evidence = field(default_factory=Evidence)
-    panel: Panel = field(default_factory=Panel)
-    kernel: Seat | None = None
-    rulings: Rulings = field(default_factory=Rulings)
+    prior_shift: PriorShift = field(default_factory=PriorShift)
+    propensity: LabelPropensity = field(default_factory=LabelPropensity)
+    prequential: PrequentialWindow = field(default_factory=PrequentialWindow)
+    ensemble: Ensemble = field(default_factory=Ensemble)
+    updated: list[MemberGroup] = []  # of the methods that follow the labels between refits
+    stacker: Stacker = field(default_factory=Stacker)
     benched: list[str] = []
     model: Model = field(default_factory=Model)
     schedule: Schedule = field(default_factory=Schedule)
-    shaken: bool = False  # the panel no longer fits the windows: a round cannot wait
+    data_version: int = 0  # raised by whatever outdates the ensemble: a command, or a new class
+    fitted_version: int = 0  # the data version that the ensemble's refit began from
     updated_at: int = 0  # records read when labels last took effect
     diagnosis: Diagnosis = field(default_factory=Diagnosis)
     labels: int = 0
-    rounds: int = 0
+    refits: int = 0
     pseudo_labels: dict[str, int] = {}
     failures: dict[str, int] = {}
 
     def configure(self, learning: LearningSettings, output: OutputSettings) -> None:
         """Take the settings that this start brings."""
         for teacher in learning.river.values():
-            river.build(teacher)  # so that a wrong name stops the start, not a round
+            river.build(teacher)  # so that a wrong name stops the start, not a refit
         before, merged = (self.positive, self.classes.names), self.classes.rename(learning.rename)
         if learning.frozen:
-            self.rulings.served = structs.replace(self.rulings.served, tilt=0.0)
+            self.stacker.served = structs.replace(self.stacker.served, shift_coefficient=0.0)
             self.model = structs.replace(self.model, shift=np.zeros_like(self.model.shift))
         self.positive = None
         if output.positive is not None:
             self.positive = canonical(self.classes.renamed(output.positive)), output.threshold
         if merged:
             self.labelled, self.waiting = renumbered(joined([self.labelled, *self.waiting]), self.classes.merged), []
-            self.known, self.evidence, self.selection = len(self.classes.names), Evidence(), Selection()
-            self.adopt(*self.round(self.round_at, learning)())
+            self.known = len(self.classes.names)
+            self.prequential, self.propensity = PrequentialWindow(), LabelPropensity()
+            self.adopt(self.refit(self.schedule.at, learning)())
         elif self.known and (self.positive, self.classes.names) != before:
             self._publish(steps=0)
 
-    def see(self, digest: ScoredBatch, position: int) -> None:
-        self.selection.see(digest.served, position)
-        self.pool.add(digest.records, position)
-        self.latest = digest.probabilities[-LATEST:]
-        if self.latest.shape[1] > 1 and digest.served["label"][-LATEST:].min() >= 0:
-            self.swings.see(self.latest, self.model.shift, position + len(digest.served))
-            shift = self.swings.shift(self.rulings.served.tilt, len(self.model.classes))
+    def see(self, scored: ScoredBatch, position: int) -> None:
+        """Take the records that were served from this position on."""
+        self.propensity.see(scored.served, position)
+        self.pool.add(scored.records, position)
+        self.latest = scored.probabilities[-LATEST:]
+        if self.latest.shape[1] > 1 and scored.served["label"][-LATEST:].min() >= 0:
+            self.prior_shift.see(self.latest, self.model.shift, position + len(scored.served))
+            shift = self.prior_shift.bias(self.stacker.served.shift_coefficient, len(self.model.classes))
             self.model = structs.replace(self.model, shift=shift)
 
-    def receive(self, examples: Sequence[JoinedLabel]) -> list[Verdict]:
-        """Take labels whose positions are known. They take effect at the next update."""
-        verdicts = []
-        for _, group in groupby(examples, lambda example: id(example.records)):
+    def receive(self, labels: Sequence[JoinedLabel]) -> Array:
+        """Take labels whose positions are known, to wait for the next update. Returns their OUTCOMEs."""
+        outcomes = []
+        for _, group in groupby(labels, lambda label: id(label.records)):
             notes, rows = [], []
-            for example in group:
-                label, served = self.classes.number(example.label), example.served or (-1, -1, 0.0)
-                assert label is not None and example.position is not None
-                if merged := self.classes.merged:
-                    served = merged.get(served[0], served[0]), merged.get(served[1], served[1]), served[2]
-                if served[0] >= 0 and not example.corrects:
-                    verdicts.append(Verdict(example.position, label, *served, example.audit, example.weight))
-                notes.append((example.position, label, example.weight, example.corrects, example.audit, *served[::2]))
-                rows.append(example.row)
-            self.waiting.append(Window(example.records.take(np.array(rows)), np.array(notes, NOTE)))
+            for label in group:
+                number, (served, twin, confidence) = self.classes.number(label.label), label.served or (-1, -1, 0.0)
+                served, twin = (self.classes.merged.get(old, old) for old in (served, twin))
+                if served >= 0 and not label.corrects:
+                    outcomes.append((label.position, number, served, twin, confidence, label.audit, label.weight))
+                notes.append((label.position, number, label.weight, label.corrects, label.audit, served, confidence))
+                rows.append(label.row)
+            self.waiting.append(Window(label.records.take(np.array(rows)), np.array(notes, NOTE)))
             self.schedule.count(self.waiting[-1].notes)
-        self.labels += len(examples)
-        return verdicts
+        self.labels += len(labels)
+        return np.array(outcomes, OUTCOME)
 
-    def patience(self) -> int:
+    def room(self) -> int:
         """How many more labels may wait for an update: the more are known, the less each one changes."""
         held = len(self.labelled)
         return max(held // 64, (held - 400) // 16) - sum(map(len, self.waiting))
 
-    def overdue(self, at: int) -> bool:
+    def update_due(self, at: int) -> bool:
         return at - self.updated_at >= max(256, at // 16)
 
-    def rest(self) -> None:
-        """The stream leaves time to spare, so a round is worth it for fewer labels."""
-        self.schedule.idle = True
-
     def update(self, at: int, frozen: bool) -> None:
-        """Let the waiting labels judge the panel, then take effect."""
+        """Score the waiting labels with every member, then add them to the window."""
         if not self.waiting:
             return
         new, self.waiting, self.updated_at = joined(self.waiting), [], at
-        self.selection.receive(new.notes)
-        judged = new.take(np.flatnonzero(new.notes["label"] < self.known)[-EVIDENCE:])
-        self.known, seated = max(self.known, int(new.notes["label"].max()) + 1), len(self.panel.priors)
-        self.shaken |= self.known - seated > seated**1.5 / 100  # Among many, the kernel ridge serves a new class.
-        if len(judged) and self.seats:
-            self.evidence = self.evidence.extended(self._hear(judged), self.known)
+        self.propensity.receive(new.notes)
+        tested = new.take(np.flatnonzero(new.notes["label"] < self.known)[-prequential.LABELS :])
+        self.known, fitted = max(self.known, int(new.notes["label"].max()) + 1), len(self.ensemble.priors)
+        if self.known - fitted > fitted**1.5 / 100:  # Among many classes, the kernel ridge serves a new one.
+            self.data_version += 1
+        if len(tested) and self.groups:
+            self.prequential = self.prequential.extended(self._test(tested), self.known)
         self.labelled = trimmed(corrected(joined([self.labelled, new])))
         if not frozen:
-            self._refit_kernel()
+            self._update_members()
             self._publish(steps=1)
 
-    def round_due(self, at: int) -> bool:
-        return bool(len(self.labelled) or self.waiting) and (self.shaken or self.schedule.due(at, self.known))
-
     @property
-    def round_at(self) -> int:
-        """Records read when the last round began."""
-        return self.schedule.at
+    def up_to_date(self) -> bool:
+        return self.fitted_version == self.data_version
 
-    def round(self, at: int, settings: LearningSettings) -> Round:
-        self.schedule, self.shaken = self.schedule.after_round(at, len(self.labelled), self.shaken), False
-        self.selection.refresh()
+    def refit_due(self, at: int) -> bool:
+        return bool(len(self.labelled) or self.waiting) and (not self.up_to_date or self.schedule.due(at, self.known))
+
+    def refit(self, at: int, settings: LearningSettings) -> RefitJob:
+        """Begin a refit. Run the job on any thread, and `adopt` its result."""
+        self.schedule = self.schedule.after_refit(at, len(self.labelled), urgent=not self.up_to_date)
+        self.propensity.refresh()
         pool, typical = self.pool.frozen()
         if (step := len(pool) // max(512, POOL_CELLS // self.known) + 1) > 1:
             pool, typical = pool.take(slice(None, None, step)), typical[::step]
-        priors, trust = estimate_mix(self.labelled.notes, self.selection, self.known)
-        return Round(self.labelled, pool, typical, priors, trust, self.benched, self.panel, self.evidence, settings)
+        priors, trust = estimate_mix(self.labelled.notes, self.propensity, self.known)
+        b = training_coefficients(self.prequential, priors, settings)
+        inputs = Inputs(self.labelled, pool, typical, priors, trust, self.benched, settings, b)
+        return RefitJob(inputs, self.data_version, self.ensemble, self.prequential)
 
-    def adopt(self, panel: Panel, diagnosis: Diagnosis) -> None:
-        if {*panel.core} < {*self.panel.core}:
-            self.evidence = self.evidence.narrowed(panel.core)
-        self.panel, self.diagnosis, self.rounds = panel, diagnosis, self.rounds + 1
-        taught = Counter({view_name(view): count for view, count in panel.pseudo_labels.items()})
+    def adopt(self, refitted: Refitted) -> None:
+        ensemble = refitted.ensemble
+        if {*ensemble.core} < {*self.ensemble.core}:
+            self.prequential = self.prequential.narrowed(ensemble.core)
+        self.ensemble, self.diagnosis, self.fitted_version = ensemble, refitted.diagnosis, refitted.data_version
+        self.refits += 1
+        taught = Counter({view_name(view): count for view, count in ensemble.pseudo_labels.items()})
         self.pseudo_labels = dict(taught + Counter(self.pseudo_labels))
-        self.failures = dict(Counter(panel.failed) + Counter(self.failures))
-        self._refit_kernel()
-        self.rulings.weigh_views(panel.seats, self._fair_evidence())
+        self.failures = dict(Counter(ensemble.failed) + Counter(self.failures))
+        self._update_members()
+        self.stacker.fit_views(ensemble.groups, self._unbiased())
         self._publish(steps=2)
 
-    def bench(self, views: list[str]) -> None:
-        """From now on exactly these views have no say. They keep a label of their own, and their peers teach them."""
-        self.benched, self.shaken = sorted(views), True
-        self._publish(steps=2)
+    def apply(self, command: Command) -> None:
+        """The one way in which repair changes the learner. The model follows at the next refit."""
+        self.data_version += not isinstance(command, DropRows) or command.urgent
+        match command:
+            case ExcludeViews(views):
+                self.benched = sorted(views)
+                self._publish(steps=2)
+            case DropRows() | RemapRows():
+                self.waiting = [window.edited(command) for window in self.waiting]
+                self.labelled = self.labelled.edited(command)
+                self.pool.edit(command)
+            case ForgetLabels(before, classes):
+                self._forget(before, classes)
+            case RestoreLabels(labels):
+                labelled = joined([labels, self.labelled])
+                self.labelled = labelled.take(np.argsort(labelled.notes["position"], kind="stable"))
 
-    def edit(self, edit: Callable[[Records, Array], Records]) -> None:
-        """Rewrite the views of the records in the windows. `edit` is given records and their positions."""
-        self.waiting = [window.edited(edit) for window in self.waiting]
-        self.labelled = self.labelled.edited(edit)
-        self.pool.edit(edit)
-        self.shaken = True
-
-    def forget(self, since: int, classes: Sequence[int] | None = None) -> None:
-        """Drop the labels of the records before this position: of these classes, or of all."""
-        labelled = joined([self.labelled, *self.waiting])
-        old = labelled.notes["position"] < since
-        if classes is not None:
-            old &= np.isin(labelled.notes["label"], classes)
-        self.labelled, self.waiting = labelled.take(np.flatnonzero(~old)), []
-        self.known = max(self.known, int(self.labelled.notes["label"].max(initial=-1)) + 1)
-        self.evidence, self.rulings, self.shaken = Evidence(), Rulings(), True
-        if classes is None:
-            self.pool.start = min(since, self.updated_at - 512)
-
-    @property
-    def seats(self) -> list[Seat]:
-        return [*self.panel.seats, *([self.kernel] if self.kernel else [])]
-
-    def _hear(self, judged: Window) -> Evidence:
-        logits = opinions(self.seats, featurise(self.panel.maps, judged.records), self.known)
-        swings = self.swings.at(judged.notes["position"], self.known)
-        companions = self.latest[:: max(1, len(self.latest) // (COMPANIONS * len(judged)))]
-        return Evidence(judged.notes, logits, swings, score(self.model, judged.records).probabilities, companions)
-
-    def _fair_evidence(self) -> Evidence:
-        """Labels of mistakes alone would speak against every member that agrees with what was served."""
-        return self.evidence.audited() if self.selection.only_mistakes else self.evidence
-
-    def _refit_kernel(self) -> None:
-        self.kernel, kernel = None, self.panel.kernel
-        latest = self.labelled.take(anchors(self.labelled.notes))
-        if kernel and all(view in latest.records.views for view in kernel.views):
-            features = featurise({view: self.panel.maps[view] for view in kernel.views}, latest.records)
-            if having(features, kernel.views).any():
-                space, head = kernel_ridge(kernel, features, latest.notes, self.known)
-                self.kernel = Seat(space, [Member("kernel", None, head)])
-
-    def _publish(self, steps: int) -> None:
-        away = {*self.benched, *self.panel.gone}
-        serving = [member for seat in self.seats if away.isdisjoint(seat.space.views) for member in seat.members]
-        if has_rare_class(self.labelled.notes, self.panel.priors):
-            serving = [member for member in serving if member.learner in CALIBRATED] or serving
-        self.rulings.weigh_panel(serving, self._fair_evidence(), steps)
-        k = self.known
-        names, offsets = self.classes.names[:k], pad_classes(self.panel.offsets, k)
-        positive = self.classes.numbers.get(self.positive[0], k) if self.positive else k
-        self.model = Model(
-            version=self.model.version + 1,
-            classes=names,
-            log_priors=np.log(pad_classes(self.panel.priors, k) + 1e-4) - offsets,
-            bias=np.where([name is None for name in names], np.float32(MERGED), offsets + self.rulings.biases(k)),
-            shift=self.swings.shift(self.rulings.served.tilt, k),
-            novelty=novelty(self.labelled.notes),
-            decision=(positive, self.positive[1]) if self.positive and positive < k else None,
-            maps=self.panel.maps,
-            blocks=self.rulings.blocks(self.seats, k),
-            core=self.panel.core,
-            overlap=self.rulings.overlap,
+    def summary(self) -> LearnerSummary:
+        return LearnerSummary(
+            model=self.model,
+            classes=self.classes.names,
+            labels=self.labels,
+            labelled=self.labelled,
+            pool=self.pool.frozen,
+            prequential=self.prequential,
+            propensity=self.propensity,
             benched=self.benched,
+            refits=self.refits,
+            up_to_date=self.up_to_date,
         )
 
     def status(self) -> LearningStatus:
         return LearningStatus(
             model=self.model.version,
             classes=self.model.classes,
-            priors=pad_classes(self.panel.priors, self.known)[: len(self.model.classes)].tolist(),
+            priors=pad_classes(self.ensemble.priors, self.known)[: len(self.model.classes)].tolist(),
             labels_learned=self.labels,
             labels_held=len(self.labelled),
             pool_held=len(self.pool),
-            skewed=self.selection.skewed,
-            rounds=self.rounds,
+            skewed=self.propensity.skewed,
+            rounds=self.refits,
             failures=self.failures,
-            weights=self.rulings.shares(),
+            weights=self.stacker.shares(),
             pseudo_labels=self.pseudo_labels,
             pseudo_label_precision={view_name(view): p for view, p in self.diagnosis.precision.items()},
             risk=self.diagnosis.risk,
             gamma=self.diagnosis.gamma,
             independence=self.diagnosis.independence,
+        )
+
+    @property
+    def groups(self) -> list[MemberGroup]:
+        return self.ensemble.groups + self.updated
+
+    def _forget(self, before: int, classes: list[int] | None) -> None:
+        labelled = joined([self.labelled, *self.waiting])
+        old = labelled.notes["position"] < before
+        if classes is not None:
+            old &= np.isin(labelled.notes["label"], classes)
+        self.labelled, self.waiting = labelled.take(np.flatnonzero(~old)), []
+        self.known = max(self.known, int(self.labelled.notes["label"].max(initial=-1)) + 1)
+        self.prequential, self.stacker = PrequentialWindow(), Stacker()
+        if classes is None:
+            self.pool.start = min(before, self.updated_at - 512)
+
+    def _test(self, labels: Window) -> PrequentialWindow:
+        logits = member_logits(self.groups, featurise(self.ensemble.maps, labels.records), self.known)
+        shifts = self.prior_shift.at(labels.notes["position"], self.known)
+        others = self.latest[:: max(1, len(self.latest) // (prequential.COMPANIONS * len(labels)))]
+        return PrequentialWindow(labels.notes, logits, shifts, score(self.model, labels.records).probabilities, others)
+
+    def _unbiased(self) -> PrequentialWindow:
+        """Labels of mistakes alone would speak against every member that agrees with what was served."""
+        return self.prequential.audited() if self.propensity.only_mistakes else self.prequential
+
+    def _update_members(self) -> None:
+        self.updated = []
+        for name, state in self.ensemble.states.items():
+            update = METHODS[name].update
+            if fitted := update and update(state, self.ensemble.maps, self.labelled, self.known):
+                self.updated.append(MemberGroup(fitted[0], [Member(name, None, fitted[1])]))
+
+    def _publish(self, steps: int) -> None:
+        """Move the stack weights by so many steps, and fold the ensemble into the next model."""
+        ensemble, k = self.ensemble, self.known
+        away = {*self.benched, *ensemble.gone}
+        serving = [member for group in self.groups if away.isdisjoint(group.space.views) for member in group.members]
+        if has_rare_class(self.labelled.notes, ensemble.priors):
+            serving = [member for member in serving if METHODS[member.method].calibrated] or serving
+        self.stacker.fit_ensemble(serving, self._unbiased(), steps)
+        names, offsets = self.classes.names[:k], pad_classes(ensemble.offsets, k)
+        positive = self.classes.numbers.get(self.positive[0], k) if self.positive else k
+        self.model = Model(
+            version=self.model.version + 1,
+            classes=names,
+            log_priors=np.log(pad_classes(ensemble.priors, k) + 1e-4) - offsets,
+            bias=np.where([name is None for name in names], np.float32(MERGED), offsets + self.stacker.biases(k)),
+            shift=self.prior_shift.bias(self.stacker.served.shift_coefficient, k),
+            novelty=novelty(self.labelled.notes),
+            decision=(positive, self.positive[1]) if self.positive and positive < k else None,
+            maps=ensemble.maps,
+            blocks=self.stacker.blocks(self.groups, k),
+            core=ensemble.core,
+            overlap=self.stacker.overlap,
+            benched=self.benched,
         )

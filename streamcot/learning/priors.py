@@ -5,7 +5,8 @@ from math import lgamma
 import numpy as np
 
 from streamcot.events.batch import Array
-from streamcot.learning.selection import Selection
+from streamcot.learning.propensity import LabelPropensity
+from streamcot.learning.windows import effective_size
 from streamcot.scoring.model import softmax
 
 CONCENTRATIONS = np.array([0.5, 1, 2, 4, 8, 16, 1e4])  # of the Dirichlet that the class mix may be drawn from
@@ -17,23 +18,23 @@ MIX_ERROR = 0.15  # the variance of the logarithm of a class's share, as a head 
 _log_gamma = np.vectorize(lgamma, otypes=[float])
 
 
-def estimate_mix(notes: Array, selection: Selection, classes: int) -> tuple[Array, Array]:
+def estimate_mix(notes: Array, propensity: LabelPropensity, classes: int) -> tuple[Array, Array]:
     """Each class's prior, and the trust in it, from labels that need not be a random sample."""
     seen, sample = np.bincount(notes["label"], minlength=classes) > 0, notes
-    weights = notes["weight"] * selection.weights(notes["confidence"], notes["served"])
-    if selection.skewed and notes["audit"].sum() >= AUDITS:
+    weights = notes["weight"] * propensity.weights(notes["confidence"], notes["served"])
+    if propensity.skewed and notes["audit"].sum() >= AUDITS:
         sample = notes[notes["audit"]]
         weights = sample["weight"]
     counts = np.bincount(sample["label"], weights, classes)
-    if selection.distance:
-        counts *= weights.sum() / (weights @ weights)  # as many as labels of equal weight would tell as much
+    if propensity.distance:
+        counts *= effective_size(weights) / weights.sum()
     priors, trust = np.zeros((2, classes), np.float32)
     priors[seen], trust[seen] = estimate_priors(counts[seen])
     return priors, trust
 
 
 def has_rare_class(notes: Array, priors: Array) -> bool:
-    """Then recent labels hold too few of it for the referee to find the bias that a sum of heads needs."""
+    """Then recent labels hold too few of it for stacking to find the bias that a sum of heads needs."""
     return priors.max(initial=0) > 0.95 and (notes["label"] != priors.argmax()).sum() >= 20
 
 

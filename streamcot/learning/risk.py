@@ -14,8 +14,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamcot.events.batch import Array
-from streamcot.learning import logistic
-from streamcot.learning.lesson import Basis, Lesson
 
 SHRINKAGE = 0.5  # of each covariance toward its diagonal
 RIDGE = 1e-4
@@ -66,32 +64,3 @@ def rewrite(losses: Array, labels: Array, unlabelled: Array, priors: Array, shri
         u=(1 - shrinkage) * (weighted.T @ own) + shrinkage * diagonal,
         curvature=(1 - shrinkage) * curvature + shrinkage * np.diag(curvature.diagonal()),
     )
-
-
-def non_negative_risk(shares: Array, labels: Array, unlabelled: Array, b: Array) -> logistic.Loss:
-    """Σ_j a_j R_jj + b_j max(0, R_Uj − Σ_{m≠j} θ_m R_mj) with a_j = θ_j (1 − b_j), on the cross-entropy.
-
-    Labelled records come first, each with its share θ_m / n_m; then unlabelled ones, each with 1 / n_U.
-    """
-    own = np.eye(len(b), dtype=np.float32)[labels]
-    fixed = np.vstack([own * shares[:, None] * (1 - b), np.zeros((len(unlabelled), len(b)), np.float32)])
-    corrected = np.asfortranarray(np.vstack([(own - 1) * shares[:, None], np.outer(unlabelled, np.ones_like(b))]) * b)
-
-    def loss(probabilities: Array) -> tuple[float, Array]:
-        positive = (corrected * np.log(probabilities)).sum(0) < 0
-        return logistic.cross_entropy(fixed + corrected * positive)(probabilities)
-
-    return loss
-
-
-def fit_rewritten(lesson: Lesson, basis: Basis, start: Array, b: Array) -> Array:
-    """A head trained on the rewritten risk, from a supervised start."""
-    labelled = np.flatnonzero(basis.present[: lesson.labelled])
-    unlabelled = np.flatnonzero(basis.present & lesson.typical)[::2]
-    if not len(unlabelled):
-        return start
-    labels, mass = lesson.targets[labelled].argmax(1), len(labelled)
-    shares = (mass * lesson.priors[labels] / np.bincount(labels)[labels]).astype(np.float32)
-    even = np.full(len(unlabelled), mass / len(unlabelled), np.float32)
-    loss = non_negative_risk(shares, labels, even, b.clip(0, 1).astype(np.float32))
-    return logistic.fit(basis, basis.x[np.r_[labelled, unlabelled]], loss, mass, start, steps=4)

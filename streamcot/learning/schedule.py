@@ -1,4 +1,4 @@
-"""When a round is worth its cost: often while labels are few or surprising, and ever more seldom while they are not."""
+"""When a refit is worth its cost: often while labels are few or surprising, and ever more seldom while they are not."""
 
 from math import sqrt
 
@@ -6,18 +6,18 @@ from msgspec import Struct
 
 from streamcot.events.batch import Array
 
-GROWTH = 0.09, 1.0  # the least and the most by which the labels grow between two rounds
+GROWTH = 0.09, 1.0  # the least and the most by which the labels grow between two refits
 PLENTY = 700, 100  # it reaches the most at so many labels: in all, or if that is more, for each class
-MANY = 600  # classes, at which a round costs so much that it is always the most
+MANY = 600  # classes, at which a refit costs so much that it is always the most
 URGENT_GROWTH = 0.02  # where labels surprise, or the stream leaves time to spare
 SURPRISE = 2.5  # standard deviations of the mistakes
-RECORDS = 1500, 1_000_000  # the least and the most between two rounds; else a quarter of the calm so far
+RECORDS = 1500, 1_000_000  # the least and the most between two refits; else a quarter of the calm so far
 
 
 class Schedule(Struct):
-    at: int = 0  # records read when the last round began
+    at: int = 0  # records read when the last refit began
     calm_since: int = 0  # and when the last one began that could not wait
-    held: int = 0  # labels that the last round had
+    held: int = 0  # labels that the last refit had
     labels: int = 0  # that have come since
     mistakes: float = 0.0  # among those
     foreseen: float = 0.0  # as many as the served confidence led one to expect
@@ -37,5 +37,5 @@ class Schedule(Struct):
         records = min(max((at - self.calm_since) // 4, RECORDS[0]), RECORDS[1])
         return self.labels > growth * self.held or at - self.at >= records
 
-    def after_round(self, at: int, held: int, shaken: bool) -> "Schedule":
-        return Schedule(at, at if shaken else self.calm_since, held)
+    def after_refit(self, at: int, held: int, urgent: bool) -> "Schedule":
+        return Schedule(at, at if urgent else self.calm_since, held)

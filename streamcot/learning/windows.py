@@ -1,11 +1,11 @@
-"""The two windows that rounds learn from: labelled records, and a pool of unlabelled ones."""
+"""The two windows that refits learn from: labelled records, and a pool of unlabelled ones."""
 
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from msgspec import Struct, field
 
-from streamcot.events.batch import Array, Dense, Records, concatenate
+from streamcot.events.batch import Array, Records, concatenate
 
 LABELS = 60_000
 LABEL_BYTES = 128 << 20
@@ -27,6 +27,20 @@ NOTE = np.dtype(
 )
 
 
+OUTCOME = np.dtype(
+    [
+        ("position", "i8"),
+        ("label", "i2"),
+        ("served", "i2"),
+        ("twin", "i2"),
+        ("confidence", "f4"),
+        ("audit", "?"),
+        ("weight", "f4"),
+    ]
+)
+"""A labelled outcome: a label beside what was served for its record."""
+
+
 class Window(Struct, frozen=True):
     """Records in the order they were added, each with a note."""
 
@@ -44,9 +58,7 @@ class Window(Struct, frozen=True):
 
     def room(self, limit: int, size: int) -> int:
         """How many records like these fit in `size` bytes, up to `limit`."""
-        views = self.records.views.values()
-        entries = sum(rows.values.size * (4 if isinstance(rows, Dense) else 12) for rows in views)
-        return min(limit, size * len(self) // max(entries, 1))
+        return min(limit, size * len(self) // max(self.records.nbytes, 1))
 
 
 def joined(windows: Sequence[Window]) -> Window:
@@ -105,6 +117,16 @@ def balanced(labels: Array, count: int) -> Array:
     return np.sort(len(labels) - 1 - np.argsort(turns, kind="stable")[:count])
 
 
+def effective_size(weights: Array) -> float:
+    """How many labels of equal weight would tell as much as these (Kish)."""
+    return float(weights.sum() ** 2 / (weights @ weights))
+
+
+def thinned_by_age(count: int, limit: int) -> Array:
+    """The rows to keep of a series that has outgrown its limit: every other one of the older half."""
+    return np.r_[0 : limit // 2 : 2, limit // 2 : count]
+
+
 def draws(positions: Array) -> Array:
     """A number from 0 to 1 for each position. Multiples of the golden ratio fall in with no cycle of a stream."""
     return (positions * 0.6180339887498949) % 1
@@ -130,7 +152,7 @@ class Pool(Struct):
             if (sampled := self.sampled(oldest.notes["position"], end)).any():
                 self.history.append(oldest.take(np.flatnonzero(sampled)))
         if len(self.history) > 64 or sum(map(len, self.history)) > 1.5 * self.size:
-            self._thin(end)
+            self.history = [self._thinned(end)]
 
     def sampled(self, positions: Array, end: int) -> Array:
         """Which positions are in the even sample."""
@@ -142,19 +164,18 @@ class Pool(Struct):
         if not self.recent:
             return Window(), np.empty(0, bool)
         end = int(self.recent[-1].notes["position"][-1]) + 1
-        self._thin(end)
-        pool = joined([*self.history, joined(self.recent).take(slice(-RECENT, None))])
+        pool = joined([self._thinned(end), joined(self.recent).take(slice(-RECENT, None))])
         return pool, self.sampled(pool.notes["position"], end)
 
     def edit(self, edit: Callable[[Records, Array], Records]) -> None:
         self.recent = [window.edited(edit) for window in self.recent]
         self.history = [window.edited(edit) for window in self.history]
 
-    def _thin(self, end: int) -> None:
+    def _thinned(self, end: int) -> Window:
         history = joined([Window(), *self.history])
         kept = np.flatnonzero(self.sampled(history.notes["position"], end))
         room = history.room(len(kept), POOL_BYTES)
-        self.history = [history.take(kept[np.linspace(0, len(kept) - 1, room).astype(int)])]
+        return history.take(kept[np.linspace(0, len(kept) - 1, room).astype(int)])
 
     def __len__(self) -> int:
         return sum(map(len, self.history + self.recent))

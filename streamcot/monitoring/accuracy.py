@@ -1,32 +1,14 @@
 """Accuracy, precision and recall, as the latest labels show them once they are weighed to stand for all records."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from msgspec import Struct, field
 
 from streamcot.events.batch import Array
-from streamcot.learning.learner import Verdict
 from streamcot.learning.priors import AUDITS
-from streamcot.learning.selection import Selection
+from streamcot.learning.propensity import LabelPropensity
+from streamcot.learning.windows import OUTCOME
 
-VERDICT = np.dtype(
-    [
-        ("position", "i8"),
-        ("label", "i2"),
-        ("served", "i2"),
-        ("twin", "i2"),
-        ("confidence", "f4"),
-        ("audit", "?"),
-        ("weight", "f4"),
-    ]
-)
 LABELS = 1000  # that the figures are measured on
-
-
-def tabled(verdicts: Sequence[Verdict]) -> Array:
-    rows = [(v.position, v.label, v.served, v.twin, v.confidence, v.audit, v.weight) for v in verdicts]
-    return np.array(rows, VERDICT)
 
 
 def appended(table: Array, rows: Array, limit: int) -> Array:
@@ -35,8 +17,8 @@ def appended(table: Array, rows: Array, limit: int) -> Array:
 
 
 class Accuracy(Struct):
-    labels: Array = field(default_factory=lambda: np.empty(0, VERDICT))  # the latest
-    audits: Array = field(default_factory=lambda: np.empty(0, VERDICT))
+    labels: Array = field(default_factory=lambda: np.empty(0, OUTCOME))  # the latest
+    audits: Array = field(default_factory=lambda: np.empty(0, OUTCOME))
     audited: bool = False
     weights: Array = field(default_factory=lambda: np.empty(0))  # of the sample; empty if it stands for nothing
 
@@ -50,7 +32,7 @@ class Accuracy(Struct):
             self.audits = appended(self.audits, verdicts[verdicts["audit"]], LABELS)
         self.audited = len(self.audits) >= AUDITS and bool(self.labels["audit"].any())
 
-    def weigh(self, selection: Selection, complaints: bool) -> None:
+    def weigh(self, selection: LabelPropensity, complaints: bool) -> None:
         """`complaints` are labels given because the answer was wrong. They say nothing of how often it is."""
         if self.audited:
             self.weights = self.audits["weight"].astype(float)

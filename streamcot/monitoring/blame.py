@@ -4,12 +4,12 @@ from collections.abc import Collection
 
 import numpy as np
 
-from streamcot.learning.referee import Evidence
+from streamcot.learning.ensemble.prequential import PrequentialWindow
 
 EARLIER = 100  # labels that show how right a view usually is
 
 
-def soundness(evidence: Evidence, keys: Collection[str], onset: int) -> dict[str, float]:
+def soundness(evidence: PrequentialWindow, keys: Collection[str], onset: int) -> dict[str, float]:
     """For each view, the log odds from the labels since `onset` that it is as right as before, not a mere guess."""
     labels, late, odds = evidence.notes["label"], evidence.notes["position"] >= onset, dict.fromkeys(keys, 0.0)
     for key, logits in evidence.by_view("logistic").items():

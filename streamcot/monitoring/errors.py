@@ -9,9 +9,9 @@ import numpy as np
 from msgspec import Struct, field
 
 from streamcot.events.batch import Array
-from streamcot.learning.panel import pad_classes
 from streamcot.monitoring.accuracy import appended
 from streamcot.monitoring.alarms import Finding, listed
+from streamcot.scoring.model import pad_classes
 
 CASE = np.dtype(
     [

@@ -4,6 +4,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from streamcot.events.batch import Array
+from streamcot.learning.commands import ForgetLabels, RestoreLabels
 from streamcot.learning.learner import Learner
 from streamcot.learning.windows import Window, balanced, joined
 from streamcot.monitoring.errors import loss
@@ -37,12 +38,12 @@ class Forgetting(Struct):
             self.aside = self.aside.take(slice(-REVIEWED, None))
             self.reviews = [learner.labels + each * max(len(classes), 5) for each in REVIEWS]
             self.since = since
-            learner.forget(since, classes)
+            learner.apply(ForgetLabels(since, classes))
         return bool(classes)
 
     def review(self, learner: Learner) -> bool:
         """If each old class has become one class of today, its labels return under that name. True if they do."""
-        if not self.reviews or learner.labels < self.reviews[0] or learner.shaken:
+        if not self.reviews or learner.labels < self.reviews[0] or not learner.up_to_date:
             return False
         from scipy.optimize import linear_sum_assignment
 
@@ -57,12 +58,10 @@ class Forgetting(Struct):
             rows = np.flatnonzero((inherited >= SAME) & np.isin(now, heirs))
             back, self.reviews = aside.take(rows), []
             back.notes["label"], back.notes["served"], back.notes["confidence"] = heirs[was[rows]], -1, 0
-            labelled = joined([back, learner.labelled])
-            learner.labelled = labelled.take(np.argsort(labelled.notes["position"], kind="stable"))
-            learner.shaken = True
+            learner.apply(RestoreLabels(back))
         if not self.reviews:
             self.aside = Window()
-        return learner.shaken
+        return not learner.up_to_date
 
 
 def _contradicted(learner: Learner, cases: Array, since: int, familiar: bool) -> list[int]:

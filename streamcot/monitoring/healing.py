@@ -1,15 +1,13 @@
 """Mending the learner's windows for a view that changed."""
 
-from collections.abc import Callable
-
 import numpy as np
 from msgspec import structs
 
 from streamcot.events.batch import Array, Dense, Records, Rows, Sparse, view_name
-from streamcot.features.maps import Columns
-from streamcot.features.terms import locate
+from streamcot.features.maps import Columns, table_of
+from streamcot.learning.commands import EARLIEST, DropRows, RemapRows
 from streamcot.learning.learner import Learner
-from streamcot.monitoring.translation import Translation, standardised, translations
+from streamcot.monitoring.translation import standardised, translations
 from streamcot.scoring.scorer import score
 
 ENOUGH = 128  # rows on either side of a change
@@ -18,25 +16,6 @@ SIGNAL = 0.2  # the correlation with its peers that shows a view to be worth tea
 AS_GOOD, USELESS = 0.85, 0.6  # what old rows teach of new ones, as a share of what those teach themselves
 MARGIN = 0.01  # by which a translation must beat a plainer one; half of it will do for a drift
 BUCKETS = 256
-
-Choice = Callable[[Array], Array]  # picks records by their positions
-
-
-def drop(learner: Learner, key: str, which: Choice) -> None:
-    """Take the view out of some records."""
-
-    def edit(records: Records, positions: Array) -> Records:
-        if key not in records.views:
-            return records
-        kept = records.views[key].present & ~which(positions)
-        views = {**records.views, key: structs.replace(records.views[key].take(np.flatnonzero(kept)), present=kept)}
-        return structs.replace(records, views={key: rows for key, rows in views.items() if rows.present.any()})
-
-    learner.edit(edit)
-
-
-def between(start: int, stop: int) -> Choice:
-    return lambda positions: (positions >= start) & (positions < stop)
 
 
 class Side:
@@ -71,17 +50,15 @@ def mend(learner: Learner, key: str, onset: int, since: int, both: bool) -> bool
     if fit < SIGNAL and not trusted:
         return False
 
-    def outdated(positions: Array) -> Array:
-        return (positions < onset) & ((positions % 2 == 0) | (not both))
-
+    outdated = range(EARLIEST, onset, 2 if both else 1)
     as_it_is = -1.0 if old is None or trusted else new.taught_by(old.sketch, old.peers)
     bar = -1.0 if trusted else max(as_it_is + MARGIN, AS_GOOD * fit)
     if not (old and _translate(learner, key, old, new, bar, outdated, reorder=True)) and as_it_is < USELESS * fit:
-        drop(learner, key, outdated)
-    drop(learner, key, between(onset, since))
+        learner.apply(DropRows(key, outdated))
+    learner.apply(DropRows(key, range(onset, since)))
     for shape in [*learner.labelled.records.views]:
         if shape != key and view_name(shape) == view_name(key):
-            drop(learner, shape, lambda positions: positions < since)
+            learner.apply(DropRows(shape, range(EARLIEST, since)))
     return True
 
 
@@ -91,9 +68,9 @@ def follow(learner: Learner, key: str, onset: int, since: int) -> bool:
     if old is None or new is None:
         return False
     bar = max(new.taught_by(old.sketch, old.peers) + MARGIN / 2, SIGNAL)
-    if not _translate(learner, key, old, new, bar, lambda positions: positions < onset, reorder=False):
+    if not _translate(learner, key, old, new, bar, range(EARLIEST, onset), reorder=False):
         return False
-    drop(learner, key, between(onset, since))
+    learner.apply(DropRows(key, range(onset, since)))
     return True
 
 
@@ -107,26 +84,19 @@ def _sides(learner: Learner, key: str, onset: int, since: int) -> list[Side | No
     return [Side(learner, pool.records.take(rows), key) if len(rows) >= ENOUGH else None for rows in sides]
 
 
-def _translate(learner: Learner, key: str, old: Side, new: Side, bar: float, which: Choice, reorder: bool) -> bool:
+def _translate(learner: Learner, key: str, old: Side, new: Side, bar: float, which: range, reorder: bool) -> bool:
     """Rewrite old rows in the new form, if what they then teach fits the new rows better than `bar`."""
     columns, best = _numbers(old.rows, new.rows), None
     if columns is not None and not len(columns.hashes):
         return False
-    before, after = _table(old.rows, columns), _table(new.rows, columns)
-    for translation in translations(before, old.peers, after, new.peers, reorder):
-        fit = new.taught_by(_sketch(_translated(old.rows, old.rows.present, translation, columns)), old.peers)
+    before, after = table_of(old.rows, columns), table_of(new.rows, columns)
+    for translation in translations(columns, before, old.peers, after, new.peers, reorder):
+        fit = new.taught_by(_sketch(translation(old.rows, old.rows.present)), old.peers)
         if fit > bar:
             bar, best = fit + 2 * MARGIN, translation
     if best is None:
         return False
-
-    def edit(records: Records, positions: Array) -> Records:
-        if key not in records.views:
-            return records
-        rows = _translated(records.views[key], which(positions), best, columns)
-        return structs.replace(records, views={**records.views, key: rows})
-
-    learner.edit(edit)
+    learner.apply(RemapRows(key, which, best))
     return True
 
 
@@ -140,20 +110,6 @@ def _numbers(*sides: Rows) -> Columns | None:
         usual.append(hashes[(hashes % 2 == 0) & (counts > len(rows.present) / 2)])
     hashes = np.intersect1d(*usual)
     return Columns(hashes, np.full(len(hashes), np.nan))
-
-
-def _table(rows: Rows, columns: Columns | None) -> Array:
-    return columns.table(rows) if columns is not None and isinstance(rows, Sparse) else rows.values
-
-
-def _translated(rows: Rows, which: Array, translation: Translation, columns: Columns | None) -> Rows:
-    table, which = _table(rows, columns).astype(np.float64), which[rows.present]
-    table[which] = translation(table[which])
-    if columns is None or isinstance(rows, Dense):
-        return Dense(rows.present, table.astype(rows.values.dtype))
-    places, known = locate(columns.hashes, rows.columns)
-    values = table[_owners(rows), places]
-    return structs.replace(rows, values=np.where(known & np.isfinite(values), values, rows.values))
 
 
 def _owners(rows: Sparse) -> Array:

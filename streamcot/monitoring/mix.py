@@ -38,7 +38,7 @@ class Mix(Struct):
             return
         # A new model shifts the mix by itself, so what looks like a shift is checked with one model for both sides.
         distance, floor = self._distance() if self.round >= 0 else (1.0, 0.0)
-        if self.round != learner.rounds and distance > floor / 4:
+        if self.round != learner.refits and distance > floor / 4:
             self._rescore(now.at, learner, views.missing)
             if not len(self.earlier):
                 return
@@ -68,13 +68,13 @@ class Mix(Struct):
         past = (positions >= self.since) & (positions < end)
         rows = np.flatnonzero(past & even if (past & even).sum() >= FEWEST else past)
         if len(rows) < FEWEST // 2:
-            self.round = learner.rounds if len(self.earlier) else -1
+            self.round = learner.refits if len(self.earlier) else -1
             return
         rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), MOST)).astype(int)]
         views = {key: view for key, view in pool.records.views.items() if view_name(key) not in absent}
         records = structs.replace(pool.records, views=views).take(np.r_[rows, np.flatnonzero(positions >= at - WINDOW)])
         labels = score(learner.model, records).served["label"]
-        self.earlier, self.latest, self.round = np.bincount(labels[: len(rows)]), labels[len(rows) :], learner.rounds
+        self.earlier, self.latest, self.round = np.bincount(labels[: len(rows)]), labels[len(rows) :], learner.refits
 
     def _shares(self) -> tuple[Array, Array]:
         after = np.bincount(self.latest, minlength=len(self.earlier)) / len(self.latest)

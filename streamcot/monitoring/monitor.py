@@ -6,9 +6,10 @@ from math import isfinite
 import numpy as np
 from msgspec import Struct, field
 
-from streamcot.events.batch import Label, Records
-from streamcot.learning.learner import Learner, Verdict
-from streamcot.monitoring.accuracy import Accuracy, tabled
+from streamcot.events.batch import Array, Label, Records
+from streamcot.learning.learner import Learner
+from streamcot.learning.windows import OUTCOME
+from streamcot.monitoring.accuracy import Accuracy
 from streamcot.monitoring.alarms import Alarm, Board, Moment
 from streamcot.monitoring.errors import Errors
 from streamcot.monitoring.estimate import Estimate
@@ -34,7 +35,7 @@ class Monitor(Struct):
     estimate: Estimate = field(default_factory=Estimate)
     errors: Errors = field(default_factory=Errors)
     forgetting: Forgetting = field(default_factory=Forgetting)
-    verdicts: list[Verdict] = []  # not yet judged
+    verdicts: Array = field(default_factory=lambda: np.empty(0, OUTCOME))  # not yet judged
     classes: list[Label | None] = []  # None for one that was merged into another
     longest_stride: float = TILE  # for records of this size and rate
     stirred_at: int = 0  # the last look at which something seemed odd
@@ -52,7 +53,7 @@ class Monitor(Struct):
         self,
         at: int,
         digest: ScoredBatch,
-        verdicts: list[Verdict],
+        verdicts: Array,
         learner: Learner,
         names: Mapping[int, str],
         settings: MonitoringSettings,
@@ -60,10 +61,15 @@ class Monitor(Struct):
         """Take in the records, and the labels, that came since the last look; `at` records have been read."""
         look = Look(self._tick(at, digest.records), digest, learner, self.board, names, settings.self_repair)
         if learner.classes.names.count(None) != self.classes.count(None):  # What was a mistake may be none now.
-            self.accuracy, self.forgetting, self.verdicts, self.mix.round = Accuracy(), Forgetting(), [], -1
+            self.accuracy, self.forgetting, self.verdicts, self.mix.round = (
+                Accuracy(),
+                Forgetting(),
+                self.verdicts[:0],
+                -1,
+            )
             self.errors.mended(at)
         self.classes, benched = learner.classes.names, learner.benched
-        self.views.watch(look, np.array([verdict.position for verdict in verdicts]))
+        self.views.watch(look, verdicts["position"])
         if learner.benched != benched:
             self.errors.mended(at)
             self.forgetting = Forgetting()  # Its rows would not be mended with the learner's.
@@ -71,8 +77,8 @@ class Monitor(Struct):
             self.errors.mended(at)
         self.mix.watch(look, self.views)
         self.estimate.see(look)
-        self.verdicts += verdicts
-        wait = min(at // 128, LABEL_STRIDES * self.stride(at)) * (1 if self.verdicts else 4)
+        self.verdicts = np.concatenate([self.verdicts, verdicts])
+        wait = min(at // 128, LABEL_STRIDES * self.stride(at)) * (1 if len(self.verdicts) else 4)
         if at - self.estimate.fitted_at >= wait or len(self.verdicts) >= LABEL_BATCH:
             self._judge(look)
         self.estimate.update(at)
@@ -111,7 +117,7 @@ class Monitor(Struct):
 
     def _judge(self, look: Look) -> None:
         """Hold the new labels against what was served."""
-        labels, self.verdicts, selection = tabled(self.verdicts), [], look.learner.selection
+        labels, self.verdicts, selection = self.verdicts, self.verdicts[:0], look.learner.propensity
         self.accuracy.receive(labels)
         labels = labels[labels["audit"]] if self.accuracy.audited else labels
         if len(labels):

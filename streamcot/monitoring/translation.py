@@ -5,38 +5,26 @@ offset nor unit can change. Old values are then mapped to the new column's value
 """
 
 import numpy as np
-from msgspec import Struct
 
 from streamcot.events.batch import Array
 from streamcot.features.components import principal_directions
+from streamcot.features.maps import Columns
+from streamcot.learning.column_map import QUANTILES, ColumnMap
 
-QUANTILES = np.linspace(0, 1, 65)
-SAME = 0.12  # a column whose distribution function moved by less than this is left as it is
 WIDEST = 1024  # columns that may be reordered; matching takes cubic time
 RANK = 32
 
 
-class Translation(Struct, frozen=True):
-    sources: Array  # (width,) the old column behind each new one
-    old: Array  # (quantiles, width) of the sources
-    new: Array  # (quantiles, width)
-
-    def __call__(self, table: Array) -> Array:
-        table = table[:, self.sources].astype(np.float64)
-        for column, (old, new) in enumerate(zip(self.old.T, self.new.T, strict=True)):
-            if np.abs(_ranks(old, old) - _ranks(old, new)).max() > SAME or new[0] == new[-1]:
-                table[:, column] = np.interp(_ranks(table[:, column], old), QUANTILES, new)
-        return table
-
-
-def translations(old: Array, old_peers: Array, new: Array, new_peers: Array, reorder: bool) -> list[Translation]:
+def translations(
+    columns: Columns | None, old: Array, old_peers: Array, new: Array, new_peers: Array, reorder: bool
+) -> list[ColumnMap]:
     """The likely ways from the `old` table to the `new`, plainest first. Peers are (rows, classes) probabilities."""
     old_quantiles, new_quantiles = (np.quantile(_filled(table), QUANTILES, axis=0) for table in (old, new))
     orders = [np.arange(new.shape[1])] if old.shape[1] == new.shape[1] else []
     if reorder and new.shape[1] <= old.shape[1] <= WIDEST:
         apart = _apart(old_quantiles, new_quantiles)
         orders.append(_matched(standardised(old), old_peers, standardised(new), new_peers, apart))
-    return [Translation(order, old_quantiles[:, order], new_quantiles) for order in orders]
+    return [ColumnMap(columns, order, old_quantiles[:, order], new_quantiles) for order in orders]
 
 
 def standardised(table: Array, by: Array | None = None) -> Array:
@@ -65,11 +53,6 @@ def _apart(old: Array, new: Array) -> Array:
     """(new, old) how unlike the columns' values are, from 0 for alike: that finds columns that only changed places."""
     old, new = old[4:-4:8, None, :], new[4:-4:8, :, None]
     return ((new - old) ** 2).mean(0) / (old.var(0) + new.var(0) + 1e-30)
-
-
-def _ranks(values: Array, quantiles: Array) -> Array:
-    """From 0 to 1. Ties take the middle of their ranks."""
-    return (np.interp(values, quantiles, QUANTILES) + 1 - np.interp(-values, -quantiles[::-1], QUANTILES)) / 2
 
 
 def _filled(table: Array) -> Array:

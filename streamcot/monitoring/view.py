@@ -4,6 +4,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from streamcot.events.batch import Array
+from streamcot.learning.commands import EARLIEST, DropRows, among
 from streamcot.learning.learner import Learner
 from streamcot.monitoring import healing
 from streamcot.monitoring.alarms import Moment
@@ -15,7 +16,6 @@ LESSON = 512  # records in its new form that a view is taught from
 TRIAL = 192  # records that it is then judged on
 RECOVERED, GOOD_ENOUGH = 0.8, 0.5  # of its usual lead over chance: at first, and after several lessons
 GROSS = 3.0  # a score that natural wander seldom reaches at once
-EARLIEST = -(2**62)  # history has negative positions
 
 
 class Bench(Struct):
@@ -111,11 +111,10 @@ class View(Struct):
 
     def screen(self, positions: Array, learner: Learner) -> None:
         """Keep late labels from bringing back rows of the kind that was taken out."""
-        self.stragglers += positions[healing.between(*self.outdated)(positions)].tolist()
+        self.stragglers += positions[among(positions, range(*self.outdated))].tolist()
         if len(self.stragglers) > len(learner.labelled) // 64:
-            shaken = learner.shaken
-            healing.drop(learner, self.key, lambda positions: np.isin(positions, self.stragglers))
-            self.stragglers, learner.shaken = [], shaken
+            learner.apply(DropRows(self.key, self.stragglers, urgent=False))
+            self.stragglers = []
 
     def _teach(self, bench: Bench, look: Look) -> None:
         at, both = look.now.at, self.drift.may_cycle(look.now)
@@ -128,7 +127,7 @@ class View(Struct):
             self._discard(look.learner, bench.onset, at)  # so that it still knows its old form, should that come back
 
     def _discard(self, learner: Learner, start: int, stop: int) -> None:
-        healing.drop(learner, self.key, healing.between(start, stop))
+        learner.apply(DropRows(self.key, range(start, stop)))
         self.outdated = (start, stop)
 
     def _span(self, records: int) -> int:

@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from streamcot.events.batch import Array, view_name
+from streamcot.learning.commands import ExcludeViews, Refit
 from streamcot.monitoring.agreement import WINDOW, Agreement
 from streamcot.monitoring.alarms import Finding, Moment
 from streamcot.monitoring.blame import soundness
@@ -57,7 +58,8 @@ class Views(Struct):
                 view.screen(labelled, look.learner)
         if missing != self.missing:
             self.troubled_at = look.now.at
-            look.learner.shaken |= look.repair
+            if look.repair:
+                look.learner.apply(Refit())
         troubled = [name for name, view in self.by_name.items() if view.bench or (view.score >= 1 and not wander)]
         self.agreement.see({name: said[v.key] for name, v in self.by_name.items() if v.key in said}, troubled)
         if look.board.standing or any(view.moved for view in self.by_name.values()):
@@ -196,7 +198,7 @@ class Views(Struct):
 
     def _soundness(self, look: Look) -> dict[str, float]:
         keys = [self.by_name[name].key for name in self.serving]
-        return soundness(look.learner.evidence, keys, self.discord.calm_at)
+        return soundness(look.learner.prequential, keys, self.discord.calm_at)
 
     def _bench(self, view: View, calm_at: int, look: Look) -> None:
         if look.repair:
@@ -220,7 +222,7 @@ class Views(Struct):
                     self._readmit(view, look)
         benched = sorted(view.key for view in self.by_name.values() if view.bench)
         if benched != look.learner.benched:
-            look.learner.bench(benched)
+            look.learner.apply(ExcludeViews(benched))
             self.troubled_at = look.now.at
 
     def _readmit(self, view: View, look: Look) -> None:

@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 
 from msgspec.structs import replace
 
-from streamcot.engine import Status
+from streamcot.engine import Reported, Status
 from streamcot.events.batch import Batch
 from streamcot.joins.labels import Counts
 from streamcot.joins.reread import NOTHING
@@ -127,7 +127,7 @@ class Daemon(Loop):
             old, new = self._overlap.split(batch)
             if old.ids or old.rejects:
                 self._send(pipeline.answer(old))
-            result = pipeline.step(new)
+            result = pipeline.step(new, self._reported(batch))
             self._send(result)
             self._uncommitted = self._unsaved = True
             alarms = result.alarms
@@ -135,6 +135,10 @@ class Daemon(Loop):
             pipeline.engine.rest()
         seconds = time.perf_counter() - began if batch.ids else None
         self.recorder.observe(self._read, pipeline.engine.state.records, alarms, seconds)
+
+    def _reported(self, batch: Batch) -> Reported | None:
+        """What scorers made of a batch, in a fleet."""
+        return None
 
     def _send(self, result: Result) -> None:
         super()._send(self._overlap.unanswered(result))

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from streamcot.engine import Engine, EngineState, with_answer
+from streamcot.engine import Engine, EngineState, Reported, with_answer
 from streamcot.errors import UserError
 from streamcot.events.batch import Array, Batch, JoinedLabel, Reject
 from streamcot.events.shapes import Shapes
@@ -95,14 +95,14 @@ class Pipeline:
         join, index = self.join.frozen(), self.join.index.state
         return State(self.engine.state, self._shapes, join, index, self._clock, self._asking, self._silence)
 
-    def step(self, decoded: Batch) -> Result:
+    def step(self, decoded: Batch, reported: Reported | None = None) -> Result:
         """Answer a batch and learn from it.
 
         Queries are chosen, and default labels fall due, just before records that the events fix. The batch is cut
         there, so that where it began and ended makes no difference.
         """
         if self._wait is None and not self._labels.asks:
-            return self._step(decoded, self._silence.give_up())
+            return self._step(decoded, reported, self._silence.give_up())
         clock = self._read_clock(decoded)
         results, queries, start = [], [], None
         due = [] if self._wait else self._silence.give_up()
@@ -111,7 +111,8 @@ class Pipeline:
             to_ask = self._asking.due(position, ahead, self._labels) if self._labels.asks else len(ahead)
             to_turn = self._silence.due(position, ahead, self._wait) if self._wait else len(ahead)
             stop = (start or 0) + min(to_ask, to_turn)
-            results.append(self._step(piece(decoded, start, stop), due, clock[start:stop]))
+            rows = slice(start, stop)
+            results.append(self._step(piece(decoded, start, stop), reported and reported.take(rows), due, clock[rows]))
             if stop == len(clock):
                 break
             start, due, now = stop, [], float(clock[stop])
@@ -128,7 +129,9 @@ class Pipeline:
         """Answer a batch that has been learned from before."""
         return Result(batch.ids, batch.places, self.engine.answer(batch.records), [], batch.rejects)
 
-    def _step(self, decoded: Batch, due: list[JoinedLabel], clock: Array | None = None) -> Result:
+    def _step(
+        self, decoded: Batch, reported: Reported | None, due: list[JoinedLabel], clock: Array | None = None
+    ) -> Result:
         batch, first, classes = self._shapes.admit(decoded), self.join.position, self.engine.learner.classes
         examples = self.rereader.complete(self.join.match(batch.records, batch.labels, batch.places))
         if self._trial:
@@ -136,7 +139,7 @@ class Pipeline:
         marked = self._asking.marked(examples)
         now, held = self._silence.sort(marked) if self._wait else (marked, [])
         self._count_unlearned("before_default", [BEFORE_DEFAULT] * (len(marked) - len(now) - len(held)))
-        outcome = self.engine.process(batch.records, due + now, self._shapes.names)
+        outcome = self.engine.process(batch.records, due + now, self._shapes.names, reported)
         answers = outcome.answers
         self.join.remember(decoded.records, batch.records, batch.places, answers.served)
         if self._labels.asks:

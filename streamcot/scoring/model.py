@@ -66,3 +66,18 @@ def softmax(logits: Array) -> Array:
     np.exp(np.maximum(odds, -30, out=odds), out=odds)
     odds /= odds.sum(1, keepdims=True)
     return odds
+
+
+def pad_classes(values: Array, classes: int) -> Array:
+    """With zeros for classes that came later. Logits are centred, so a zero is a class with nothing for it."""
+    if values.shape[-1] == classes:
+        return values
+    wide = np.zeros((*values.shape[:-1], classes), values.dtype)
+    wide[..., : values.shape[-1]] = values
+    return wide
+
+
+def one_hot(labels: Array, classes: int) -> Array:
+    targets = np.zeros((len(labels), classes), np.float32)
+    targets[np.arange(len(labels)), labels] = 1
+    return targets

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from streamcot import engine as engine_module
-from streamcot.engine import Engine, EngineState, answer
+from streamcot.engine import Engine, EngineState, Reported, answer
 from streamcot.events.batch import Dense, JoinedLabel, Records
 from streamcot.settings.root import Settings
 
@@ -28,8 +28,8 @@ def test_a_broken_view_is_named_and_healed_from_a_fifth_of_the_records():
         served = answer(engine.learner.model, whole, SETTINGS.output, None)
         errors.append(np.mean(np.array([*served.classes, -1])[served.served["label"]] != truth))
         rows = range(0, BATCH, 50) if first < ONSET / 2 else ()
-        engine.tell(served.served, sampled)
-        outcome = engine.process(hollow, [JoinedLabel(whole, r, int(truth[r]), r + 1, first + r) for r in rows], {})
+        labels = [JoinedLabel(whole, r, int(truth[r]), r + 1, first + r) for r in rows]
+        outcome = engine.process(hollow, labels, {}, Reported(served.served, sampled))
         assert np.array_equal(outcome.answers.served, served.served)
         alarms += outcome.alarms
     raised, cleared = [alarm for alarm in alarms if alarm.kind == "input"]

@@ -4,9 +4,8 @@ import numpy as np
 
 from streamcot.engine import Engine
 from streamcot.events.batch import Dense, JoinedLabel, Records
-from streamcot.features.maps import fit_maps
-from streamcot.learning.lesson import Lesson, fit_basis
-from streamcot.scoring.model import featurise
+from streamcot.learning.training_set import Inputs, training_set
+from streamcot.learning.windows import NOTE, Window
 from streamcot.settings.learning import LearningSettings
 from streamcot.settings.monitoring import MonitoringSettings
 from streamcot.settings.output import OutputSettings
@@ -43,17 +42,22 @@ def error(answers, y, who="label", rows=slice(None)):
     return float((names[answers.served[who]] != y)[rows].mean())
 
 
-def lesson_of(views, y, labelled, benched=()):
-    """A lesson in which the first records are labelled."""
-    records, classes = records_of(**views), y.max() + 1
-    features = featurise(fit_maps(records, y[:labelled], 48), records)
-    return Lesson(
-        features=features,
-        bases={view: fit_basis(features, [view], 16) for view in features},
-        teachers=[view for view in features if view not in benched],
-        targets=np.eye(classes, dtype=np.float32)[y[:labelled]],
-        weights=np.ones(labelled, np.float32),
+def inputs_of(records, y, labelled, benched=(), **settings):
+    """For a refit in which the first records are labelled, and the rest are the pool."""
+    notes, classes = np.zeros(len(y), NOTE), y.max() + 1
+    notes["position"], notes["label"], notes["weight"] = np.arange(len(y))[::-1], y, 1
+    window = Window(records, notes)
+    return Inputs(
+        labelled=window.take(slice(labelled)),
+        pool=window.take(slice(labelled, None)),
+        typical=np.ones(len(y) - labelled, bool),
         priors=np.full(classes, 1 / classes, np.float32),
         trust=np.full(classes, 0.9, np.float32),
-        typical=np.arange(len(y)) >= labelled,
+        benched=list(benched),
+        settings=LearningSettings(**settings),
+        risk_coefficients=np.full(classes, 1 / classes),
     )
+
+
+def training_set_of(views, y, labelled, benched=()):
+    return training_set(inputs_of(records_of(**views), y, labelled, benched))

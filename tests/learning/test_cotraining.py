@@ -1,65 +1,65 @@
 import numpy as np
 import pytest
 
-from streamcot.learning import cotraining, logistic
-from streamcot.learning.cotraining import cotrain, most_confident, with_agreement
+from streamcot.learning.methods import cotraining, logistic
+from streamcot.learning.methods.cotraining import cotrain, most_confident, with_agreement
 from streamcot.scoring.model import softmax
 from streamcot.settings.learning import LearningSettings
-from tests.learning.blobs import blobs, lesson_of
+from tests.learning.blobs import blobs, training_set_of
 
 VIEWS, Y = blobs(1212, width=24, apart=0.45)
 
 
 @pytest.fixture(scope="module")
-def lesson():
-    return lesson_of(VIEWS, Y, 12)
+def training():
+    return training_set_of(VIEWS, Y, 12)
 
 
 @pytest.fixture(scope="module")
-def start(lesson):
-    return {view: logistic.supervised(lesson, basis) for view, basis in lesson.bases.items()}
+def start(training):
+    return {view: logistic.supervised(training, basis) for view, basis in training.bases.items()}
 
 
-def labels(lesson, weights):
-    return {view: (lesson.bases[view].x @ own).argmax(1) for view, own in weights.items()}
+def labels(training, weights):
+    return {view: (training.bases[view].x @ own).argmax(1) for view, own in weights.items()}
 
 
 @pytest.mark.parametrize("form", ["cross_entropy", "squared"])
-def test_independent_views_teach_each_other(lesson, start, form):
-    taught, _ = cotrain(lesson, start, LearningSettings(agreement_loss=form))
-    before, after = labels(lesson, start), labels(lesson, taught)
+def test_independent_views_teach_each_other(training, start, form):
+    taught, _ = cotrain(training, start, LearningSettings(agreement_loss=form))
+    before, after = labels(training, start), labels(training, taught)
     assert all((after[view] != Y).mean() < 0.7 * (before[view] != Y).mean() for view in start)
 
 
-def test_the_budget_bounds_each_iteration(lesson, start):
-    _, counts = cotrain(lesson, start, LearningSettings(iterations=4, k_pseudo=10))
+def test_the_budget_bounds_each_iteration(training, start):
+    _, counts = cotrain(training, start, LearningSettings(iterations=4, k_pseudo=10))
     assert set(counts.values()) == {40}
 
 
-def test_it_stops_when_nothing_is_offered(lesson, start):
-    taught, counts = cotrain(lesson, start, LearningSettings(tau_pseudo=1, iterations=100))
+def test_it_stops_when_nothing_is_offered(training, start):
+    taught, counts = cotrain(training, start, LearningSettings(tau_pseudo=1, iterations=100))
     assert set(counts.values()) == {0}
     assert all(taught[view] is start[view] for view in start)
 
 
-def test_used_records_leave_the_pool(lesson, start, monkeypatch):
+def test_used_records_leave_the_pool(training, start, monkeypatch):
     updates, update = [], cotraining._update
     monkeypatch.setattr(cotraining, "_update", lambda *args: updates.append(args[1]) or update(*args))
-    _, counts = cotrain(lesson, start, LearningSettings(tau_pseudo=0, k_pseudo=1200, iterations=100))
+    _, counts = cotrain(training, start, LearningSettings(tau_pseudo=0, k_pseudo=1200, iterations=100))
     assert max(counts.values()) <= 1200 and len(updates) < 20
 
 
-def test_peers_are_frozen_so_the_order_of_views_does_not_matter(lesson, start):
-    backwards = lesson_of(VIEWS, Y, 12)
+def test_peers_are_frozen_so_the_order_of_views_does_not_matter(training, start):
+    backwards = training_set_of(VIEWS, Y, 12)
     backwards.bases.update({view: backwards.bases.pop(view) for view in list(backwards.bases)[:1]})
-    assert list(backwards.bases) != list(lesson.bases)
-    first, second = (cotrain(each, start, LearningSettings())[0] for each in (lesson, backwards))
+    assert list(backwards.bases) != list(training.bases)
+    first, second = (cotrain(each, start, LearningSettings())[0] for each in (training, backwards))
     assert all(np.array_equal(first[view], second[view]) for view in start)
 
 
-def test_the_agreement_loss_applies_only_above_its_threshold(lesson, start):
+def test_the_agreement_loss_applies_only_above_its_threshold(training, start):
     def disagreement(**settings):
-        first, second = labels(lesson, cotrain(lesson, start, LearningSettings(k_pseudo=3, **settings))[0]).values()
+        first, second = labels(training, cotrain(training, start, LearningSettings(k_pseudo=3, **settings))[0]).values()
         return (first != second).mean()
 
     assert disagreement(lambda_agree=5, tau_agree=1) == disagreement(lambda_agree=0, tau_agree=1)
@@ -67,9 +67,9 @@ def test_the_agreement_loss_applies_only_above_its_threshold(lesson, start):
 
 
 def test_a_benched_view_is_taught_from_nothing_and_teaches_nobody(start):
-    lesson = lesson_of(VIEWS, Y, 12, benched=["24:b"])
-    taught, counts = cotrain(lesson, {"24:a": start["24:a"]}, LearningSettings())
-    assert counts["24:a"] == 0 and (labels(lesson, taught)["24:b"] != Y).mean() < 0.25
+    training = training_set_of(VIEWS, Y, 12, benched=["24:b"])
+    taught, counts = cotrain(training, {"24:a": start["24:a"]}, LearningSettings())
+    assert counts["24:a"] == 0 and (labels(training, taught)["24:b"] != Y).mean() < 0.25
 
 
 def test_offers_are_taken_most_confident_first_within_each_class_share():

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from streamcot.errors import UserError
-from streamcot.learning import rounds
-from streamcot.learning.panel import opinions
-from streamcot.learning.referee import STANDING
+from streamcot.learning import training_set
+from streamcot.learning.ensemble.members import member_logits
+from streamcot.learning.methods import METHODS, propagation
 from streamcot.scoring.model import featurise
 from tests.learning.blobs import blobs, engine, error, feed, records_of
 
@@ -75,26 +75,29 @@ def test_extreme_and_missing_values_harm_nothing_later():
     assert error(learner.answer(records_of(**TEST)), TRUTH) < LEARNED
 
 
-def test_a_learner_that_fails_sits_out_and_is_counted(monkeypatch):
-    monkeypatch.setattr(rounds, "propagate", lambda lesson, basis, *_: np.full((basis.x.shape[1], 3), np.nan))
+def test_a_method_that_fails_sits_out_and_is_counted(monkeypatch):
+    monkeypatch.setattr(propagation, "propagate", lambda training, basis, *_: np.full((basis.x.shape[1], 3), np.nan))
     learner = taught()
     status = learner.status().learning
     assert status.failures["propagation"] > 0 and "propagation" not in status.weights
     assert error(learner.answer(records_of(**TEST)), TRUTH) < LEARNED
 
 
-def test_a_round_that_fails_leaves_the_last_model_serving(monkeypatch):
+def test_a_refit_that_fails_leaves_the_last_model_serving(monkeypatch):
     learner = taught()
-    monkeypatch.setattr(rounds, "fit_basis", lambda *_: np.linalg.cholesky(-np.eye(2)))
+    monkeypatch.setattr(training_set, "fit_basis", lambda *_: np.linalg.cholesky(-np.eye(2)))
     views, y = blobs(300, seed=1)
     assert error(feed(learner, views, y, every(300, 20)), y) < LEARNED
     assert learner.status().learning.failures["features"] > 0
 
 
-def test_the_status_tells_of_every_learner_and_of_co_training():
+def test_the_status_tells_of_every_method_and_of_co_training():
     status = taught(1500).status().learning
-    assert set(status.weights) == set(STANDING) - {"bayes", "bayes_em", "river"}
-    assert status.risk.rewritten_variance <= status.risk.supervised_variance
+    assert set(status.weights) == set(METHODS) - {"bayes", "bayes_em", "river"}
+    assert 0.02 < status.risk.supervised < 0.3 and status.risk.rewritten == pytest.approx(
+        status.risk.supervised, abs=0.1
+    )
+    assert 0.2 < sum(status.risk.coefficients) < 2 and 0 < status.risk.rewritten_variance < 0.01
     assert min(status.pseudo_labels.values()) > 0 and min(status.pseudo_label_precision.values()) > 0.7
     assert 0.3 < status.gamma < status.independence <= 1
 
@@ -142,7 +145,7 @@ def test_a_frozen_model_answers_the_same_whatever_comes():
 @pytest.mark.parametrize("name", ["naive_bayes.GaussianNB", "linear_model.LogisticRegression"])
 def test_a_river_classifier_teaches_a_head(name):
     learner = taught(240, 4, river={"a": {"classifier": name}}).learner
-    said = opinions(learner.seats, featurise(learner.panel.maps, records_of(**TEST)), 3)
+    said = member_logits(learner.groups, featurise(learner.ensemble.maps, records_of(**TEST)), 3)
     assert "river/12:b" not in said and learner.status().weights["river"] > 0
     assert (np.array(learner.classes.names)[said["river/12:a"].argmax(1)] != TRUTH).mean() < 0.3
 

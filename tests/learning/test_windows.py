@@ -45,3 +45,7 @@ def test_the_pool_is_bounded_and_covers_the_whole_stream_evenly():
     held, even = pool.frozen()
     counts = np.bincount(held.notes["position"][even] // 20_000)
     assert counts.min() > 0.9 * counts.max()
+
+
+def test_the_window_counts_the_bytes_that_its_numbers_take():
+    assert window([0] * 10).room(1000, 1600) == 100

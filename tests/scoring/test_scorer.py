@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamcot.events.batch import Dense, Records
-from streamcot.learning.panel import opinions
+from streamcot.learning.ensemble.members import member_logits
 from streamcot.scoring.model import Model, featurise
 from streamcot.scoring.scorer import conclude, merge, score
 from tests.learning.blobs import blobs, engine, feed, records_of
@@ -35,8 +35,8 @@ def test_answers_do_not_depend_on_how_a_stream_is_cut(learner, cuts):
 
 def test_the_model_is_the_weighted_sum_of_the_panel(learner):
     records = records_of(**VIEWS)
-    said = opinions(learner.seats, featurise(learner.panel.maps, records), 3)
-    logits = sum(weight * said[name] for name, weight in learner.rulings.served.weights.items())
+    said = member_logits(learner.groups, featurise(learner.ensemble.maps, records), 3)
+    logits = sum(weight * said[name] for name, weight in learner.stacker.served.weights.items())
     assert score(learner.model, records).probabilities == pytest.approx(conclude(learner.model, logits)[1], abs=1e-4)
 
 
@@ -52,5 +52,5 @@ def test_an_absent_view_is_left_out_of_its_record_alone(learner):
 def test_a_record_with_no_known_view_gets_the_priors(learner):
     probabilities = score(learner.model, records_of(other=VIEWS["a"])).probabilities
     assert np.ptp(probabilities, axis=0).max() == 0 and probabilities[0] == pytest.approx(
-        learner.panel.priors, abs=0.15
+        learner.ensemble.priors, abs=0.15
     )

@@ -5,9 +5,12 @@ import numpy as np
 from streamcot.events.batch import Array
 from streamcot.features.spaces import having, side_by_side
 from streamcot.features.terms import Terms
+from streamcot.learning.basis import Basis
+from streamcot.learning.heads import fitted_head
 from streamcot.learning.lbfgs import minimise
-from streamcot.learning.lesson import Basis, Labels
-from streamcot.learning.logistic import cross_entropy
+from streamcot.learning.methods.logistic import cross_entropy
+from streamcot.learning.methods.protocol import Fit, Method, Needed
+from streamcot.learning.training_set import Labels, TrainingSet
 from streamcot.scoring.model import softmax
 
 FLOOR = 0.02  # times the mean variance: whitening raises no weaker direction further
@@ -51,3 +54,13 @@ def fit_linear(labels: Labels, basis: Basis) -> tuple[Array, dict[str, Array]]:
     weights = np.zeros((basis.x.shape[1], labels.classes), np.float32)
     weights[:rank], weights[-1] = whitening @ dense[:-1], INTERCEPT * dense[-1]
     return weights, dict(zip(terms, sparse, strict=True))
+
+
+def fit(training: TrainingSet, _: Needed) -> Fit:
+    if not (views := training.usual_views(labelled=True)):
+        return Fit()
+    basis = training.joint_basis(views)
+    return Fit(joint=fitted_head(training, basis, *fit_linear(training.all_labels, basis)))
+
+
+METHOD = Method("linear", prior_weight=0.2, fit=fit, calibrated=True)

@@ -5,8 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from streamcot.events.batch import Array
-from streamcot.learning import logistic
-from streamcot.learning.lesson import Lesson
+from streamcot.learning.heads import fitted_head
+from streamcot.learning.methods import logistic
+from streamcot.learning.methods.protocol import Fit, Method, Needed, warm_starts
+from streamcot.learning.training_set import TrainingSet
 from streamcot.settings.learning import LearningSettings
 
 PSEUDO_MASS = 3.0  # together, pseudo-labels weigh at most this many times the labels
@@ -14,30 +16,30 @@ STEPS = 4  # heads start warm, so an update needs few
 
 
 def cotrain(
-    lesson: Lesson, start: Mapping[str, Array], settings: LearningSettings
+    training: TrainingSet, start: Mapping[str, Array], settings: LearningSettings
 ) -> tuple[dict[str, Array], dict[str, int]]:
     """Each view's weights, and how many pseudo-labels it took. A view with no `start` is taught from nothing."""
-    n, k = len(lesson.typical), len(lesson.priors)
+    n, k = len(training.typical), len(training.priors)
     weights = dict(start)
-    unlabelled = np.arange(n) >= lesson.labelled
+    unlabelled = np.arange(n) >= training.labelled
     pool = unlabelled.copy()
     budget = pool.sum() // 4 if settings.k_pseudo is None else settings.k_pseudo
-    taught = {view: np.full(n, -1) for view in lesson.bases}
+    taught = {view: np.full(n, -1) for view in training.bases}
 
     for _ in range(settings.iterations):
-        frozen = {view: lesson.bases[view].x @ own for view, own in weights.items()}
+        frozen = {view: training.bases[view].x @ own for view, own in weights.items()}
         used = np.zeros(n, bool)
-        for view, basis in lesson.bases.items():
-            peers = lesson.soft_labels(*lesson.vote(frozen, without=view))
+        for view, basis in training.bases.items():
+            peers = training.soft_labels(*training.vote(frozen, without=view))
             confidence = np.where(basis.present & unlabelled, peers.max(1), 0)
             offers = np.flatnonzero(pool & (confidence > settings.tau_pseudo))
             labels = peers[offers].argmax(1)
-            chosen = most_confident(labels, confidence[offers], lesson.priors, budget)
+            chosen = most_confident(labels, confidence[offers], training.priors, budget)
             if not len(chosen):
                 continue
             taught[view][offers[chosen]], used[offers[chosen]] = labels[chosen], True
             own = weights.get(view, np.zeros((basis.x.shape[1], k), np.float32))
-            weights[view] = _update(lesson, view, own, taught[view], peers, confidence > settings.tau_agree, settings)
+            weights[view] = _update(training, view, own, taught[view], peers, confidence > settings.tau_agree, settings)
         if not used.any():
             break
         pool &= ~used
@@ -53,15 +55,15 @@ def most_confident(labels: Array, confidence: Array, priors: Array, budget: int)
 
 
 def _update(
-    lesson: Lesson, view: str, own: Array, taught: Array, peers: Array, sure: Array, settings: LearningSettings
+    training: TrainingSet, view: str, own: Array, taught: Array, peers: Array, sure: Array, settings: LearningSettings
 ) -> Array:
     """Minimise L_sup + λ_agree · L_agree, over the labels, the pseudo-labels and the records the peers are sure of."""
-    basis, pseudo = lesson.bases[view], np.flatnonzero(taught >= 0)
-    weight = min(1, PSEUDO_MASS * lesson.labelled / len(pseudo))
+    basis, pseudo = training.bases[view], np.flatnonzero(taught >= 0)
+    weight = min(1, PSEUDO_MASS * training.labelled / len(pseudo))
     targets = np.zeros_like(peers)
-    targets[: lesson.labelled] = lesson.targets * (lesson.weights * basis.present[: lesson.labelled])[:, None]
+    targets[: training.labelled] = training.targets * (training.weights * basis.present[: training.labelled])[:, None]
     targets[pseudo, taught[pseudo]] = weight
-    pull = (sure * settings.lambda_agree * min(1, PSEUDO_MASS * lesson.labelled / max(sure.sum(), 1))).astype("f4")
+    pull = (sure * settings.lambda_agree * min(1, PSEUDO_MASS * training.labelled / max(sure.sum(), 1))).astype("f4")
     rows = np.flatnonzero(targets.any(1) | sure)
     loss = with_agreement(targets[rows], peers[rows], pull[rows, None], settings.agreement_loss)
     return logistic.fit(basis, basis.x[rows], loss, float(targets.sum() + pull.sum()), own, STEPS)
@@ -80,3 +82,12 @@ def with_agreement(targets: Array, peers: Array, pull: Array, form: str) -> logi
         return value + float((pull * gap * gap).sum()), gradient + 2 * pull * probabilities * (gap - along)
 
     return loss
+
+
+def fit(training: TrainingSet, needed: Needed) -> Fit:
+    weights, counts = cotrain(training, warm_starts(needed), training.inputs.settings)
+    heads = {view: fitted_head(training, training.bases[view], own).aligned(training) for view, own in weights.items()}
+    return Fit(heads, pseudo_labels=counts)
+
+
+METHOD = Method("cotraining", prior_weight=0.1, fit=fit, needs=("logistic",), uses_pool=True)

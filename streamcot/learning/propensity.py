@@ -1,4 +1,4 @@
-"""How the labelled records differ from all records, as far as what was served for them shows.
+"""Label propensity: how the labelled records differ from all records, as far as what was served for them shows.
 
 People label the doubtful and the complained-about. Each label is matched with a few records served at about the same
 time as its own, and the ratio of the two histograms is its inverse propensity.
@@ -8,9 +8,9 @@ import numpy as np
 from msgspec import Struct, field
 
 from streamcot.events.batch import SERVED, Array
-from streamcot.learning.windows import NOTE
+from streamcot.learning.windows import NOTE, effective_size, thinned_by_age
 
-LABELS = 1000  # the latest, on which selection is judged
+LABELS = 1000  # the latest, on which propensities are estimated
 CONTROLS = 4  # records matched with each label
 SAMPLE = 8192  # records kept to match from; the older they are, the sparser
 QUANTILES = (0.05, 0.15, 0.3, 0.5, 0.75)  # of confidence; the bins are finest where doubt is
@@ -19,7 +19,7 @@ PLAIN = 0.2  # the total variation distance from which a skew is worth a person'
 MISTAKES = 30  # so many labels in a row against what was served are no random sample
 
 
-class Selection(Struct):
+class LabelPropensity(Struct):
     positions: Array = field(default_factory=lambda: np.empty(0, np.int64))  # of the sample
     sample: Array = field(default_factory=lambda: np.empty(0, SERVED))
     labels: Array = field(default_factory=lambda: np.empty(0, NOTE))
@@ -34,7 +34,7 @@ class Selection(Struct):
         self.positions = np.concatenate([self.positions, position + rows])
         self.sample = np.concatenate([self.sample.view("u8"), served[rows].view("u8")]).view(SERVED)
         if len(self.sample) > SAMPLE:
-            kept = np.r_[0 : SAMPLE // 2 : 2, SAMPLE // 2 : len(self.sample)]
+            kept = thinned_by_age(len(self.sample), SAMPLE)
             self.positions, self.sample = self.positions[kept], self.sample[kept]
 
     def receive(self, notes: Array) -> None:
@@ -76,7 +76,7 @@ class Selection(Struct):
 
 def _ratios(labels: Array, weights: Array, controls: Array, bins: int) -> tuple[Array, float]:
     """Each bin's share of the controls over its share of the labels, and the distance between the two histograms."""
-    size = weights.sum() ** 2 / (weights @ weights)
+    size = effective_size(weights)
     seen = np.bincount(labels, weights, bins) / weights.sum()
     due = np.bincount(controls, minlength=bins) / len(controls)
     pooled = (seen + CONTROLS * due) / (1 + CONTROLS)

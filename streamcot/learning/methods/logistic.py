@@ -1,17 +1,18 @@
-"""Logistic heads: the labels-only learner, and the fit that co-training and the risk rewrite share."""
+"""Logistic regression on each view, from the labels alone. Other methods fit their own losses with its `fit`."""
 
 from collections.abc import Callable
 
 import numpy as np
 
 from streamcot.events.batch import Array
-from streamcot.features.spaces import having
+from streamcot.learning.basis import Basis
+from streamcot.learning.heads import fitted_head
 from streamcot.learning.lbfgs import minimise
-from streamcot.learning.lesson import Basis, Labels, Lesson
+from streamcot.learning.methods.protocol import Fit, Method, Needed
+from streamcot.learning.training_set import TrainingSet
 from streamcot.scoring.model import softmax
 
 PENALTY = 0.02  # on half the squared weights, where each label weighs 1
-JOINT_BYTES = 48 << 20
 
 Loss = Callable[[Array], tuple[float, Array]]
 """From probabilities (n, classes) to a total loss and its gradient in the logits."""
@@ -35,20 +36,21 @@ def fit(basis: Basis, x: Array, loss: Loss, mass: float, start: Array, steps: in
     return minimise(objective, start, inverse.__matmul__, steps)
 
 
-def supervised(lesson: Lesson, basis: Basis) -> Array | None:
+def supervised(training: TrainingSet, basis: Basis) -> Array | None:
     """A head from the labels alone; None if no labelled record has the views."""
-    rows = np.flatnonzero(basis.present[: lesson.labelled])
+    rows = np.flatnonzero(basis.present[: training.labelled])
     if not len(rows):
         return None
-    targets = lesson.targets[rows] * lesson.weights[rows, None]
-    start = np.zeros((basis.x.shape[1], len(lesson.priors)), np.float32)
+    targets = training.targets[rows] * training.weights[rows, None]
+    start = np.zeros((basis.x.shape[1], len(training.priors)), np.float32)
     return fit(basis, basis.x[rows], cross_entropy(targets), float(targets.sum()), start, steps=25)
 
 
-def joint(labels: Labels, basis: Basis) -> Array:
-    """A head on several views, from all the labels that there is memory for."""
-    rows, weights = labels.some(JOINT_BYTES // 4 // (basis.x.shape[1] + 4 * labels.classes))
-    usable = having(labels.features, basis.space.views)[rows]
-    x, targets = basis.embed(labels.features, rows[usable]), labels.targets(rows[usable], weights[usable])
-    start = np.zeros((x.shape[1], labels.classes), np.float32)
-    return fit(basis, x, cross_entropy(targets), float(targets.sum()), start, steps=25)
+def fit_views(training: TrainingSet, _: Needed) -> Fit:
+    weights = {view: supervised(training, basis) for view, basis in training.bases.items()}
+    heads = {view: fitted_head(training, training.bases[view], w) for view, w in weights.items() if w is not None}
+    guess = training.vote({view: head.logits for view, head in heads.items()})
+    return Fit(heads, guess=guess, weights={view: w for view, w in weights.items() if w is not None})
+
+
+METHOD = Method("logistic", prior_weight=0.03, fit=fit_views)

@@ -1,4 +1,4 @@
-"""Kernel ridge on a few labels, mostly recent. It is refitted between rounds, so labels take effect at once."""
+"""Kernel ridge on a few labels, mostly recent. It is updated between refits, so that labels take effect at once."""
 
 from collections.abc import Mapping
 
@@ -6,10 +6,12 @@ import numpy as np
 from msgspec import Struct, structs
 
 from streamcot.events.batch import Array
-from streamcot.features.maps import Features
-from streamcot.features.spaces import Space, closeness, having, place_landmarks, side_by_side, spread_of
-from streamcot.learning.windows import draws
-from streamcot.scoring.model import Head
+from streamcot.features.maps import FeatureMap, Features
+from streamcot.features.spaces import Space, closeness, having, place_landmarks, side_by_side, spread_of, usual_views
+from streamcot.learning.methods.protocol import Fit, Method, MethodState, Needed, best_guess
+from streamcot.learning.training_set import Guess, TrainingSet
+from streamcot.learning.windows import Window, draws
+from streamcot.scoring.model import Head, featurise, one_hot
 
 ANCHORS = 192  # labels
 SHARPNESS = 8.0  # turns scores between 0 and 1 into logits
@@ -94,6 +96,37 @@ def _examples(
     features: Mapping[str, Features], views: list[str], notes: Array, classes: int
 ) -> tuple[Array, Array, Array]:
     rows = np.flatnonzero(having(features, views))
-    targets = np.zeros((len(rows), classes))
-    targets[np.arange(len(rows)), notes["label"][rows]] = 1
+    targets = one_hot(notes["label"][rows], classes).astype(np.float64)
     return side_by_side(features, views)[rows], notes["position"][rows], targets
+
+
+def fit(training: TrainingSet, needed: Needed) -> Fit:
+    """Choose the kernel. The head that is served comes from `update`."""
+    notes, classes = training.inputs.labelled.notes, len(training.offsets)
+    rows = anchors(notes)
+    latest = {view: own.take(rows) for view, own in training.all_labels.features.items()}
+    if not (views := usual_views(latest, training.serving, slice(None))):
+        return Fit()
+    present, guess = having(training.features, views), best_guess(training, needed)
+    kernel = choose_kernel(latest, views, notes[rows], classes, side_by_side(training.features, views)[present])
+    if len(rows) == len(notes):
+        space, head = kernel_ridge(kernel, latest, notes, classes)
+        logits = head(space(training.features), {})[:, training.classes]
+        guess = Guess(np.where(present[:, None], (guess.logits + logits) / 2, guess.logits), guess.known)
+    scalars = np.array([kernel.gamma, kernel.span, kernel.noise])
+    return Fit(guess=guess, state=MethodState(views, {"metric": kernel.metric, "scalars": scalars}))
+
+
+def update(
+    state: MethodState, maps: Mapping[str, FeatureMap], labelled: Window, classes: int
+) -> tuple[Space, Head] | None:
+    latest = labelled.take(anchors(labelled.notes))
+    features = featurise({view: maps[view] for view in state.views}, latest.records)
+    if len(features) < len(state.views) or not having(features, state.views).any():
+        return None
+    gamma, span, noise = state.arrays["scalars"].tolist()
+    kernel = Kernel(state.views, gamma, state.arrays["metric"], span, noise)
+    return kernel_ridge(kernel, features, latest.notes, classes)
+
+
+METHOD = Method("kernel", prior_weight=0.25, fit=fit, needs=("logistic", "joint"), update=update)

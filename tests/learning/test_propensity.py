@@ -3,37 +3,37 @@ import pytest
 
 from streamcot.events.batch import SERVED
 from streamcot.learning.priors import estimate_priors
-from streamcot.learning.selection import Selection
+from streamcot.learning.propensity import LabelPropensity
 from streamcot.learning.windows import NOTE
 
 
 def selected(chance, seed=0):
-    """A selection that has seen 40,000 calibrated answers, each labelled with `chance(confidence, right)`."""
-    rng, served, selection = np.random.default_rng(seed), np.zeros(40_000, SERVED), Selection()
+    """A propensity that has seen 40,000 calibrated answers, each labelled with `chance(confidence, right)`."""
+    rng, served, propensity = np.random.default_rng(seed), np.zeros(40_000, SERVED), LabelPropensity()
     served["label"], served["confidence"] = rng.integers(2, size=40_000), rng.beta(6, 1.2, 40_000)
     right = rng.random(40_000) < served["confidence"]
     for start in range(0, 40_000, 64):
-        selection.see(served[start : start + 64], start)
+        propensity.see(served[start : start + 64], start)
     rows = np.flatnonzero(rng.random(40_000) < chance(served["confidence"], right))
     notes = np.zeros(len(rows), NOTE)
     notes["position"], notes["weight"], notes["confidence"] = rows, 1, served["confidence"][rows]
     notes["served"], notes["label"] = served["label"][rows], served["label"][rows] ^ ~right[rows]
-    selection.receive(notes)
-    selection.refresh()
-    return selection, notes, right.mean()
+    propensity.receive(notes)
+    propensity.refresh()
+    return propensity, notes, right.mean()
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_a_random_sample_is_left_as_it_is(seed):
-    selection, notes, _ = selected(lambda *_: 0.01, seed)
-    assert not selection.skewed and (selection.weights(notes["confidence"], notes["served"]) == 1).all()
+    propensity, notes, _ = selected(lambda *_: 0.01, seed)
+    assert not propensity.skewed and (propensity.weights(notes["confidence"], notes["served"]) == 1).all()
 
 
 def test_labels_of_doubtful_records_are_weighed_back():
-    selection, notes, accuracy = selected(lambda confidence, _: np.where(confidence < 0.65, 0.15, 0.006))
+    propensity, notes, accuracy = selected(lambda confidence, _: np.where(confidence < 0.65, 0.15, 0.006))
     right = notes["served"] == notes["label"]
-    assert selection.skewed and right.mean() < accuracy - 0.15
-    assert np.average(right, weights=selection.weights(notes["confidence"])) == pytest.approx(accuracy, abs=0.05)
+    assert propensity.skewed and right.mean() < accuracy - 0.15
+    assert np.average(right, weights=propensity.weights(notes["confidence"])) == pytest.approx(accuracy, abs=0.05)
 
 
 def test_labels_of_mistakes_alone_are_noticed():

@@ -1,4 +1,4 @@
-"""What every learner of a round is given: labelled records, then the pool, in whitened coordinates."""
+"""The design matrix of a space: its vectors beside their Nyström features, centred and on one scale."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,9 +9,7 @@ import numpy as np
 from streamcot.events.batch import Array
 from streamcot.features.maps import Features
 from streamcot.features.spaces import Space, centres, closeness, having, place_landmarks, side_by_side, spread_of
-from streamcot.learning.priors import alignment
-from streamcot.learning.windows import balanced
-from streamcot.scoring.model import Head, softmax
+from streamcot.scoring.model import Head
 
 LINEAR_SHARE = 0.5  # the spread of a space's vectors, beside 1 for its landmarks
 GAMMA = 0.5  # over the spread of the vectors
@@ -20,7 +18,7 @@ CHUNK = 2048  # rows embedded at a time, which bounds the memory beside the resu
 
 @dataclass(frozen=True)
 class Basis:
-    """A space over the lesson's n records. Learners fit weights (size, classes) on `x`, whose last column is 1."""
+    """A space over n records. Methods fit weights (size, classes) on `x`, whose last column is 1."""
 
     space: Space
     present: Array  # (n,) bool
@@ -84,65 +82,3 @@ def fit_basis(features: Mapping[str, Features], views: list[str], landmarks: int
 
 def _mean(rows: Array) -> Array:
     return np.full(len(rows), 1 / len(rows), np.float32) @ rows  # several times quicker than `mean`
-
-
-@dataclass(frozen=True)
-class Labels:
-    """The whole label window, of which a lesson may hold only a part."""
-
-    features: dict[str, Features]
-    labels: Array  # (n,)
-    weights: Array  # (n,)
-    classes: int
-
-    def targets(self, rows: Array | slice, weights: Array | None = None) -> Array:
-        """(rows, classes) one-hot, times the weights."""
-        weights = self.weights[rows] if weights is None else weights
-        return np.eye(self.classes, dtype=np.float32)[self.labels[rows]] * weights[:, None]
-
-    def some(self, count: int) -> tuple[Array, Array]:
-        """The rows of at most `count` labels from all classes, and weights with mean 1 that keep the class mix."""
-        rows = balanced(self.labels, count)
-        weights = self.weights[rows] * (np.bincount(self.labels) / np.bincount(self.labels[rows]))[self.labels[rows]]
-        return rows, (weights / weights.mean()).astype(np.float32)
-
-
-@dataclass(frozen=True)
-class Lesson:
-    features: dict[str, Features]  # of n records: the labelled ones, then the pool
-    bases: dict[str, Basis]  # by view
-    teachers: list[str]  # the views that are not benched
-    targets: Array  # (labelled, classes) one-hot
-    weights: Array  # (labelled,) with mean 1
-    priors: Array  # (classes,)
-    trust: Array  # (classes,) how far predictions are moved toward the priors
-    typical: Array  # (n,) bool: an even sample of the pool from the period of the labels
-
-    @property
-    def labelled(self) -> int:
-        return len(self.targets)
-
-    def align(self, logits: Array, known: Array) -> Array:
-        """The bias that brings predictions for the `known` records into line with the priors."""
-        return alignment(logits[self.typical & known], self.priors, self.trust)
-
-    def soft_labels(self, logits: Array, known: Array) -> Array:
-        """(n, classes): the labels, then aligned predictions; zeros where there is neither."""
-        soft = softmax(logits + self.align(logits, known))
-        soft[~known] = 0
-        soft[: self.labelled] = self.targets
-        return soft
-
-    def vote(self, logits: Mapping[str, Array], without: str | None = None) -> tuple[Array, Array]:
-        """The pooled logits of the teachers but one, and the records that any of them has."""
-        voters = [view for view in self.teachers if view in logits and view != without]
-        count = sum((self.features[view].present for view in voters), np.zeros(len(self.typical), np.float32))
-        total = sum((logits[view] for view in voters), np.zeros((len(count), len(self.priors)), np.float32))
-        return total / np.sqrt(np.maximum(count, 1))[:, None], count > 0
-
-
-def median_margin(logits: Array) -> np.float32:
-    """The usual lead of the likeliest class over the next."""
-    ordered = np.sort(logits[:: max(1, len(logits) // 500)], axis=1)
-    margins = ordered[:, -1] - ordered[:, -2]
-    return np.float32(max(np.median(margins), margins.mean() / 2, 1e-3))

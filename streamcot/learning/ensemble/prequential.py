@@ -1,0 +1,59 @@
+"""Prequential (test, then train) predictions: the latest labels, and what was predicted before each was learned."""
+
+import numpy as np
+from msgspec import Struct, field, structs
+
+from streamcot.events.batch import Array
+from streamcot.learning.windows import NOTE
+from streamcot.scoring.model import pad_classes
+
+LABELS = 384  # labels
+COMPANIONS = 8  # unlabelled records kept for each label
+
+
+def _nothing() -> Array:
+    return np.empty((0, 0), np.float32)
+
+
+class PrequentialWindow(Struct, frozen=True):
+    notes: Array = field(default_factory=lambda: np.empty(0, NOTE))  # (n,) NOTE
+    logits: dict[str, Array] = {}  # (n, classes) by member; NaN where the record lacked its views
+    shifts: Array = field(
+        default_factory=_nothing
+    )  # (n, classes) the prior shifts as they stood when the records were served
+    labelled: Array = field(default_factory=_nothing)  # (n, classes) the served model's probabilities
+    unlabelled: Array = field(default_factory=_nothing)  # (m, classes) the same, for other records of those moments
+
+    def extended(self, new: "PrequentialWindow", classes: int) -> "PrequentialWindow":
+        def of(part: PrequentialWindow, name: str) -> Array:
+            return part.logits[name] if name in part.logits else np.full((len(part.notes), classes), np.nan, "f4")
+
+        def latest(old: Array, new: Array, count: int = LABELS) -> Array:
+            return np.concatenate([pad_classes(old, classes), pad_classes(new, classes)])[-count:]
+
+        logits = {name: latest(of(self, name), of(new, name)) for name in sorted({*self.logits, *new.logits})}
+        return PrequentialWindow(
+            np.concatenate([self.notes, new.notes])[-LABELS:],
+            {name: own for name, own in logits.items() if name in new.logits or not np.isnan(own[:, 0]).all()},
+            latest(self.shifts, new.shifts),
+            latest(self.labelled, new.labelled),
+            latest(self.unlabelled, new.unlabelled, LABELS * min(COMPANIONS, 1 + 400 // classes)),
+        )
+
+    def audited(self) -> "PrequentialWindow":
+        """The part that has audit labels."""
+        rows = self.notes["audit"]
+        logits = {name: own[rows] for name, own in self.logits.items() if rows.any()}
+        return PrequentialWindow(self.notes[rows], logits, self.shifts[rows])
+
+    def narrowed(self, views: list[str]) -> "PrequentialWindow":
+        """For heads over all views that now have only these: their logits are replaced by these views' vote."""
+        votes = [logits for view, logits in self.by_view("logistic").items() if view in views]
+        if not votes:
+            return self
+        vote = np.sum(votes, 0) / np.float32(len(votes) ** 0.5)
+        return structs.replace(self, logits={name: own if "/" in name else vote for name, own in self.logits.items()})
+
+    def by_view(self, method: str) -> dict[str, Array]:
+        prefix = f"{method}/"
+        return {name.removeprefix(prefix): own for name, own in self.logits.items() if name.startswith(prefix)}

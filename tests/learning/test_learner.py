@@ -92,12 +92,12 @@ def test_a_refit_that_fails_leaves_the_last_model_serving(monkeypatch):
 
 
 def test_the_status_tells_of_every_method_and_of_co_training():
-    status = taught(1500).status().learning
+    learner = taught(1500, output={"probabilities": True})
+    status = learner.status().learning
     assert set(status.weights) == set(METHODS) - {"bayes", "bayes_em", "river"}
-    assert 0.02 < status.risk.supervised < 0.3 and status.risk.rewritten == pytest.approx(
-        status.risk.supervised, abs=0.1
-    )
-    assert 0.2 < sum(status.risk.coefficients) < 2 and 0 < status.risk.rewritten_variance < 0.01
+    served = learner.answer(records_of(**TEST))
+    brier = ((served.probabilities - (TRUTH[:, None] == served.classes)) ** 2).sum(1).mean()
+    assert abs(status.risk.rewritten - brier) < 3 * status.risk.rewritten_variance**0.5 < 0.2
     assert min(status.pseudo_labels.values()) > 0 and min(status.pseudo_label_precision.values()) > 0.7
     assert 0.3 < status.gamma < status.independence <= 1
 

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from streamcot.learning.risk import non_negative_risk, rewrite
+from streamcot.learning.methods.risk_rewrite import non_negative_risk
+from streamcot.learning.risk import rewrite
 from streamcot.scoring.model import softmax
 
 PRIORS = np.array([0.5, 0.3, 0.2])

@@ -6,6 +6,7 @@ Models change only at points that the events fix, so the answers do not depend o
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor, Future
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -156,15 +157,16 @@ class Engine:
     def _process(self, records: Records, labels: Sequence[JoinedLabel], names: Mapping[int, str]) -> Outcome:
         batch, refused = _Pass(records, self.state.seen, names), []
         self._finish_refit()
-        for label in labels:
+        for label, following in zip_longest(labels, labels[1:]):
             self._advance(batch, batch.start + label.after)
-            if self.learner.classes.number(label.label) is None:
+            if self.learner.classes.admit(label.label) is None:
                 refused.append((label, f"there are already {MAX_CLASSES} classes; are ids being sent as labels?"))
                 continue
             if self.state.knots and label.position is not None:
                 label = structs.replace(label, position=self.state.seen_before(label.position))
             batch.labels.append(label)
-            if len(batch.labels) > self.learner.room():
+            burst = self.worker and following and following.after == label.after  # One update will do for it all.
+            if len(batch.labels) > self.learner.room() and not burst:
                 self._serve(batch, batch.start + label.after)
                 self._learn(update=True)
         self._advance(batch, batch.start + len(records))
@@ -226,10 +228,12 @@ class Engine:
     def _finish_refit(self) -> None:
         """Adopt a refit that is done. Wait for one only where a backlog would race ahead on an outgrown model."""
         state, learner, refit = self.state, self.learner, self._refit
-        young = self.behind and len(learner.labelled) < YOUNG
-        lead = 0 if young else max(512, state.seen // 16, 4 * len(learner.labelled))
-        # One that is not running yet is queued behind a snapshot, and no answer waits for a disk.
-        if refit and (refit.done() or (refit.running() and state.seen - learner.schedule.at > lead)):
+        if refit is None:
+            return
+        # One that is not running yet is queued behind a snapshot, and only a young model is worth a wait for a disk.
+        lead = max(512, state.seen // 16, 4 * len(learner.labelled))
+        outgrown = len(learner.labelled) < YOUNG or (refit.running() and state.seen - learner.schedule.at > lead)
+        if refit.done() or (self.behind and outgrown):
             learner.adopt(refit.result())
             self._refit = None
 

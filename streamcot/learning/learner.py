@@ -100,7 +100,7 @@ class Learner(Struct):
             notes, rows = [], []
             for label in group:
                 number, (served, twin, confidence) = self.classes.number(label.label), label.served or (-1, -1, 0.0)
-                served, twin = (self.classes.merged.get(old, old) for old in (served, twin))
+                served, twin = (self.classes.current(old, label.position or 0) for old in (served, twin))
                 if served >= 0 and not label.corrects:
                     outcomes.append((label.position, number, served, twin, confidence, label.audit, label.weight))
                 notes.append((label.position, number, label.weight, label.corrects, label.audit, served, confidence))

@@ -1,15 +1,16 @@
 """A snapshot file: the codec's bytes, and then their SHA-256."""
 
 import hashlib
+import json
 import os
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from streamcot.errors import UserError
 from streamcot.state import codec
 from streamcot.state.codec import Packed, Tree, pack
 
-__all__ = ["Damaged", "Packed", "Tree", "pack", "read", "sync", "write"]
+__all__ = ["Damaged", "Packed", "Tree", "pack", "read", "settings", "sync", "write"]
 
 _CHECKSUM_BYTES = 32
 
@@ -47,9 +48,23 @@ def read(path: Path, kind: type[Tree]) -> Tree:
             ) from error
 
 
+def settings(path: Path) -> dict[str, Any] | None:
+    """The settings that it was saved under, without its arrays being read or checked. None if it is unreadable."""
+    try:
+        with path.open("rb") as file:
+            file.readline()
+            found = json.loads(file.readline())[1]["settings"]
+    except (OSError, ValueError, LookupError, TypeError, RecursionError):
+        return None
+    return found if isinstance(found, dict) else None
+
+
 def sync(path: Path) -> None:
     """Make a file's contents, or a directory's names, outlast a power cut."""
-    descriptor = os.open(path, os.O_RDONLY)
+    directory = path.is_dir()
+    if directory and os.name == "nt":  # Windows cannot open one.
+        return
+    descriptor = os.open(path, os.O_RDONLY if directory else os.O_RDWR)  # Windows syncs only what is open for writing.
     try:
         os.fsync(descriptor)
     finally:

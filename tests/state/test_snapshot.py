@@ -15,6 +15,7 @@ from msgspec import Struct
 
 from streamcot.errors import UserError
 from streamcot.events.batch import SERVED, Array, Dense, Label, Rows, Sparse
+from streamcot.state import snapshot
 from streamcot.state.snapshot import Damaged, pack, read, write
 
 fuzz = settings(max_examples=150, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
@@ -117,6 +118,14 @@ def test_an_unknown_key_is_refused_at_any_depth(path, steps, named):
     write(path, packed)
     with pytest.raises(UserError, match=re.escape(f"it has the field {named}, which")):
         read(path, Nest)
+
+
+def test_the_settings_are_read_on_their_own(path):
+    assert snapshot.settings(path) is None
+    write(path, pack({"settings": {"label": "kind"}, "weights": np.ones(3), "mean": math.nan}))
+    assert snapshot.settings(path) == {"label": "kind"}
+    path.write_bytes(path.read_bytes()[:40])
+    assert snapshot.settings(path) is None
 
 
 def sealed(body):

@@ -43,21 +43,27 @@ class Tls(Section):
 
 
 class Sasl(Section):
-    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"]
-    """How to log in."""
-    username: str
+    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"]
+    """How to log in. AWS_MSK_IAM needs the `msk` extra, implies TLS, and takes its credentials as AWS's tools do."""
+    username: str = ""
     """The user, or for OAUTHBEARER the client id."""
-    password: SecretStr
+    password: SecretStr = SecretStr("")
     """The password, or for OAUTHBEARER the client secret."""
     token_url: str | None = None
     """For OAUTHBEARER: the endpoint that grants tokens for client credentials."""
     scope: str | None = None
     """For OAUTHBEARER: the scope to ask for."""
+    audience: str | None = None
+    """For OAUTHBEARER: the audience to ask for, where the provider wants one."""
     extensions: dict[str, str] = Field(default={})
     """For OAUTHBEARER: SASL extensions to send with the token."""
+    region: str | None = None
+    """For AWS_MSK_IAM: the cluster's region; by default the one in the brokers' names."""
 
     @model_validator(mode="after")
-    def _tokens_have_a_source(self) -> Self:
+    def _is_complete(self) -> Self:
+        if self.mechanism != "AWS_MSK_IAM" and not {"username", "password"} <= self.model_fields_set:
+            raise ValueError(f"{self.mechanism} needs `username` and `password`")
         if self.mechanism == "OAUTHBEARER" and not (self.token_url or "").startswith(("https://", "http://")):
             raise ValueError("OAUTHBEARER needs `token_url`, an https:// address")
         return self
@@ -78,6 +84,10 @@ class ClientSettings(Section):
     """The same, for consumers only."""
     producer: PassThrough = Field(default={})
     """The same, for producers only."""
+
+    @property
+    def uses_iam(self) -> bool:
+        return self.sasl is not None and self.sasl.mechanism == "AWS_MSK_IAM"
 
     @field_validator("tls", mode="before")
     @classmethod

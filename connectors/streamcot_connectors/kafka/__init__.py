@@ -6,8 +6,8 @@ from pathlib import Path
 
 from streamcot.errors import UserError
 from streamcot.settings.root import Settings
-from streamcot_connectors.kafka.client import ClientError, Writer, open_client
-from streamcot_connectors.kafka.contact import first_contact, hiding_secrets
+from streamcot_connectors.kafka.client import ClientError, NewTopic, Writer
+from streamcot_connectors.kafka.contact import first_contact, hiding_secrets, open_client
 from streamcot_connectors.kafka.findings import check
 from streamcot_connectors.kafka.session import Session
 from streamcot_connectors.kafka.sink import KafkaSink
@@ -32,7 +32,7 @@ def produce(settings: Settings, batches: Iterable[list[tuple[bytes, bytes]]]) ->
     def open_writer() -> Writer:
         with closing(client.admin()) as admin:
             if not admin.topics([topic]):
-                admin.create(topic, 1)
+                admin.create(NewTopic(topic))
         return client.writer([topic])
 
     with hiding_secrets(settings), closing(first_contact(client, settings, open_writer)) as writer:

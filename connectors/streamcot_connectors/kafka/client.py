@@ -3,7 +3,6 @@
 Every call may raise `ClientError`, for what may pass, or `UserError`, for what will not until someone acts.
 """
 
-import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import Protocol
 
@@ -25,7 +24,11 @@ SESSION_TIMEOUT = 10.0
 TRANSACTION_TIMEOUT = 20.0
 """Seconds until the brokers abort the transaction of a writer that never comes back. Its readers wait that long."""
 
-REFUSAL = r"SASL (auth|\S+ mechanism)|Sasl\w+Error|kafka\.sasl|certificate"
+HEARTBEAT = 1.0
+"""Seconds between a member's heartbeats, which is how it learns of a rebalance, or that it has been replaced."""
+
+SCHEMA_HEADERS = KEY_SCHEMA, VALUE_SCHEMA = "__key_schema_id", "__value_schema_id"
+"""Where Confluent's serialisers put a schema's id, if not before the key or value."""
 
 OURS = (
     "acks",
@@ -36,6 +39,7 @@ OURS = (
     "enable.partition.eof",
     "group.id",
     "group.instance.id",
+    "metadata.broker.list",
     "request.required.acks",
     "transactional.id",
 )
@@ -57,6 +61,7 @@ class Message(Struct, frozen=True, gc=False):
     time: int  # Unix milliseconds; -1 if there is none
     key: bytes | None
     value: bytes | None
+    schemas: dict[str, bytes] | None = None  # its SCHEMA_HEADERS, if it has any
 
     def __str__(self) -> str:
         return f"{self.topic}[{self.partition}]@{self.offset}"
@@ -66,17 +71,25 @@ class Topic(Struct, frozen=True):
     id: str  # differs when a topic is deleted and made again
     partitions: int
     rights: frozenset[str]  # what this login may do: READ, WRITE, ...
+    replicas: int = 1
+
+
+class NewTopic(Struct, frozen=True):
+    name: str
+    partitions: int = 1
+    replicas: int = -1  # the brokers' default
+    config: Mapping[str, str] = {}
 
 
 class Admin(Protocol):
     def topics(self, names: Collection[str]) -> dict[str, Topic]:
         """Those of the topics that exist."""
 
-    def create(self, name: str, partitions: int, config: Mapping[str, str] = {}) -> None:
-        """Make a topic with the brokers' defaults for the rest, unless it exists."""
+    def create(self, topic: NewTopic, dry_run: bool = False) -> None:
+        """Make a topic, unless it exists. If the brokers refuse it, that is a `UserError`."""
 
-    def offsets(self, partitions: Collection[Partition], end: bool) -> Offsets:
-        """The oldest offsets, or those after the last committed messages."""
+    def offsets(self, partitions: Collection[Partition], end: bool, committed: bool = True) -> Offsets:
+        """The oldest offsets or the ends. An open transaction holds back the end of what is `committed`."""
 
     def members(self, group: str) -> set[str]:
         """Each member's instance id, or else its member id."""
@@ -107,7 +120,7 @@ class Member(Protocol):
     def assignment(self, timeout: float) -> set[Partition]:
         """Take part in any rebalance, for that long, and give the partitions that are this member's.
 
-        It is the same object until the next rebalance.
+        It is the same object until the next rebalance. Raises `fenced()` once another has its instance id.
         """
 
     def committed(self, partitions: Collection[Partition]) -> Offsets: ...
@@ -143,10 +156,11 @@ class Trouble:
     def __init__(self) -> None:
         self.cause = ""
         self.refused = False  # a login or a certificate, which waiting will not mend
+        self.hung_up = False  # A broker hangs up on a bad login, and the library may see that and not the reason.
 
-    def note(self, cause: str) -> None:
+    def note(self, cause: str, refused: bool = False, hung_up: bool = False) -> None:
         if not self.refused:
-            self.cause, self.refused = cause, bool(re.search(REFUSAL, cause))
+            self.cause, self.refused, self.hung_up = cause, refused, hung_up
 
 
 class Client(Protocol):
@@ -164,23 +178,13 @@ class Client(Protocol):
 
 
 def open_client(brokers: list[str], settings: ClientSettings) -> Client:
-    """Check the settings and load the library that they choose. Nothing connects yet."""
-    for name, path in settings.tls or ():
-        if name != "key_password" and path and not path.is_file():
-            raise UserError(f"kafka.tls.{name}: there is no file {path}")
-    if settings.client == "kafka-python":
-        from streamcot_connectors.kafka.python_client import PythonClient
+    from streamcot_connectors.kafka import contact
 
-        return PythonClient(brokers, settings)
-    try:
-        from streamcot_connectors.kafka.confluent_client import ConfluentClient
-    except ModuleNotFoundError as error:
-        raise UserError("kafka.client: confluent-kafka is missing; install streamcot's `confluent` extra") from error
-    return ConfluentClient(brokers, settings)
+    return contact.open_client(brokers, settings)
 
 
 def security_protocol(settings: ClientSettings) -> str:
-    return ("SASL_" if settings.sasl else "") + ("SSL" if settings.tls else "PLAINTEXT")
+    return ("SASL_" if settings.sasl else "") + ("SSL" if settings.tls or settings.uses_iam else "PLAINTEXT")
 
 
 def passed_through(options: PassThrough) -> dict[str, object]:
@@ -189,6 +193,12 @@ def passed_through(options: PassThrough) -> dict[str, object]:
     for name in named.keys() & OURS:
         raise UserError(f"kafka: streamcot sets `{name}` itself; see `brokers`, `group`, `delivery` and `kafka.start`")
     return named
+
+
+def schema_headers(headers: Iterable[tuple[str, bytes | None]] | None) -> dict[str, bytes] | None:
+    if not headers:
+        return None
+    return {name: value for name, value in headers if name in SCHEMA_HEADERS and value} or None
 
 
 def denied(what: object) -> UserError:

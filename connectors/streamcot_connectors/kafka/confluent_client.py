@@ -1,7 +1,8 @@
 """The client seam on confluent-kafka."""
 
 import logging
-from collections.abc import Collection, Iterable, Iterator, Mapping
+import re
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,8 +13,8 @@ from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 from streamcot.errors import UserError
 from streamcot.settings.kafka import ClientSettings
 from streamcot_connectors.kafka import client
-from streamcot_connectors.kafka.client import TIMEOUT, ClientError, Headers, Message, Offsets, Partition
-from streamcot_connectors.kafka.oauth import Tokens
+from streamcot_connectors.kafka.client import TIMEOUT, ClientError, Headers, Message, Offsets, Partition, schema_headers
+from streamcot_connectors.kafka.oauth import Tokens, tokens_for
 
 CONSUMER = {
     "group.id": "streamcot",  # The library wants one, even of a reader, which never uses it.
@@ -26,7 +27,10 @@ CONSUMER = {
     "fetch.queue.backoff.ms": 10,
 }
 SPARSE = {"max.partition.fetch.bytes": 32 << 10, "fetch.wait.max.ms": 10, "queued.min.messages": 100}
-MEMBER = {"session.timeout.ms": int(client.SESSION_TIMEOUT * 1000), "heartbeat.interval.ms": 1000}
+MEMBER = {
+    "session.timeout.ms": int(client.SESSION_TIMEOUT * 1000),
+    "heartbeat.interval.ms": int(client.HEARTBEAT * 1000),
+}
 PRODUCER = {
     "enable.idempotence": True,
     "allow.auto.create.topics": False,
@@ -36,6 +40,16 @@ PRODUCER = {
     "transaction.timeout.ms": int(client.TRANSACTION_TIMEOUT * 1000),
 }
 UNWRITABLE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE, KafkaError.INVALID_RECORD)
+TOPIC_REFUSALS = (
+    KafkaError.INVALID_CONFIG,
+    KafkaError.INVALID_PARTITIONS,
+    KafkaError.INVALID_REPLICATION_FACTOR,
+    KafkaError.INVALID_REQUEST,
+    KafkaError.POLICY_VIOLATION,
+    KafkaError.TOPIC_EXCEPTION,
+)
+EAGER = {"group.protocol": {"classic"}, "partition.assignment.strategy": {"range", "roundrobin"}}
+"""Under other values, a rebalance goes on behind a member's back. Ours must commit before its partitions move."""
 
 # Its log repeats every retry. The connector reports outages itself.
 SILENT = logging.Logger(__name__, logging.CRITICAL + 1)
@@ -74,15 +88,21 @@ class ConfluentClient:
             "logger": SILENT,
             "log_level": 0,
             "error_cb": self._note,
-            **_security(settings, self.trouble),
+            **_security(settings, tokens_for(settings.sasl, brokers, self.trouble)),
         }
         self._options = client.passed_through(settings.options)
         self._consumer = client.passed_through(settings.consumer)
         self._producer = client.passed_through(settings.producer)
+        for name, value in (self._options | self._consumer).items():
+            if name in EAGER and not {part.strip() for part in str(value).lower().split(",")} <= EAGER[name]:
+                allowed = " or ".join(sorted(EAGER[name]))
+                raise UserError(f"kafka: `{name}` can only be {allowed}, since delivery rests on it; remove it")
 
     def _note(self, error: Any) -> None:
         if error.code() != KafkaError._ALL_BROKERS_DOWN:
-            self.trouble.note(error.str())
+            # A connection that breaks during a login or a handshake has the same codes as one that is refused.
+            refused = re.search(r"SASL (auth|\S+ mechanism)|certificate", error.str())
+            self.trouble.note(error.str(), bool(refused), hung_up="in state AUTH" in error.str())
 
     def admin(self) -> "ConfluentAdmin":
         return ConfluentAdmin(self._make(AdminClient, {}, {}))
@@ -122,17 +142,19 @@ class ConfluentAdmin:
                 halves = topic.topic_id.get_most_significant_bits(), topic.topic_id.get_least_significant_bits()
                 identity = "".join(f"{half % 2**64:016x}" for half in halves)
                 rights = frozenset(right.name for right in topic.authorized_operations or ())
-                found[name] = client.Topic(identity, len(topic.partitions), rights)
+                replicas = [len(partition.replicas) for partition in topic.partitions]
+                found[name] = client.Topic(identity, len(replicas), rights, min(replicas, default=1))
         return found
 
-    def create(self, name: str, partitions: int, config: Mapping[str, str] = {}) -> None:
-        futures = self._admin.create_topics([NewTopic(name, partitions, config=dict(config))], request_timeout=TIMEOUT)
-        self._result(futures[name], name, unless=KafkaError.TOPIC_ALREADY_EXISTS)
+    def create(self, topic: client.NewTopic, dry_run: bool = False) -> None:
+        wanted = NewTopic(topic.name, topic.partitions, topic.replicas, config=dict(topic.config))
+        futures = self._admin.create_topics([wanted], request_timeout=TIMEOUT, validate_only=dry_run)
+        self._result(futures[topic.name], topic.name, KafkaError.TOPIC_ALREADY_EXISTS, TOPIC_REFUSALS)
 
-    def offsets(self, partitions: Collection[Partition], end: bool) -> Offsets:
+    def offsets(self, partitions: Collection[Partition], end: bool, committed: bool = True) -> Offsets:
         wanted = {TopicPartition(*p): OffsetSpec.latest() if end else OffsetSpec.earliest() for p in partitions}
-        committed = rd.IsolationLevel.READ_COMMITTED
-        futures = self._admin.list_offsets(wanted, isolation_level=committed, request_timeout=TIMEOUT)
+        level = rd.IsolationLevel.READ_COMMITTED if committed else rd.IsolationLevel.READ_UNCOMMITTED
+        futures = self._admin.list_offsets(wanted, isolation_level=level, request_timeout=TIMEOUT)
         return {(p.topic, p.partition): self._result(future, p.topic).offset for p, future in futures.items()}
 
     def members(self, group: str) -> set[str]:
@@ -140,7 +162,7 @@ class ConfluentAdmin:
         found = self._result(future, group, unless=KafkaError.GROUP_ID_NOT_FOUND)
         return {member.group_instance_id or member.member_id for member in found.members} if found else set()
 
-    def _result(self, future: Any, name: str, unless: int | None = None) -> Any:
+    def _result(self, future: Any, name: str, unless: int | None = None, refusals: Collection[int] = ()) -> Any:
         while True:
             self._admin.poll(0)  # Connection errors are reported only from here.
             try:
@@ -150,6 +172,8 @@ class ConfluentAdmin:
             except KafkaException as error:
                 if error.args[0].code() == unless:
                     return None
+                if error.args[0].code() in refusals:
+                    raise UserError(error.args[0].str()) from None
                 raise translate(error.args[0], name) from None
 
     def close(self) -> None:
@@ -178,7 +202,12 @@ class ConfluentReader:
         if failures := [message.error() for message in found if message.error()]:
             self._failure = translate(failures[0])  # The next call raises it, so that no message is lost.
             found = [message for message in found if not message.error()]
-        return [Message(m.topic(), m.partition(), m.offset(), m.timestamp()[1], m.key(), m.value()) for m in found]
+        return [
+            Message(
+                m.topic(), m.partition(), m.offset(), m.timestamp()[1], m.key(), m.value(), schema_headers(m.headers())
+            )
+            for m in found
+        ]
 
     @translated()
     def pause(self, partition: Partition, paused: bool) -> None:
@@ -279,15 +308,15 @@ def _offsets(positions: list[Any]) -> Offsets:
     return {(p.topic, p.partition): p.offset for p in positions if p.offset >= 0}
 
 
-def _security(settings: ClientSettings, trouble: client.Trouble) -> dict[str, Any]:
+def _security(settings: ClientSettings, tokens: Tokens | None) -> dict[str, Any]:
     config: dict[str, Any] = {"security.protocol": client.security_protocol(settings)}
     if tls := settings.tls:
         config |= {"ssl.ca.location": tls.ca, "ssl.certificate.location": tls.certificate, "ssl.key.location": tls.key}
         config["ssl.key.password"] = tls.key_password and tls.key_password.get_secret_value()
-    if sasl := settings.sasl:
-        config |= {"sasl.mechanism": sasl.mechanism}
+    if (sasl := settings.sasl) and tokens:
+        config["sasl.mechanism"] = "OAUTHBEARER"
+        config["oauth_cb"] = lambda _: (*tokens.current(), sasl.username or "streamcot", sasl.extensions)
+    elif sasl:
+        config["sasl.mechanism"] = sasl.mechanism
         config |= {"sasl.username": sasl.username, "sasl.password": sasl.password.get_secret_value()}
-        if sasl.mechanism == "OAUTHBEARER":
-            tokens = Tokens(sasl, trouble)
-            config["oauth_cb"] = lambda _: (*tokens.current(), sasl.username, sasl.extensions)
     return config

@@ -1,4 +1,4 @@
-"""Turning a failed first connection into one clear message."""
+"""Choosing the client library, and turning a failed first connection into one clear message."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -8,10 +8,26 @@ from typing import TypeVar
 
 from streamcot.errors import UserError
 from streamcot.runtime.threads import on_a_thread
-from streamcot.settings.kafka import KafkaSettings
+from streamcot.settings.kafka import ClientSettings, KafkaSettings
 from streamcot_connectors.kafka.client import TIMEOUT, Client, ClientError
 
 T = TypeVar("T")
+
+
+def open_client(brokers: list[str], settings: ClientSettings) -> Client:
+    """Check the settings and load the library that they choose. Nothing connects yet."""
+    for name, path in settings.tls or ():
+        if name != "key_password" and path and not path.is_file():
+            raise UserError(f"kafka.tls.{name}: there is no file {path}")
+    if settings.client == "kafka-python":
+        from streamcot_connectors.kafka.python_client import PythonClient
+
+        return PythonClient(brokers, settings)
+    try:
+        from streamcot_connectors.kafka.confluent_client import ConfluentClient
+    except ModuleNotFoundError as error:
+        raise UserError("kafka.client: confluent-kafka is missing; install streamcot's `confluent` extra") from error
+    return ConfluentClient(brokers, settings)
 
 
 def first_contact(client: Client, settings: KafkaSettings, work: Callable[[], T]) -> T:
@@ -24,9 +40,7 @@ def first_contact(client: Client, settings: KafkaSettings, work: Callable[[], T]
         if attempt.done() and not isinstance(attempt.exception(), ClientError):
             return attempt.result()
         cause, late = client.trouble.cause or str(attempt.exception()), time.monotonic() > deadline
-        # A broker hangs up on a bad login, and the library may see that and not the reason.
-        cut_short = settings.kafka.sasl and ("socket disconnected" in cause or "RequestTimedOut" in cause)
-        if client.trouble.refused or (late and cut_short):
+        if client.trouble.refused or (late and settings.kafka.sasl and client.trouble.hung_up):
             raise UserError(f"cannot log in to Kafka at {brokers}: {cause}. Check `kafka.sasl` and `kafka.tls`")
         if late:
             raise UserError(

@@ -6,10 +6,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamcot.events.batch import Array, Batch
+from streamcot.events.binary import Payload
 from streamcot.events.decoder import Decoder
 from streamcot.joins.views import merged
 from streamcot.settings.root import Settings
-from streamcot_connectors.kafka.client import Message
+from streamcot_connectors.kafka.client import KEY_SCHEMA, VALUE_SCHEMA, Message
 
 Found = Mapping[str, Mapping[int, Message]]
 """By a view's topic, and then by the row of a record's message: the message that was joined to it."""
@@ -17,13 +18,32 @@ Found = Mapping[str, Mapping[int, Message]]
 
 def decode(decoder: Decoder, messages: Sequence[Message], places: Array, labels_topic: str | None) -> Batch:
     times = np.array([message.time for message in messages], np.float64)
+    values, keys = _contents(decoder, messages)
     return decoder.decode(
-        [message.value for message in messages],
+        values,
         places,
-        [message.key for message in messages],
+        keys,
         np.where(times < 0, np.nan, times / 1000),
         np.array([message.topic == labels_topic for message in messages], bool) if labels_topic else False,
     )
+
+
+def _contents(decoder: Decoder, messages: Sequence[Message]) -> tuple[list[bytes | None], list[bytes | None]]:
+    """The values and the keys."""
+    fields = decoder.fields
+    if fields.schema_registry or getattr(fields, "protobuf", None) or any(message.schemas for message in messages):
+        values = [_payload(message, message.value, "value", VALUE_SCHEMA) for message in messages]
+        return values, [_payload(message, message.key, "key", KEY_SCHEMA) for message in messages]
+    return [message.value for message in messages], [message.key for message in messages]
+
+
+def _payload(message: Message, data: bytes | None, part: str, header: str) -> bytes | None:
+    if data is None:
+        return None
+    payload = Payload(data)
+    payload.topic, payload.subject = message.topic, f"{message.topic}-{part}"
+    payload.header = message.schemas.get(header, b"") if message.schemas else b""
+    return payload
 
 
 class Decoders:
@@ -39,7 +59,7 @@ class Decoders:
 
     def identify(self, topic: str, messages: Sequence[Message]) -> list[int | None]:
         """The hash of the id in each of a topic's messages that is a record, or part of one."""
-        return self._decoders[topic].identify([m.value for m in messages], [m.key for m in messages])
+        return self._decoders[topic].identify(*_contents(self._decoders[topic], messages))
 
     def alone(self, topic: str, messages: Sequence[Message], places: Array) -> Batch:
         """A topic's messages, with only the views that it holds."""

@@ -4,7 +4,7 @@ import itertools
 import logging
 import ssl
 import uuid
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any
@@ -20,10 +20,10 @@ from pydantic import TypeAdapter
 
 from streamcot.errors import UserError
 from streamcot.runtime.threads import on_a_thread
-from streamcot.settings.kafka import ClientSettings, PassThrough, Sasl
+from streamcot.settings.kafka import ClientSettings, PassThrough
 from streamcot_connectors.kafka import client
-from streamcot_connectors.kafka.client import TIMEOUT, ClientError, Headers, Message, Offsets, Partition
-from streamcot_connectors.kafka.oauth import Tokens
+from streamcot_connectors.kafka.client import TIMEOUT, ClientError, Headers, Message, Offsets, Partition, schema_headers
+from streamcot_connectors.kafka.oauth import Tokens, tokens_for
 
 TIMEOUT_MS = int(TIMEOUT * 1000)
 CONSUMER = {
@@ -36,7 +36,10 @@ CONSUMER = {
     "metrics_enabled": False,
 }
 SPARSE = {"max_partition_fetch_bytes": 32 << 10, "fetch_max_wait_ms": 10}
-MEMBER = {"session_timeout_ms": int(client.SESSION_TIMEOUT * 1000), "heartbeat_interval_ms": 1000}
+MEMBER = {
+    "session_timeout_ms": int(client.SESSION_TIMEOUT * 1000),
+    "heartbeat_interval_ms": int(client.HEARTBEAT * 1000),
+}
 PRODUCER = {
     "batch_size": 512 << 10,
     "linger_ms": 5,
@@ -45,6 +48,18 @@ PRODUCER = {
     "transaction_timeout_ms": int(client.TRANSACTION_TIMEOUT * 1000),
 }
 KINDS = (kafka.KafkaConsumer, kafka.KafkaProducer, kafka.KafkaAdminClient)
+OBJECTS = ("_serializer", "_deserializer", "_context", "_provider")
+"""The endings of settings that take a Python object, though their default is None."""
+
+LOGIN_REFUSALS = (errors.SaslAuthenticationFailedError, errors.UnsupportedSaslMechanismError)
+TOPIC_REFUSALS = (
+    errors.InvalidConfigurationError,
+    errors.InvalidPartitionsError,
+    errors.InvalidReplicationFactorError,
+    errors.InvalidRequestError,
+    errors.InvalidTopicError,
+    errors.PolicyViolationError,
+)
 
 # Its log repeats every retry and, at debug level, quotes logins. The connector reports outages itself.
 logging.getLogger("kafka").propagate = False
@@ -76,7 +91,7 @@ class PythonClient(logging.Handler):
             "client_id": "streamcot",
             "bootstrap_timeout_ms": TIMEOUT_MS,
             "reconnect_backoff_max_ms": 1000,
-            **_security(settings, self.trouble),
+            **_security(settings, tokens_for(settings.sasl, brokers, self.trouble)),
         }
         self._options = _options(settings.options, *KINDS)
         self._consumer = _options(settings.consumer, kafka.KafkaConsumer)
@@ -87,7 +102,10 @@ class PythonClient(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         match record.args:
             case (KafkaConnection() as connection, Exception() as error) if connection.net in self._selectors:
-                self.trouble.note(str(error))
+                # It wraps the errors of sockets and of TLS, and keeps only their text.
+                refused = isinstance(error, LOGIN_REFUSALS) or "certificate" in str(error)
+                hung_up = isinstance(error, errors.RequestTimedOutError) or "socket disconnected" in str(error)
+                self.trouble.note(str(error), refused, hung_up)
 
     def admin(self) -> "PythonAdmin":
         return PythonAdmin(self._make(kafka.KafkaAdminClient, {"request_timeout_ms": TIMEOUT_MS}, {}))
@@ -132,26 +150,38 @@ class PythonAdmin:
             if error is errors.NoError:
                 identity = uuid.UUID(str(topic.get("topic_id") or uuid.UUID(int=0))).hex
                 rights = frozenset(topic.get("authorized_operations") or ())
-                found[topic["name"]] = client.Topic(identity, len(topic["partitions"]), rights)
+                replicas = [len(partition["replica_nodes"]) for partition in topic["partitions"]]
+                found[topic["name"]] = client.Topic(identity, len(replicas), rights, min(replicas, default=1))
             elif error is not errors.UnknownTopicOrPartitionError:
                 raise error(topic["name"])
         return found
 
     @translated()
-    def create(self, name: str, partitions: int, config: Mapping[str, str] = {}) -> None:
-        with suppress(errors.TopicAlreadyExistsError):
-            self._admin.create_topics({name: {"num_partitions": partitions, "configs": dict(config)}})
+    def create(self, topic: client.NewTopic, dry_run: bool = False) -> None:
+        wanted = {"num_partitions": topic.partitions, "replication_factor": topic.replicas, "configs": topic.config}
+        [result] = self._admin.create_topics({topic.name: wanted}, validate_only=dry_run, raise_errors=False)["topics"]
+        error = errors.for_code(result["error_code"])
+        if error in TOPIC_REFUSALS:
+            raise UserError(result.get("error_message") or error.description)
+        if error not in (errors.NoError, errors.TopicAlreadyExistsError):
+            raise error(topic.name)
 
     @translated()
-    def offsets(self, partitions: Collection[Partition], end: bool) -> Offsets:
+    def offsets(self, partitions: Collection[Partition], end: bool, committed: bool = True) -> Offsets:
         wanted = {TopicPartition(*p): OffsetSpec.LATEST if end else OffsetSpec.EARLIEST for p in partitions}
-        found = self._admin.list_partition_offsets(wanted, "read_committed")
+        found = self._admin.list_partition_offsets(wanted, "read_committed" if committed else "read_uncommitted")
         return {(topic, number): result.offset for (topic, number), result in found.items()}
 
     @translated()
     def members(self, group: str) -> set[str]:
-        members = self._admin.describe_groups([group])[group]["members"]
-        return {member.get("group_instance_id") or member["member_id"] for member in members}
+        # Whatever its docs say, it returns a group's error as text, and it never forgets a coordinator that has moved.
+        found = self._admin.describe_groups([group])[group]
+        if found["error"]:
+            error = errors.for_code(int(found["error"].removeprefix("[Error ").partition("]")[0]))
+            if error is not errors.GroupIdNotFoundError:
+                self._admin._manager.cluster._coordinators.clear()
+                raise error(group)
+        return {member.get("group_instance_id") or member["member_id"] for member in found["members"]}
 
     def close(self) -> None:
         self._admin.close()
@@ -170,7 +200,11 @@ class PythonReader:
     @translated()
     def poll(self, timeout: float, limit: int) -> list[Message]:
         runs = self._consumer.poll(timeout * 1000, limit).values()
-        return [Message(m.topic, m.partition, m.offset, m.timestamp, m.key, m.value) for run in runs for m in run]
+        return [
+            Message(m.topic, m.partition, m.offset, m.timestamp, m.key, m.value, schema_headers(m.headers))
+            for run in runs
+            for m in run
+        ]
 
     def pause(self, partition: Partition, paused: bool) -> None:
         (self._consumer.pause if paused else self._consumer.resume)(TopicPartition(*partition))
@@ -202,6 +236,8 @@ class PythonMember(kafka.ConsumerRebalanceListener):
         # The library drops a join's result if it comes between two polls, and then never has partitions again. So one
         # long wait sees each join through, and a result that is dropped all the same is asked for anew.
         coordinator = self._consumer._coordinator
+        if self._joining is None and coordinator.stable() and not coordinator._heartbeat_enabled:
+            coordinator.request_rejoin()  # A heartbeat that is fenced only stops. A join says why.
         if self._joining is None and not coordinator.need_rejoin():
             self._consumer.poll(timeout * 1000)
         if self._joining is None and (coordinator.need_rejoin() or coordinator.rejoining):
@@ -283,8 +319,8 @@ class PythonWriter:
 
 
 class TokenProvider(AbstractTokenProvider):
-    def __init__(self, sasl: Sasl, trouble: client.Trouble) -> None:
-        self._tokens, self._extensions = Tokens(sasl, trouble), sasl.extensions
+    def __init__(self, tokens: Tokens, extensions: dict[str, str]) -> None:
+        self._tokens, self._extensions = tokens, extensions
 
     def token(self) -> str:
         return self._tokens.current()[0]
@@ -306,13 +342,15 @@ def _positions(offsets: Offsets) -> dict[TopicPartition, OffsetAndMetadata]:
     return {TopicPartition(*partition): OffsetAndMetadata(offset, "", -1) for partition, offset in offsets.items()}
 
 
-def _security(settings: ClientSettings, trouble: client.Trouble) -> dict[str, Any]:
+def _security(settings: ClientSettings, tokens: Tokens | None) -> dict[str, Any]:
     config: dict[str, Any] = {"security_protocol": client.security_protocol(settings)}
     if tls := settings.tls:
         config |= {"ssl_cafile": tls.ca, "ssl_certfile": tls.certificate, "ssl_keyfile": tls.key}
         config["ssl_password"] = tls.key_password.get_secret_value() if tls.key_password else ""  # None would prompt.
-    if sasl := settings.sasl:
-        config |= {"sasl_mechanism": sasl.mechanism, "sasl_oauth_token_provider": TokenProvider(sasl, trouble)}
+    if (sasl := settings.sasl) and tokens:
+        config |= {"sasl_mechanism": "OAUTHBEARER", "sasl_oauth_token_provider": TokenProvider(tokens, sasl.extensions)}
+    elif sasl:
+        config["sasl_mechanism"] = sasl.mechanism
         config |= {"sasl_plain_username": sasl.username, "sasl_plain_password": sasl.password.get_secret_value()}
     return config
 
@@ -323,6 +361,10 @@ def _options(options: PassThrough, *kinds: Any) -> dict[str, Any]:
     for name, value in config.items():
         if name not in defaults:
             raise UserError(f"kafka: kafka-python has no setting `{name}` there; correct or remove it")
+        if name.endswith(OBJECTS) or not isinstance(defaults[name], str | int | float | None):
+            raise UserError(
+                f"kafka: kafka-python takes a Python object for `{name}`, which settings cannot give; remove it"
+            )
         if isinstance(value, str) and (isinstance(defaults[name], int | float) or name.endswith("_bytes")):
             try:  # The environment gives numbers and switches as text.
                 config[name] = TypeAdapter(int | float | bool).validate_python(value)

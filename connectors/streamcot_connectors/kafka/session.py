@@ -14,8 +14,8 @@ from streamcot.errors import Unavailable, UserError
 from streamcot.runtime.connector import Aborted
 from streamcot.runtime.threads import on_a_thread
 from streamcot.settings.root import Settings
-from streamcot_connectors.kafka.client import SESSION_TIMEOUT, ClientError, Offsets, Writer, open_client
-from streamcot_connectors.kafka.contact import first_contact, hiding_secrets
+from streamcot_connectors.kafka.client import HEARTBEAT, SESSION_TIMEOUT, ClientError, Offsets, Writer
+from streamcot_connectors.kafka.contact import first_contact, hiding_secrets, open_client
 from streamcot_connectors.kafka.topics import Names, names_in, prepare
 from streamcot_connectors.kafka.watch import Watch
 
@@ -45,7 +45,7 @@ class Session:
         self._closed = threading.Event()
         self._errand: Future[None] | None = None
         self._waiting_for = Unavailable("")
-        self._has_served = self._has_sent = False
+        self._has_served = self._has_sent = self._connected = False
         self._group_checked = 0.0
 
     def open(self) -> None:
@@ -97,11 +97,24 @@ class Session:
     def _open(self) -> None:
         self._waiting_for = Unavailable(f"connecting to Kafka at {','.join(self.settings.brokers)}")
         if self._has_served:
+            self._require_own_place()
             self._connect()
         else:
             first_contact(self.client, self.settings, self._connect)
-        self._has_served, self._has_sent = True, False
+        self._has_served, self._has_sent, self._connected = True, False, True
         log.info("reading %s in group %s", ", ".join(self.names.inputs), self.names.group)
+
+    def _require_own_place(self) -> None:
+        """Stop if a copy has this daemon's name, since to connect again would take the name back, and so on for ever.
+
+        A writer cannot tell: it is fenced in the same way when its transaction times out. The next heartbeat can.
+        """
+        connected, self._connected = self._connected, False
+        if connected and self.exactly_once and self._instance.startswith(RUN_PREFIX):
+            deadline = time.monotonic() + 1.5 * HEARTBEAT
+            with suppress(ClientError):
+                while time.monotonic() < deadline:
+                    self._member.assignment(0.1)
 
     def _connect(self) -> None:
         self._disconnect()
@@ -109,13 +122,15 @@ class Session:
         with ExitStack() as on_failure:
             admin = on_failure.enter_context(closing(self.client.admin()))
             self.topics = prepare(admin, names)
-            # The writer comes before the offsets, because it settles the transaction that a crash left open.
-            transactional_id = self._instance if self.exactly_once else None
-            self._writer = keep(closing(self.client.writer(names.outputs, transactional_id)))
             self.watch = keep(closing(Watch(self.client, admin, names)))
             on_failure.pop_all()
         self.reader = keep(closing(self.client.reader()))
+        # Labels have a reader of their own, so that a burst of them never queues ahead of records.
+        self.label_reader = keep(closing(self.client.reader())) if names.labels else None
         self._join()
+        # The writer comes after the join, so that a daemon which it fences has already lost its place in the group.
+        # It comes before the offsets, because it settles the transaction that a crash left open.
+        self._writer = keep(closing(self.client.writer(names.outputs, self._instance if self.exactly_once else None)))
         end = self.watch.latest.end  # An offset beyond it answered messages that the brokers have since lost.
         self.committed = {partition: min(at, end[partition]) for partition, at in self._member.committed(end).items()}
 

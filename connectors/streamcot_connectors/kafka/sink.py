@@ -93,6 +93,7 @@ class KafkaSink:
                 "bytes": len(message.value),
             }
             headers = [(f"streamcot.{name}", str(fact).encode(errors="replace")) for name, fact in facts.items()]
+            headers += [(name, schema[:1000]) for name, schema in (message.schemas or {}).items()]
             self._session.writer().send(self._session.names.dead_letters, [(None, key, value)], headers)
             self._uncommitted_bytes += len(value) + 2000
             self._mention(found[0].kind, message)

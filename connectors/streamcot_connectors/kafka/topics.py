@@ -1,14 +1,15 @@
 """The topics that the daemon uses, and what it needs of each."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from streamcot.errors import UserError
 from streamcot.settings.kafka import topic_name
 from streamcot.settings.root import Settings
-from streamcot_connectors.kafka.client import Admin, ClientError, Topic, denied
+from streamcot_connectors.kafka.client import Admin, ClientError, NewTopic, Topic, denied
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +25,7 @@ class Names(Struct, frozen=True):
     lookups: tuple[str, ...] = ()  # the topics of views that come apart from their records
     from_fleet: str | None = None  # the learner's digests
     to_fleet: str | None = None  # a scorer's digests, or the learner's models
+    configs: Mapping[str, Mapping[str, str]] = {}  # by topic: those that are created with settings of their own
 
     @property
     def inputs(self) -> list[str]:
@@ -78,10 +80,10 @@ def _lookups(settings: Settings) -> tuple[str, ...]:
     return tuple(sorted(set(apart.values())))
 
 
-def require(names: Names, found: Mapping[str, Topic]) -> None:
+def require(names: Names, found: Mapping[str, Topic], creating: bool = False) -> None:
     """Inputs are never created: a misspelt name would give a daemon that waits for ever on an empty topic."""
     for name in names.inputs:
-        if name not in found:
+        if name not in found and not (creating and name in names.configs):
             raise absent(name)
     for name, right in names.rights.items():
         if name in found and found[name].rights and right not in found[name].rights:
@@ -89,24 +91,60 @@ def require(names: Names, found: Mapping[str, Topic]) -> None:
 
 
 def prepare(admin: Admin, names: Names) -> dict[str, Topic]:
-    """Describe all the topics, after creating any missing output."""
-    found = admin.topics(names.rights)
-    require(names, found)
-    if missing := [name for name in names.outputs if name not in found]:
-        for name in missing:
-            create(admin, name, found[names.records].partitions if name == names.predictions else 1)
-        log.info("created the topics %s", ", ".join(missing))
-        found = admin.topics(names.rights)
-    if len(found) < len(names.rights):
+    """Describe all the topics, after creating those that are missing and ours to create."""
+    wanted = {*names.rights, *names.configs}
+    found = admin.topics(wanted)
+    require(names, found, creating=True)
+    if missing := _missing(names, found):
+        for topic in missing:
+            _create(admin, topic)
+        log.info("created the topics %s", ", ".join(topic.name for topic in missing))
+        found = admin.topics(wanted)
+    if len(found) < len(wanted):
         raise ClientError("the brokers do not show the new topics yet")
     return found
 
 
-def create(admin: Admin, name: str, partitions: int, config: Mapping[str, str] = {}) -> None:
+def refusals(admin: Admin, names: Names) -> Iterator[str]:
+    """Why the brokers would not create what `prepare` asks for. Nothing is created."""
     try:
-        admin.create(name, partitions, config)
-    except (UserError, ClientError) as error:
-        raise type(error)(f'topic "{name}" does not exist and could not be created: {error}') from None
+        found = admin.topics({*names.rights, *names.configs})
+    except UserError:  # A topic that this login may not see is another finding.
+        return
+    for topic in _missing(names, found) if names.records in found else ():
+        try:
+            _create(admin, topic, dry_run=True)
+        except UserError as error:
+            yield str(error)
+
+
+def _missing(names: Names, found: Mapping[str, Topic]) -> list[NewTopic]:
+    """Output has as many copies as the records. The brokers' default is often 1, so it serves only if they have 1."""
+    records = found[names.records]
+    replicas = records.replicas if records.replicas > 1 else -1
+    return [
+        NewTopic(name, records.partitions if name == names.predictions else 1, replicas, names.configs.get(name, {}))
+        for name in dict.fromkeys([*names.outputs, *names.configs])
+        if name not in found
+    ]
+
+
+def _create(admin: Admin, topic: NewTopic, dry_run: bool = False) -> None:
+    try:
+        admin.create(topic, dry_run)
+    except UserError as error:
+        if "segment.bytes" not in topic.config:
+            raise UserError(
+                f'topic "{topic.name}" does not exist, and Kafka will not create it: {str(error).rstrip(".")}. '
+                "Create it yourself, or name another"
+            ) from None
+        # It only saves space, and managed services such as MSK Serverless forbid it.
+        config = {name: value for name, value in topic.config.items() if name != "segment.bytes"}
+        _create(admin, replace(topic, config=config), dry_run)
+
+
+def create(admin: Admin, name: str, partitions: int, config: Mapping[str, str] = {}) -> None:
+    _create(admin, NewTopic(name, partitions, config=config))
 
 
 def absent(name: str) -> UserError:

@@ -22,8 +22,9 @@ class Survey(Struct, frozen=True):
     time: float  # monotonic, from before it was taken
     topics: dict[str, Topic]  # the inputs
     first: Offsets
-    end: Offsets
+    end: Offsets  # of what can be read: the last stable offsets
     members: set[str]
+    high: Offsets = {}  # the high watermarks, which an open transaction does not hold back
 
 
 def survey(admin: Admin, names: Names) -> Survey:
@@ -32,7 +33,8 @@ def survey(admin: Admin, names: Names) -> Survey:
     require(names, topics)
     partitions = [(name, number) for name in names.inputs for number in range(topics[name].partitions)]
     first, end = admin.offsets(partitions, end=False), admin.offsets(partitions, end=True)
-    return Survey(began, topics, first, end, admin.members(names.group))
+    high = admin.offsets(partitions, end=True, committed=False)
+    return Survey(began, topics, first, end, admin.members(names.group), high)
 
 
 class Watch:

@@ -8,7 +8,8 @@ from unittest.mock import MagicMock
 
 import pytest
 from streamcot_connectors.kafka import python_client
-from streamcot_connectors.kafka.client import ClientError, Message, OutOfRange, open_client
+from streamcot_connectors.kafka.client import ClientError, Message, NewTopic, OutOfRange
+from streamcot_connectors.kafka.contact import open_client
 
 from streamcot.errors import UserError
 from streamcot.settings.kafka import ClientSettings
@@ -41,8 +42,8 @@ def joined(client, topic, keep):
 def test_admin_describes_and_creates_topics(broker, client, keep):
     admin, name = keep(client.admin()), uuid.uuid4().hex
     assert admin.topics([name]) == {}
-    admin.create(name, 2)
-    admin.create(name, 5)
+    admin.create(NewTopic(name, 2))
+    admin.create(NewTopic(name, 5))
     topic = wait_for(lambda: admin.topics([name]), "the topic")[name]
     assert topic.partitions == 2 and {"READ", "WRITE"} <= topic.rights
     broker.produce(name, [1, 2, 3], partition=1)

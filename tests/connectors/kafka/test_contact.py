@@ -12,8 +12,9 @@ from types import SimpleNamespace
 import pytest
 from confluent_kafka import admin
 from streamcot_connectors import kafka
-from streamcot_connectors.kafka.client import ClientError, Trouble, open_client
-from streamcot_connectors.kafka.oauth import Tokens
+from streamcot_connectors.kafka.client import ClientError, Trouble
+from streamcot_connectors.kafka.contact import open_client
+from streamcot_connectors.kafka.oauth import tokens_for
 
 from streamcot.errors import UserError
 from streamcot.settings.kafka import Sasl
@@ -88,7 +89,7 @@ def test_oauth_goes_on_after_its_token_has_expired(broker, token_url):
 
 def test_a_token_serves_until_it_expires_while_its_endpoint_fails(token_url, monkeypatch):
     sasl = Sasl(mechanism="OAUTHBEARER", username=USER, password=PASSWORD, token_url=token_url)
-    tokens = Tokens(sasl, Trouble())
+    tokens = tokens_for(sasl, [], Trouble())
     token, expires = tokens.current()
     monkeypatch.setattr(f"{__name__}.PASSWORD", "changed")
     monkeypatch.setattr("streamcot_connectors.kafka.oauth.time", SimpleNamespace(time=lambda: now))

@@ -56,7 +56,10 @@ def _options(
 @app.command()
 def demo(
     port: Port = None,
-    report: Report = None,
+    report: Annotated[
+        Path | None,
+        Option(metavar="OUT.html", help="Where the report goes; by default a file in the temporary directory."),
+    ] = None,
     rate: Annotated[float, Option(min=0, metavar="N", help="Records a second; 0 is as fast as it goes.")] = 1000,
 ) -> None:
     """Watch the daemon learn, break and recover, with no broker."""

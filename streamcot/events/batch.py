@@ -125,6 +125,17 @@ class LabelEvent(Struct, frozen=True):
     record: Records | None = None  # the views that it brought along, on the labels topic
 
 
+class RangeLabel(Struct, frozen=True):
+    """A label for all of an entity's records between two times, in Unix seconds."""
+
+    entity: int  # as in `Records.entities`
+    start: float
+    end: float
+    label: Label
+    after: int  # how many of the batch's records came before it
+    place: tuple[int, int]  # lane, offset
+
+
 class Reject(Struct, frozen=True):
     """A message that could not be used, or not whole."""
 
@@ -142,6 +153,9 @@ class Batch(Struct, frozen=True):
     labels: list[LabelEvent] = []  # in the order they came
     rejects: list[Reject] = []
     names: dict[int, str] = {}  # by hash: its entities, and the terms and keys that were first met in it
+    ranges: list[RangeLabel] = []  # in the order they came
+    unmet: dict[str, str] = {}  # by path, the setting that names it: mapped fields that no message has had so far
+    messages: int = 0  # how many it was decoded from
 
 
 class JoinedLabel(Struct, frozen=True):

@@ -23,10 +23,16 @@ def canonical(value: Label) -> str:
     return unicodedata.normalize("NFC", value) if isinstance(value, str) else str(value)
 
 
+def trimmed(text: str) -> str:
+    """Without the spaces around it, visible or not."""
+    return text.strip().strip("\ufeff\u200b\u2060\0").strip()
+
+
 def hash_ids(ids: Sequence[Any]) -> Array:
     """The keys that records and labels are joined by. Snapshots hold them, so they must never change."""
-    spell = str if set(map(type, ids)) <= {str, int} else _spelling
-    return np.fromiter(map(xxh3_64_intdigest, map(str.encode, map(spell, ids))), np.uint64, len(ids))
+    kinds = set(map(type, ids))
+    spellings = map(str.strip if kinds == {str} else str if kinds == {int} else _spelling, ids)
+    return np.fromiter(map(xxh3_64_intdigest, map(str.encode, spellings)), np.uint64, len(ids))
 
 
 def hash_entities(entities: Sequence[Any]) -> tuple[Array, dict[int, str]]:
@@ -41,7 +47,7 @@ def hash_entities(entities: Sequence[Any]) -> tuple[Array, dict[int, str]]:
 
 def _spelling(value: Any) -> str:
     if isinstance(value, str):
-        return value
+        return value.strip()
     if isinstance(value, dict):  # As database connectors write keys; the order of its fields means nothing.
         value = [value[name] for name in sorted(value)]
     return "\x1f".join(map(_spelling, value)) if isinstance(value, list | tuple) else canonical(value)

@@ -6,7 +6,8 @@ from typing import Any, Literal
 
 import msgspec
 
-from streamcot.events.envelopes import MARKERS, Skipped, as_object, unwrap
+from streamcot.events.binary import BinaryReader
+from streamcot.events.envelopes import MARKERS, Skipped, as_object, unwrap, with_placeholders
 from streamcot.events.values import Cells, Unusable, parse
 
 MAX_MESSAGE_BYTES = 16 * 2**20
@@ -17,10 +18,10 @@ _Nothing = Literal["\0"]  # A field of this type fails its message, even when it
 
 
 class MessageParser:
-    def __init__(self, types: dict[str, Any], read_framed: Callable[[bytes], Any] | None = None) -> None:
-        """`types` has each field's type: `Raw` leaves it as JSON text. `read_framed` reads a registry's format."""
+    def __init__(self, types: dict[str, Any], binary: BinaryReader) -> None:
+        """`types` has each field's type: `Raw` leaves it as JSON text."""
         self.wanted: Collection[str] = types.keys()
-        self._read_framed = read_framed
+        self._binary = binary
         self._attributes = {name: f"field{number}" for number, name in enumerate([*MARKERS, *types])}
         self._decode = self._decoder(types)
         self._decode_bare = self._decoder(types | dict.fromkeys(MARKERS, _Nothing))
@@ -45,15 +46,13 @@ class MessageParser:
 
     def value(self, message: bytes | None) -> Any:
         """Read one message the slow way, which forgives more and explains better."""
+        if len(message or b"") > MAX_MESSAGE_BYTES:
+            raise Unusable(f"the message is larger than {MAX_MESSAGE_BYTES >> 20} MiB")
+        if message is not None and self._binary.claims(message):  # Protobuf with every field at its default is empty.
+            return unwrap(self._binary.read(message), self.wanted)
         if not message or message.isspace():
             raise Skipped("an empty message")
-        if len(message) > MAX_MESSAGE_BYTES:
-            raise Unusable(f"the message is larger than {MAX_MESSAGE_BYTES >> 20} MiB")
-        if message[0] != 0:
-            return unwrap(parse(message), self.wanted)
-        if self._read_framed is None:
-            raise Unusable("it starts with a zero byte, as in a Schema Registry's wire format; set `schema_registry`")
-        return unwrap(self._read_framed(message), self.wanted)
+        return unwrap(parse(message), self.wanted)
 
     def _strictly(self, messages: Sequence[Any]) -> tuple[list[Any], list[int]]:
         """An event for each message, and the rows of those that are not plain, valid JSON objects."""
@@ -68,7 +67,7 @@ class MessageParser:
             except (ValueError, RecursionError):
                 failed.append(len(events))
                 events.append(self._nothing)
-        return events, failed
+        return events, failed if "views" in self.wanted else sorted({*failed, *with_placeholders(messages)})
 
     def _decoder(self, types: dict[str, Any]) -> Callable[[bytes], Any]:
         fields = [(self._attributes[name], kind, None) for name, kind in types.items()]

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from operator import itemgetter
 from typing import Any, Protocol
 
 import numpy as np
@@ -15,6 +17,7 @@ from streamcot.events.hashing import Entries, Vocabulary, hash_columns, hash_obj
 from streamcot.events.objects import is_flat
 from streamcot.events.terms import is_prose, terms
 from streamcot.events.values import Cells, Unusable, any_given, chosen, given, plain, shown
+from streamcot.settings.fields import MAX_VIEWS
 
 VOTERS = 64  # So many records of a batch have a say in whether a view of several fields is text.
 
@@ -51,6 +54,23 @@ class ViewReader:
             self._add_hashed(name, "text", rows, hash_terms(map(terms, values), self._vocabulary))
         else:
             self._sort(name, rows, values, lambda value: shaped(value, kind))
+
+    def read_named(self, cells: list[Any]) -> None:
+        """Add the views of records that each have them in one object, by name."""
+        if cells and all(cells) and set(map(len, cells)) == {len(cells[0])} and len(cells[0]) <= MAX_VIEWS:
+            with suppress(KeyError):
+                for name, values in {name: list(map(itemgetter(name), cells)) for name in cells[0]}.items():
+                    self.read(name, values)
+                return
+        found: dict[str, dict[int, Any]] = defaultdict(dict)
+        for row, views in enumerate(cells):
+            if views and len(views) > MAX_VIEWS:
+                self.problems.append((row, f"there are {len(views)} views; the limit is {MAX_VIEWS}"))
+            elif views:
+                for name, value in views.items():
+                    found[name][row] = value
+        for name, by_row in found.items():
+            self.read(name, list(by_row.values()), rows=np.array(list(by_row)))
 
     def read_several(self, name: str, paths: Sequence[str], columns: Sequence[Cells], kind: str | None) -> None:
         """Add a view that is made of several fields."""

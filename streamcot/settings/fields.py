@@ -15,6 +15,7 @@ from pydantic import (
     model_validator,
 )
 
+from streamcot.settings.protobuf import Protobuf
 from streamcot.settings.section import Section
 
 MAX_VIEWS = 32
@@ -64,8 +65,14 @@ class Fields(Section):
     """Each view's name and its fields. If this is empty, the views are those under `views` in each message."""
     categories: list[str] = []  # noqa: RUF012
     """Keys in object views whose numbers are codes, such as a postcode, and not amounts."""
+    no_label: list[bool | int | float | str] | None = None
+    """Labels that stand for no label, such as `unknown`. Giving it also ends the warnings about such classes."""
+    key_format: Literal["text", "integer"] | None = None
+    """What `$key` is where its four or eight bytes could be either. By default, what most recent keys are."""
     schema_registry: SecretStr | None = None
-    """The URL of a Schema Registry, for Avro and JSON messages in its wire format. It may hold `user:password@`."""
+    """The URL of a Schema Registry, for Avro, Protobuf and JSON in its wire format. It may hold `user:password@`."""
+    protobuf: Protobuf | None = None
+    """The types of Protobuf messages that come with no Schema Registry."""
 
     @property
     def entity_path(self) -> str | None:

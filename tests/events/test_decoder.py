@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from streamcot.events.batch import RangeLabel
 from streamcot.events.decoder import Decoder
 from streamcot.events.identity import canonical, hash_ids
 from streamcot.settings.fields import Fields
@@ -35,10 +36,44 @@ def test_a_label_on_the_labels_topic_brings_its_views_and_is_not_answered():
     assert views(batch.labels[0].record) == [{"2:image": [3, 4]}]
 
 
-@pytest.mark.parametrize("nothing", [None, "", float("nan")])
+@pytest.mark.parametrize(
+    "nothing", [None, "", " ", float("nan"), "NULL", "nan", "<NA>", "KIND_UNSPECIFIED", {"null": None}]
+)
 def test_a_null_label_is_no_label(nothing):
     batch = decode([RECORD | {"label": nothing}, {"id": "r1", "label": nothing}])
-    assert (batch.ids, batch.labels, batch.rejects) == (["r1"], [], [])
+    assert (batch.ids, batch.labels, reasons(batch)) == (["r1"], [], [("tombstone", "a label that is null")])
+
+
+def test_other_placeholders_are_classes_unless_they_are_listed():
+    events = [RECORD | {"label": label} for label in ("NA", -1, "-1", "a")]
+    assert [event.label for event in decode(events).labels] == ["NA", -1, "-1", "a"]
+    assert [event.label for event in decode(events, no_label=["NA", -1]).labels] == ["a"]
+
+
+@pytest.mark.parametrize("label", ["boots ", "\tboots\r\n", "boots\xa0", "\ufeffboots", {"string": "boots "}])
+def test_spaces_around_a_label_or_an_id_mean_nothing(label):
+    batch = decode([RECORD | {"id": "r1  "}, {"id": "r1", "label": label}])
+    assert (batch.ids, batch.labels[0].key, batch.labels[0].label) == (["r1  "], batch.records.keys[0], "boots")
+
+
+def test_a_row_with_a_null_label_and_a_renamed_view_is_a_dead_letter():
+    ((kind, reason),) = reasons(decode([{"id": 3, "name": "red shoes", "label": None}], views={"text": "title"}))
+    assert kind == "fields" and 'no views under ["title"]' in reason and '"name"' in reason
+
+
+def test_a_message_with_no_label_on_the_labels_topic_is_accounted_for():
+    events = [RECORD | {"class": "a"}, RECORD | {"label": None}, {"id": 1, "label": None, "by": "x"}]
+    batch = decode(events, labels_only=True)
+    assert ([kind for kind, _ in reasons(batch)], batch.messages) == (["fields", "tombstone", "tombstone"], 3)
+
+
+def test_a_label_for_a_range_of_time():
+    worn = {"entity": "m7", "from": "1970-01-01T00:01:00Z", "until": 90, "label": "worn"}
+    batch = decode([RECORD | {"entity": "m7"}, worn, worn | {"id": "r1"}, worn | {"until": 5}, worn | {"from": None}])
+    assert batch.ranges == [RangeLabel(batch.records.entities[0], 60, 90, "worn", 1, (0, 1))]
+    assert [event.place for event in batch.labels] == [(0, 2)]
+    (_, backwards), (_, open_ended) = reasons(batch)
+    assert '"until" before its "from"' in backwards and 'needs both "from" and "until"' in open_ended
 
 
 def test_zero_and_false_are_labels():
@@ -101,6 +136,16 @@ def test_the_id_may_be_the_messages_key(key):
     assert decode([{"views": VIEWS}], [key], id="$key").records.keys.tolist() == hash_ids([42]).tolist()
 
 
+def test_integer_keys_that_happen_to_be_text_go_with_the_others():
+    def ids(keys, **fields):
+        return decode([{"views": VIEWS}] * len(keys), keys, id="$key", **fields).ids
+
+    numbers = [1094861636, 7, -3, 2**30, int.from_bytes(b'"ab"')]
+    assert ids([number.to_bytes(4, signed=True) for number in numbers]) == numbers
+    assert ids([b"ABCD", b"r17", b"\0\0\0\7"]) == ["ABCD", "r17", 7]
+    assert ids([b"ABCD"], key_format="integer") == numbers[:1]
+
+
 @pytest.mark.parametrize(
     "time",
     [
@@ -140,6 +185,8 @@ def test_a_time_that_is_absent_or_ambiguous_is_the_messages():
         (b"\0\0\0\0\1\2", "syntax", "set `schema_registry`"),
         ({"views": VIEWS}, "id", 'no id under "id"'),
         ({"id": {"a": [1]}, "views": VIEWS}, "id", "not a string, a number or a list"),
+        ({"id": {"k" * 1_100_000: 1}, "views": VIEWS}, "id", "longer than 10,000 characters"),
+        ({"id": [""] * 400_000, "views": VIEWS}, "id", "longer than 10,000 characters"),
         ({"id": 1, "label": ["a", "b"]}, "label", "not a string, a number or a boolean"),
         ({"id": 1, "views": [1, 2]}, "fields", '"views" must be an object'),
         ({"id": 1, "title": "x"}, "fields", 'the message has ["id", "title"]'),

@@ -120,7 +120,7 @@ class JsonLines(Lines):
         if self._misfits and not self._records and not self._labels:  # An error, so that no state counts it as read.
             raise UserError(f"no line of {name} fits the field mapping; give --config a file that names its fields")
         if self._records:
-            for path, setting in self._decoder.unmet.items():
+            for path, setting in self._decoder._unmet.items():
                 log.warning("no record in %s has %s, which `%s` names", name, shown(path), setting)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from streamcot.errors import UserError
 from streamcot.events.batch import PLACE, Array, Batch, Records, concatenate
 from streamcot.events.decoder import batch_size
-from streamcot.runtime.connector import Mark, Start
+from streamcot.runtime.connector import Mark, Source, Start
 from streamcot.settings.fields import Fields
 from streamcot_connectors.files.content import Content
 from streamcot_connectors.files.lines import JsonLines
@@ -36,7 +36,7 @@ class Format(Protocol):
     def describe(self, offset: int) -> str: ...
 
 
-class FileSource:
+class FileSource(Source):
     """Each file that a state has been through is a lane. A file is known again by its content, not by its name."""
 
     missed = 0

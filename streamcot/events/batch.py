@@ -34,13 +34,15 @@ class Dense(Struct, frozen=True, tag=True):
 
     present: Array  # (n,) bool
     values: Array  # (m, width) float32 or float64; NaN is a missing value
+    words: "Sparse | None" = None  # where the values embed a text: the words of these m records
 
     def take(self, rows: Array | slice) -> "Dense":
-        return Dense(self.present[rows], self.values[_among_present(self.present, rows)])
+        kept = _among_present(self.present, rows)
+        return Dense(self.present[rows], self.values[kept], self.words and self.words.take(kept))
 
     @property
     def nbytes(self) -> int:
-        return self.values.nbytes
+        return self.values.nbytes + (self.words.nbytes if self.words else 0)
 
 
 class Sparse(Struct, frozen=True, tag=True):
@@ -54,17 +56,19 @@ class Sparse(Struct, frozen=True, tag=True):
     starts: Array  # (m + 1,) int64, from 0
     columns: Array  # (entries,) uint32
     values: Array  # (entries,) float64, finite
+    openings: Array | None = None  # (m,) bytes: a text's first words in order, with spaces between them
 
     def take(self, rows: Array | slice) -> "Sparse":
         kept = _among_present(self.present, rows)
         first, lengths = self.starts[:-1][kept], np.diff(self.starts)[kept]
         starts = _starts(lengths)
         entries = np.repeat(first - starts[:-1], lengths) + np.arange(starts[-1])
-        return Sparse(self.present[rows], starts, self.columns[entries], self.values[entries])
+        openings = None if self.openings is None else self.openings[kept]
+        return Sparse(self.present[rows], starts, self.columns[entries], self.values[entries], openings)
 
     @property
     def nbytes(self) -> int:
-        return self.columns.nbytes + self.values.nbytes
+        return self.columns.nbytes + self.values.nbytes + (0 if self.openings is None else self.openings.nbytes)
 
 
 Rows = Dense | Sparse
@@ -103,12 +107,7 @@ def concatenate(parts: Sequence[Records]) -> Records:
     for key in sorted({key for part in parts for key in part.views}):
         present = np.concatenate([p.views[key].present if key in p.views else np.zeros(len(p), bool) for p in parts])
         pieces: list[Any] = [part.views[key] for part in parts if key in part.views]
-        values = np.concatenate([piece.values for piece in pieces])
-        if isinstance(pieces[0], Dense):
-            views[key] = Dense(present, values)
-        else:
-            starts = _starts(np.concatenate([np.diff(piece.starts) for piece in pieces]))
-            views[key] = Sparse(present, starts, np.concatenate([piece.columns for piece in pieces]), values)
+        views[key] = _join_dense(present, pieces) if isinstance(pieces[0], Dense) else _join_sparse(present, pieces)
     keys, times, entities = map(np.concatenate, zip(*((p.keys, p.times, p.entities) for p in parts), strict=True))
     return Records(keys, times, views, entities)
 
@@ -170,6 +169,27 @@ class JoinedLabel(Struct, frozen=True):
     audit: bool = False
     corrects: bool = False  # it replaces an earlier label of the same record
     weight: float = 1.0  # how many labels it stands for, where only a sample is learned from
+
+
+def _join_dense(present: Array, pieces: list[Dense]) -> Dense:
+    words = None
+    if any(piece.words for piece in pieces):
+        each = [piece.words or _no_words(len(piece.values)) for piece in pieces]
+        words = _join_sparse(np.concatenate([own.present for own in each]), each)
+    return Dense(present, np.concatenate([piece.values for piece in pieces]), words)
+
+
+def _no_words(records: int) -> Sparse:
+    return Sparse(np.zeros(records, bool), np.zeros(1, np.int64), np.empty(0, np.uint32), np.empty(0))
+
+
+def _join_sparse(present: Array, pieces: list[Sparse]) -> Sparse:
+    starts, openings = _starts(np.concatenate([np.diff(piece.starts) for piece in pieces])), None
+    if any(piece.openings is not None for piece in pieces):
+        each = [np.zeros(len(p.starts) - 1, "S1") if p.openings is None else p.openings for p in pieces]
+        openings = np.concatenate(each)
+    columns, values = np.concatenate([p.columns for p in pieces]), np.concatenate([p.values for p in pieces])
+    return Sparse(present, starts, columns, values, openings)
 
 
 def _starts(lengths: Array) -> Array:

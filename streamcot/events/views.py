@@ -85,9 +85,10 @@ class ViewReader:
             self._sort(name, self._all, _by_record(columns), lambda values: combined(keys, values, kind, is_text))
 
     def embed(self, name: str, columns: Sequence[Cells], model: SentenceModel) -> None:
-        """Add a text view as the arrays that a sentence model makes of it."""
+        """Add a text view as the arrays that a sentence model makes of it, along with its words."""
         for rows, texts in self._groups(name, self._all, _by_record(columns), as_text).values():
-            self.views[view_key(name, model.shape)] = Dense(self._present(rows), arrays.finite(model(texts)))
+            words = Sparse(np.ones(len(rows), bool), *hash_terms(map(terms, texts), self._vocabulary))
+            self.views[view_key(name, model.shape)] = Dense(self._present(rows), arrays.finite(model(texts)), words)
 
     def add_matrix(self, name: str, matrix: Array, rows: Array | None = None) -> None:
         rows, width = self._all if rows is None else rows, matrix.shape[1]

@@ -20,8 +20,11 @@ from streamcot.learning.refit import Refitted
 from streamcot.learning.status import LearningStatus
 from streamcot.learning.windows import OUTCOME, thinned_by_age
 from streamcot.monitoring.alarms import Alarm
+from streamcot.monitoring.check import Check
 from streamcot.monitoring.monitor import Monitor
 from streamcot.monitoring.status import MonitorStatus
+from streamcot.repair.concept_change import Forgetting
+from streamcot.repair.policy import Repair
 from streamcot.scoring.model import Model, pad_classes
 from streamcot.scoring.predictions import Predictions
 from streamcot.scoring.scorer import TILE, ScoredBatch, merge, score
@@ -43,6 +46,7 @@ class EngineState(Struct):
     knots: list[tuple[int, int]] = []  # (records, seen) at the ends of the batches that were not seen whole
     learner: Learner = field(default_factory=Learner)
     monitor: Monitor = field(default_factory=Monitor)
+    repair: Repair = field(default_factory=Repair)
     check_at: int = TILE  # how many records will have been seen at the monitor's next check
     scored: list[ScoredBatch] = []  # since the last check
     outcomes: list[Array] = []  # each (n,) OUTCOME, of the labels since then
@@ -184,11 +188,24 @@ class Engine:
             scored, outcomes = merge(state.scored), np.concatenate([np.empty(0, OUTCOME), *state.outcomes])
             state.scored, state.outcomes = [], []
             self.learner.see(scored, state.seen - len(scored.served))
-            batch.alarms += state.monitor.observe(
-                state.seen, scored, outcomes, self.learner, batch.names, self.monitoring
-            )
+            batch.alarms += self._check(scored, outcomes, batch.names)
             state.check_at += state.monitor.stride(state.seen)
             self._learn(update=self.learner.update_due(state.seen))
+
+    def _check(self, scored: ScoredBatch, outcomes: Array, names: Mapping[int, str]) -> list[Alarm]:
+        """The monitor reads, repair decides, and the learner obeys."""
+        monitor, repair, learner = self.state.monitor, self.state.repair, self.learner
+        now = monitor.tick(self.state.seen, scored.records)
+        check = Check(now, scored, learner.summary(), monitor.board, names, self.monitoring.self_repair)
+        if monitor.watch_views(check, repair.mended):
+            repair.forgetting = Forgetting()
+        for command in repair.for_views(check, monitor, outcomes["position"]):
+            learner.apply(command)
+        check.learner = learner.summary()
+        if monitor.watch_predictions(check, outcomes):
+            for command in repair.for_errors(check, monitor):
+                learner.apply(command)
+        return monitor.news()
 
     def _serve(self, batch: _Pass, stop: int) -> None:
         """Predict the records up to this count, then hand over the labels that came among them."""

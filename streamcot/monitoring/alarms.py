@@ -7,6 +7,15 @@ from msgspec import Struct, field, structs
 Kind = Literal["input", "missing", "agreement", "prior", "error"]
 
 
+class Shift(Struct, frozen=True):
+    """How a column or a class moved, in the user's units."""
+
+    column: str
+    before: float | None
+    after: float | None
+    unit: Literal["mean", "spread", "share", "missing"] = "mean"  # the last two are shares of records
+
+
 class Alarm(Struct, frozen=True):
     at: int  # records read when it changed state
     kind: Kind

@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from streamcot.events.batch import Array, Records, concatenate
-from streamcot.monitoring.look import Look
+from streamcot.monitoring.check import Check
 from streamcot.scoring.scorer import score
 
 PREDICTIONS = 1000  # that the estimate is about
@@ -53,9 +53,9 @@ class Estimate(Struct):
     def interval(self) -> tuple[float, float] | None:
         return None if self.value is None else (max(self.value - self.margin, 0), min(self.value + self.margin, 1))
 
-    def see(self, look: Look) -> None:
-        served, at = look.digest.served, look.now.at
-        self.recent.append(Recent(look.digest.records, served))
+    def see(self, check: Check) -> None:
+        served, at = check.scored.served, check.now.at
+        self.recent.append(Recent(check.scored.records, served))
         while sum(len(part.served) for part in self.recent[1:]) >= PREDICTIONS:
             self.recent.pop(0)
         if served["label"][-1] < 0:
@@ -67,8 +67,8 @@ class Estimate(Struct):
         if len(self.marks) > MARKS:  # the older, the sparser
             self.marks = self.marks[: MARKS // 2 : 2] + self.marks[MARKS // 2 :]
         due = at - self.looked_back_at >= max(128, at // 32) and len(served) < PREDICTIONS
-        if due and look.learner.model.version != self.version:
-            self._look_back(look)
+        if due and check.learner.model.version != self.version:
+            self._look_back(check)
 
     def usual_doubt(self, positions: Array) -> tuple[Array, Array]:
         """The mean and the variance of 1 − confidence, over the records served around each position."""
@@ -102,11 +102,11 @@ class Estimate(Struct):
         self.value = value = min(max(float(confidence.mean()) + HINDSIGHT * regret + self.residual, 0.0), 1.0)
         self.margin = 1.96 * (max(self.variance, 0) + value * (1 - value) / len(confidence)) ** 0.5
 
-    def _look_back(self, look: Look) -> None:
+    def _look_back(self, check: Check) -> None:
         """A model that has learned more since may no longer believe what was served."""
-        model, served = look.learner.model, np.concatenate([part.served for part in self.recent])
+        model, served = check.learner.model, np.concatenate([part.served for part in self.recent])
         rows = np.arange(len(served))[: -PREDICTIONS - 1 : -PREDICTIONS // RESCORED]
         rows = rows[(served["label"][rows] >= 0) & (served["label"][rows] < len(model.classes))]
         beliefs = score(model, concatenate([part.records for part in self.recent]).take(rows)).probabilities
         self.regrets = beliefs[np.arange(len(rows)), served["label"][rows]] - served["confidence"][rows]
-        self.version, self.looked_back_at = model.version, look.now.at
+        self.version, self.looked_back_at = model.version, check.now.at

@@ -6,10 +6,10 @@ import numpy as np
 from msgspec import Struct, field, structs
 
 from streamcot.events.batch import Array, view_name
-from streamcot.learning.learner import Learner
+from streamcot.learning.summary import LearnerSummary
 from streamcot.monitoring.alarms import Finding, listed
+from streamcot.monitoring.check import Check
 from streamcot.monitoring.envelope import LASTING, Envelope
-from streamcot.monitoring.look import Look
 from streamcot.monitoring.views import Views
 from streamcot.scoring.scorer import score
 
@@ -28,9 +28,9 @@ class Mix(Struct):
     latest: Array = field(default_factory=lambda: np.empty(0, np.int16))  # (WINDOW,) classes
     envelope: Envelope = field(default_factory=lambda: Envelope(patience=3))
 
-    def watch(self, look: Look, views: Views) -> None:
-        now, learner, why = look.now, look.learner, "The mix of classes is as it was."
-        self.latest = np.concatenate([self.latest, look.digest.served["label"][-WINDOW:]])[-WINDOW:]
+    def watch(self, check: Check, views: Views) -> None:
+        now, learner, why = check.now, check.learner, "The mix of classes is as it was."
+        self.latest = np.concatenate([self.latest, check.scored.served["label"][-WINDOW:]])[-WINDOW:]
         if views.troubled_at and now.at - views.troubled_at < WINDOW + 128:
             self.round, self.envelope.run = -1, 0
             return
@@ -49,9 +49,9 @@ class Mix(Struct):
             self.envelope.end(usual=views.wander)
             why = "The mix of classes has stayed as it is, which is now usual."
         if self.envelope.episode is None:
-            look.board.clear("prior", None, why)
-        elif not look.board.find("prior"):
-            look.board.sound("prior", None, self._finding([str(name) for name in learner.classes.names]))
+            check.board.clear("prior", None, why)
+        elif not check.board.find("prior"):
+            check.board.sound("prior", None, self._finding([str(name) for name in learner.classes]))
 
     def _finding(self, classes: list[str]) -> Finding:
         """Its effect is the share of records that would have to change class."""
@@ -61,8 +61,8 @@ class Mix(Struct):
         message = f"The mix of predicted classes shifted: {listed(changes)}."
         return Finding(np.abs(after - before).sum() / 2, message, [classes[c] for c in moved])
 
-    def _rescore(self, at: int, learner: Learner, absent: Collection[str]) -> None:
-        pool, even = learner.pool.frozen()
+    def _rescore(self, at: int, learner: LearnerSummary, absent: Collection[str]) -> None:
+        pool, even = learner.pool()
         positions = pool.notes["position"]
         end = (self.envelope.calm_at if self.envelope.episode else at) - WINDOW
         past = (positions >= self.since) & (positions < end)

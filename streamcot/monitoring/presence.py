@@ -5,8 +5,8 @@ from msgspec import Struct, field
 
 from streamcot.events.batch import Array
 from streamcot.monitoring.alarms import Finding
+from streamcot.monitoring.check import Check
 from streamcot.monitoring.envelope import FIRST_LOOKS, FOR_GOOD, Envelope
-from streamcot.monitoring.look import Look
 
 WINDOW = 128
 FLOOR = 0.15  # of all records
@@ -22,7 +22,7 @@ class Presence(Struct):
     def missing(self) -> bool:
         return self.envelope.episode is not None
 
-    def watch(self, name: str, had: Array, look: Look) -> None:
+    def watch(self, name: str, had: Array, check: Check) -> None:
         envelope, why = self.envelope, "is back"
         self.had = had[-WINDOW:] if len(had) >= WINDOW else np.concatenate([self.had, had])[-WINDOW:]
         self.share = int(np.count_nonzero(self.had)) / len(self.had)
@@ -30,13 +30,13 @@ class Presence(Struct):
             return
         # Coming more often is no fault.
         ceiling = 1.0 if envelope.bounds is None or envelope.looks < FIRST_LOOKS else envelope.bounds[1, 0]
-        envelope.see(np.array([min(self.share, ceiling)]), FLOOR, look.now)
+        envelope.see(np.array([min(self.share, ceiling)]), FLOOR, check.now)
         if not envelope.score:
             self.usual += (self.share - self.usual) / min(envelope.looks, 16)
-        if envelope.lasted(look.now, *FOR_GOOD):
+        if envelope.lasted(check.now, *FOR_GOOD):
             self.envelope, why = Envelope(), "has been missing for so long that this is now usual"
         if self.missing:
             message = f'View "{name}" is in {self.share:.0%} of the latest records; it is usually in {self.usual:.0%}.'
-            look.board.sound("missing", name, Finding(self.usual - self.share, message))
+            check.board.sound("missing", name, Finding(self.usual - self.share, message))
         else:
-            look.board.clear("missing", name, f'View "{name}" {why}.')
+            check.board.clear("missing", name, f'View "{name}" {why}.')

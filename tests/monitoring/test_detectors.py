@@ -13,7 +13,7 @@ from streamcot.monitoring.drift import Drift
 from streamcot.monitoring.envelope import DAY, Envelope
 from streamcot.monitoring.errors import Errors
 from streamcot.monitoring.ruler import fit_ruler
-from streamcot.monitoring.translation import translations
+from streamcot.repair.matching import translations
 
 
 def dense(table):

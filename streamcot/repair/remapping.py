@@ -5,9 +5,9 @@ from msgspec import structs
 
 from streamcot.events.batch import Array, Dense, Records, Rows, Sparse, view_name
 from streamcot.features.maps import Columns, table_of
-from streamcot.learning.commands import EARLIEST, DropRows, RemapRows
-from streamcot.learning.learner import Learner
-from streamcot.monitoring.translation import standardised, translations
+from streamcot.learning.commands import EARLIEST, Command, DropRows, RemapRows
+from streamcot.learning.summary import LearnerSummary
+from streamcot.repair.matching import standardised, translations
 from streamcot.scoring.scorer import score
 
 ENOUGH = 128  # rows on either side of a change
@@ -21,7 +21,7 @@ BUCKETS = 256
 class Side:
     """A view's rows from one side of a change, and what the other views say of them."""
 
-    def __init__(self, learner: Learner, records: Records, key: str) -> None:
+    def __init__(self, learner: LearnerSummary, records: Records, key: str) -> None:
         others = {other: rows for other, rows in records.views.items() if view_name(other) != view_name(key)}
         self.rows = records.views[key].take(np.flatnonzero(records.views[key].present))
         self.sketch = _sketch(self.rows)
@@ -36,46 +36,45 @@ class Side:
         return (_fit(*first, *second) + _fit(*second, *first)) / 2
 
 
-def mend(learner: Learner, key: str, onset: int, since: int, both: bool) -> bool:
+def mend(learner: LearnerSummary, key: str, onset: int, since: int, both: bool) -> list[Command]:
     """Make the windows fit a view that changed between these positions, unless it now tells nothing of the class.
 
     With `both`, the old form may come back, so half of the old rows stay as they are.
     """
     old, new = _sides(learner, key, onset, since)
     if new is None or (new.sketch == new.sketch[0]).all():
-        return False
+        return []
     fit = new.own_fit()
     # A view that never told much of its peers, as with a very rare class, is translated on trust.
     trusted = old is not None and old.own_fit() < SIGNAL
     if fit < SIGNAL and not trusted:
-        return False
+        return []
 
     outdated = range(EARLIEST, onset, 2 if both else 1)
     as_it_is = -1.0 if old is None or trusted else new.taught_by(old.sketch, old.peers)
     bar = -1.0 if trusted else max(as_it_is + MARGIN, AS_GOOD * fit)
-    if not (old and _translate(learner, key, old, new, bar, outdated, reorder=True)) and as_it_is < USELESS * fit:
-        learner.apply(DropRows(key, outdated))
-    learner.apply(DropRows(key, range(onset, since)))
+    commands = _translate(key, old, new, bar, outdated, reorder=True) if old else []
+    if not commands and as_it_is < USELESS * fit:
+        commands.append(DropRows(key, outdated))
+    commands.append(DropRows(key, range(onset, since)))
     for shape in [*learner.labelled.records.views]:
         if shape != key and view_name(shape) == view_name(key):
-            learner.apply(DropRows(shape, range(EARLIEST, since)))
-    return True
+            commands.append(DropRows(shape, range(EARLIEST, since)))
+    return commands
 
 
-def follow(learner: Learner, key: str, onset: int, since: int) -> bool:
+def follow(learner: LearnerSummary, key: str, onset: int, since: int) -> list[Command]:
     """Bring the old rows of a view that drifts up to date, if they then teach more of its latest ones."""
     old, new = _sides(learner, key, onset, since)
     if old is None or new is None:
-        return False
+        return []
     bar = max(new.taught_by(old.sketch, old.peers) + MARGIN / 2, SIGNAL)
-    if not _translate(learner, key, old, new, bar, range(EARLIEST, onset), reorder=False):
-        return False
-    learner.apply(DropRows(key, range(onset, since)))
-    return True
+    commands = _translate(key, old, new, bar, range(EARLIEST, onset), reorder=False)
+    return commands and [*commands, DropRows(key, range(onset, since))]
 
 
-def _sides(learner: Learner, key: str, onset: int, since: int) -> list[Side | None]:
-    pool = learner.pool.frozen()[0]
+def _sides(learner: LearnerSummary, key: str, onset: int, since: int) -> list[Side | None]:
+    pool = learner.pool()[0]
     if key not in pool.records.views:
         return [None, None]
     positions, present = pool.notes["position"], pool.records.views[key].present
@@ -84,20 +83,19 @@ def _sides(learner: Learner, key: str, onset: int, since: int) -> list[Side | No
     return [Side(learner, pool.records.take(rows), key) if len(rows) >= ENOUGH else None for rows in sides]
 
 
-def _translate(learner: Learner, key: str, old: Side, new: Side, bar: float, which: range, reorder: bool) -> bool:
+def _translate(key: str, old: Side, new: Side, bar: float, which: range, reorder: bool) -> list[Command]:
     """Rewrite old rows in the new form, if what they then teach fits the new rows better than `bar`."""
     columns, best = _numbers(old.rows, new.rows), None
     if columns is not None and not len(columns.hashes):
-        return False
+        return []
     before, after = table_of(old.rows, columns), table_of(new.rows, columns)
     for translation in translations(columns, before, old.peers, after, new.peers, reorder):
         fit = new.taught_by(_sketch(translation(old.rows, old.rows.present)), old.peers)
         if fit > bar:
             bar, best = fit + 2 * MARGIN, translation
     if best is None:
-        return False
-    learner.apply(RemapRows(key, which, best))
-    return True
+        return []
+    return [RemapRows(key, which, best)]
 
 
 def _numbers(*sides: Rows) -> Columns | None:

@@ -3,16 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from streamcot.learning.learner import Learner
+from streamcot.learning.summary import LearnerSummary
 from streamcot.monitoring.alarms import Board, Moment
 from streamcot.scoring.scorer import ScoredBatch
 
 
 @dataclass(slots=True)
-class Look:
+class Check:
     now: Moment
-    digest: ScoredBatch  # of the records since the last look
-    learner: Learner
+    scored: ScoredBatch  # of the records since the last look
+    learner: LearnerSummary
     board: Board
     names: Mapping[int, str]  # of hashed columns
     repair: bool  # whether the learner may be changed

@@ -4,8 +4,8 @@ import numpy as np
 from msgspec import Struct, field
 
 from streamcot.events.batch import Array
-from streamcot.learning.commands import ForgetLabels, RestoreLabels
-from streamcot.learning.learner import Learner
+from streamcot.learning.commands import Command, ForgetLabels, RestoreLabels
+from streamcot.learning.summary import LearnerSummary
 from streamcot.learning.windows import Window, balanced, joined
 from streamcot.monitoring.errors import loss
 from streamcot.scoring.scorer import score
@@ -24,10 +24,10 @@ class Forgetting(Struct):
     since: int = 0  # the position of the change
     reviews: list[int] = []  # the learner's counts of labels at which one is due
 
-    def forget(self, learner: Learner, cases: Array, familiar: bool) -> bool:
+    def forget(self, learner: LearnerSummary, cases: Array, familiar: bool) -> list[Command]:
         """Given the labels since errors rose, set aside the earlier ones that stand in their way, if any do."""
         if not cases["wrong"].any():
-            return False
+            return []
         since, labelled = int(cases["position"][cases["wrong"]].min()), learner.labelled
         if self.reviews:  # A model that is starting again is often wrong, which says nothing against its few labels.
             since = self.since
@@ -38,15 +38,15 @@ class Forgetting(Struct):
             self.aside = self.aside.take(slice(-REVIEWED, None))
             self.reviews = [learner.labels + each * max(len(classes), 5) for each in REVIEWS]
             self.since = since
-            learner.apply(ForgetLabels(since, classes))
-        return bool(classes)
+        return [ForgetLabels(since, classes)] if classes else []
 
-    def review(self, learner: Learner) -> bool:
-        """If each old class has become one class of today, its labels return under that name. True if they do."""
+    def review(self, learner: LearnerSummary) -> list[Command]:
+        """If each old class has become one class of today, its labels return under that name."""
         if not self.reviews or learner.labels < self.reviews[0] or not learner.up_to_date:
-            return False
+            return []
         from scipy.optimize import linear_sum_assignment
 
+        commands: list[Command] = []
         aside, self.reviews, k = self.aside, self.reviews[1:], len(learner.model.classes)
         was = np.unique(aside.notes["label"], return_inverse=True)[1]
         now = score(learner.model, aside.records).served["label"]
@@ -58,13 +58,13 @@ class Forgetting(Struct):
             rows = np.flatnonzero((inherited >= SAME) & np.isin(now, heirs))
             back, self.reviews = aside.take(rows), []
             back.notes["label"], back.notes["served"], back.notes["confidence"] = heirs[was[rows]], -1, 0
-            learner.apply(RestoreLabels(back))
+            commands.append(RestoreLabels(back))
         if not self.reviews:
             self.aside = Window()
-        return not learner.up_to_date
+        return commands
 
 
-def _contradicted(learner: Learner, cases: Array, since: int, familiar: bool) -> list[int]:
+def _contradicted(learner: LearnerSummary, cases: Array, since: int, familiar: bool) -> list[int]:
     """The classes whose old labels the new ones contradict.
 
     Unless the records are `familiar`, the model may only have met new kinds of them. It then gets their labels right

@@ -1,0 +1,1 @@
+"""Turning what the monitor finds into commands for the learner."""

@@ -1,11 +1,14 @@
 """All that can be asked of the learner from outside. Each is a plain value, for `Learner.apply`."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from msgspec import Struct, structs
 
 from streamcot.events.batch import Array, Records
 from streamcot.learning.column_map import ColumnMap
 from streamcot.learning.windows import Window
+from streamcot.scoring.typicality import Gate
 
 EARLIEST = -(2**62)  # A history has negative positions.
 
@@ -14,9 +17,13 @@ Positions = range | list[int]
 
 
 class ExcludeViews(Struct, frozen=True):
-    """Bench exactly these views. They keep a label of their own, and their peers teach them."""
+    """Bench exactly these views. They keep a label of their own, and their peers teach them.
+
+    A view with a gate is excluded only from the records on which it is atypical.
+    """
 
     views: list[str]
+    gates: dict[str, Gate] = {}
 
 
 class DropRows(Struct, frozen=True):
@@ -66,6 +73,15 @@ class Refit(Struct, frozen=True):
 
 
 Command = ExcludeViews | DropRows | RemapRows | ForgetLabels | RestoreLabels | Refit
+
+
+def screened(window: Window, gates: Mapping[str, Gate]) -> Window:
+    """Without each gated view in the records where it has little say."""
+    for view, gate in gates.items():
+        if view in window.records.views:
+            suspects = window.notes["position"][gate.say(window.records.views[view]) < 0.5]
+            window = window.edited(DropRows(view, suspects.tolist()))
+    return window
 
 
 def among(positions: Array, chosen: Positions) -> Array:

@@ -24,7 +24,10 @@ class Alarm(Struct, frozen=True):
     time: float | None  # the event time, in Unix seconds
     effect: float
     columns: list[str]  # the columns, terms or classes that moved most
-    message: str
+    message: str  # what was found, or why it cleared
+    shifts: list[Shift] = []
+    entities: list[str] = []  # those that moved
+    action: str = ""  # what was done about it
 
 
 class Moment(Struct, frozen=True):

@@ -10,6 +10,7 @@ class ViewStatus(Struct, frozen=True):
     disagreement: float | None  # the share of recent records on which it differs from its peers
     drift: float | None  # how far its inputs moved, where 1 raises the alarm
     benched: bool
+    weight: float = 1.0  # its mean say in the latest predictions
 
 
 class MonitorStatus(Struct, frozen=True):
@@ -22,3 +23,5 @@ class MonitorStatus(Struct, frozen=True):
     balanced_accuracy: float | None = None
     precision: dict[str, float] = {}  # by class
     recall: dict[str, float] = {}
+    confusion: list[tuple[int, int, int, float]] = []  # (true class, served class, labels, their summed weight)
+    time: float | None = None  # the event time of the latest check

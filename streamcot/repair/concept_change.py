@@ -38,7 +38,8 @@ class Forgetting(Struct):
             self.aside = self.aside.take(slice(-REVIEWED, None))
             self.reviews = [learner.labels + each * max(len(classes), 5) for each in REVIEWS]
             self.since = since
-        return [ForgetLabels(since, classes)] if classes else []
+        everything = np.isin(labelled.notes["label"][labelled.notes["position"] < since], classes).all()
+        return [ForgetLabels(since, None if everything else classes)] if classes else []
 
     def review(self, learner: LearnerSummary) -> list[Command]:
         """If each old class has become one class of today, its labels return under that name."""

@@ -41,9 +41,7 @@ class Recovery(Struct):
             if at - bench.onset >= _span(view, TRIAL) and recovery >= bar:
                 return True
         elif not (view.moved or view.reshaped) and at - bench.since >= _span(view, TRIAL) and recovery >= RECOVERED:
-            self._discard(
-                view, commands, bench.onset, at - WINDOW
-            )  # The fault is over.
+            self._discard(view, commands, bench.onset, at - WINDOW)  # The fault is over.
             return True
         ending = view.moved and view.score < 1
         if at >= bench.due and not ending:

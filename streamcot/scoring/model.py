@@ -8,6 +8,7 @@ from msgspec import Struct, field
 from streamcot.events.batch import Array, Label, Records
 from streamcot.features.maps import FeatureMap, Features, product
 from streamcot.features.spaces import Space, having
+from streamcot.scoring.typicality import Gate
 
 
 class Head(Struct, frozen=True):
@@ -54,6 +55,7 @@ class Model(Struct, frozen=True):
     core: list[str] = []  # the views that a record needs for the full panel; without one, its views vote
     overlap: float = 0.5  # Views share some of what they know, so m votes count for m ** (1 − overlap).
     benched: list[str] = []  # views that get a label of their own, but no say
+    gates: dict[str, Gate] = {}  # views that have less say in the records on which they are atypical
 
 
 def featurise(maps: Mapping[str, FeatureMap], records: Records, tile: int | None = None) -> dict[str, Features]:

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from streamcot.events.batch import Dense, Records
-from streamcot.monitoring.accuracy import VERDICT
+from streamcot.learning.windows import OUTCOME
 from streamcot.monitoring.alarms import Moment
 from streamcot.monitoring.drift import Drift
 from streamcot.monitoring.envelope import DAY, Envelope
@@ -73,7 +73,7 @@ def test_cycles_are_usual_after_a_week_and_a_fault_among_them_is_not(seconds, fi
 
 
 def judged(errors, rng, labels, error_rates):
-    verdicts = np.zeros(len(labels), VERDICT)
+    verdicts = np.zeros(len(labels), OUTCOME)
     verdicts["label"], verdicts["confidence"], verdicts["weight"] = labels, 0.9, 1
     verdicts["served"] = labels + (rng.random(len(labels)) < np.array(error_rates)[labels])
     errors.see(verdicts, np.full(len(labels), 0.1), np.zeros(len(labels)))
@@ -99,6 +99,6 @@ def test_a_translation_finds_columns_that_changed_place_and_unit(seed):
     means, order, units = 2 * rng.normal(size=(5, 12)), rng.permutation(12), rng.lognormal(0, 3, 12)
     labels = rng.integers(5, size=(2, 500))
     old, new = means[labels] + rng.normal(size=(2, 500, 12))
-    best = translations(old, np.eye(5)[labels[0]], new[:, order] * units + 7, np.eye(5)[labels[1]], reorder=True)[-1]
+    best = translations(None, old, np.eye(5)[labels[0]], new[:, order] * units + 7, np.eye(5)[labels[1]], reorder=True)[-1]
     assert (best.sources == order).all()
-    assert np.abs((best(old) - 7) / units - old[:, order]).mean() < 0.4
+    assert np.abs((best(dense(old), np.ones(500, bool)).values - 7) / units - old[:, order]).mean() < 0.4

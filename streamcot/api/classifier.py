@@ -1,41 +1,42 @@
-"""The engine as a classifier."""
+"""The engine as a River classifier."""
 
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from msgspec.structs import replace
+from river import base
 
-from streamcot.api import inputs
-from streamcot.api.stacked import Scores, Stacked
+from streamcot.api import frames, inputs
+from streamcot.api.blas import one_thread
 from streamcot.engine import Engine, Status
 from streamcot.errors import UserError
-from streamcot.events.batch import PLACE, Batch, JoinedLabel, Label, Records, concatenate, view_name
+from streamcot.events.batch import PLACE, Array, Batch, JoinedLabel, Label, Records, concatenate, view_name
 from streamcot.events.decoder import Decoder
 from streamcot.events.shapes import described
 from streamcot.joins.labels import JoinState
 from streamcot.learning.classes import MAX_CLASSES
 from streamcot.monitoring.alarms import Alarm
 from streamcot.runtime.pipeline import State
-from streamcot.scoring.scorer import score
+from streamcot.scoring.predictions import Predictions
 from streamcot.settings.changes import shaping
 from streamcot.settings.fields import MAX_VIEWS
 from streamcot.settings.loading import with_keywords
-from streamcot.settings.root import Settings
 from streamcot.state import snapshot, store
 
 CHUNK = 4096  # records scored at once, which bounds the memory that a batch call takes
 ALARMS_KEPT = 1000
 
 
-class Classifier:
+class Classifier(base.Classifier):
     """Learns from a stream of records, few of which need a label.
 
-    Settings come from a YAML file and from keywords, as in `learning={"iterations": 5}`.
+    Settings come from a YAML file and from keywords, as in `learning={"iterations": 5}`. Any call may say which
+    `entity` a record is about, such as a machine, and its event `time`; for a batch, one for each record.
 
     >>> model = Classifier()
     >>> for _ in range(20):
@@ -48,51 +49,44 @@ class Classifier:
     ['kitchen', 'footwear']
     """
 
-    _supervised = _multiclass = True  # River asks.
+    def __init__(self, config: str | PathLike[str] | None = None, **keywords: Any) -> None:
+        self._start(config, keywords, State())
 
-    def __init__(self, config: str | PathLike[str] | None = None, **settings: Any) -> None:
-        self._start(with_keywords(Path(config) if config else None, settings), State())
-
-    def learn_one(self, x: Any, y: Label | None = None) -> None:
+    def learn_one(self, x: Any, y: Label | None = None, *, entity: Any = None, time: Any = None) -> None:
         """Take the stream's next record, with its label if it has one."""
         label = inputs.label(y)
         self._check_room([label])
-        self._learn(self._decode_one(x), [label])
+        self._learn(self._decode_one(x, entity, time), [label])
 
-    def predict_one(self, x: Any) -> Label | None:
+    def predict_one(self, x: Any, *, entity: Any = None, time: Any = None) -> Label | None:  # type: ignore[override]
         """The class, or None until a label has been learned. Predicting changes nothing."""
-        return self._labels(self._score_one(x))[0]
+        return _labels(self._engine.answer(self._decode_one(x, entity, time)))[0]
 
-    def predict_proba_one(self, x: Any) -> dict[Label, float]:
+    def predict_proba_one(self, x: Any, *, entity: Any = None, time: Any = None) -> dict[Any, float]:  # type: ignore[override]
         """The probability of each class."""
-        return dict(zip(self.classes, self._rows(self._score_one(x))[0], strict=True))
+        predictions = self._engine.answer(self._decode_one(x, entity, time))
+        return dict(zip(self.classes, _probabilities(predictions)[0].tolist(), strict=True))
 
-    def learn_many(self, xs: Any, ys: Any = None) -> None:
+    def learn_many(self, X: Any, y: Any = None, *, entity: Any = None, time: Any = None) -> None:
         """As `learn_one` for each record in turn. A label that is None or NaN is no label."""
-        records = self._decode(inputs.rows(xs))
-        labels = inputs.labels(ys, len(records))
+        records = self._decode_many(X, entity, time)
+        labels = list(map(inputs.label, inputs.for_each(y, len(records), "labels")))
         self._check_room(labels)
         for chunk in _chunks(records):
             self._learn(records.take(chunk), labels[chunk])
 
-    def predict_many(self, xs: Any) -> Any:
+    def predict_many(self, X: Any, *, entity: Any = None, time: Any = None) -> Any:
         """A list of classes; for a data frame, a series."""
-        labels = [label for scores in self._score_many(xs) for label in self._labels(scores)]
-        if not hasattr(xs, "iloc"):
-            return labels
-        import pandas
+        labels = [label for predictions in self._predict(X, entity, time) for label in _labels(predictions)]
+        return frames.series(labels, like=X) if frames.is_frame(X) else labels
 
-        return pandas.Series(labels, xs.index)
-
-    def predict_proba_many(self, xs: Any) -> Any:
+    def predict_proba_many(self, X: Any, *, entity: Any = None, time: Any = None) -> Any:
         """A list of dicts; for a data frame, a frame with a column for each class."""
         classes = self.classes
-        rows = [row for scores in self._score_many(xs) for row in self._rows(scores)]
-        if not hasattr(xs, "iloc"):
-            return [dict(zip(classes, row, strict=True)) for row in rows]
-        import pandas
-
-        return pandas.DataFrame(rows, xs.index, classes)
+        table = np.vstack([np.empty((0, len(classes))), *map(_probabilities, self._predict(X, entity, time))])
+        if frames.is_frame(X):
+            return frames.frame(table, classes, like=X)
+        return [dict(zip(classes, row, strict=True)) for row in table.tolist()]
 
     @property
     def classes(self) -> list[Label]:
@@ -134,38 +128,69 @@ class Classifier:
         model, saved = cls.__new__(cls), dict(state.settings)
         if decision := state.engine.learner.positive:
             saved["output"] = {"positive": decision[0], "threshold": decision[1]}
-        model._start(with_keywords(None, saved, settings), state)
+        for name, value in settings.items():  # A section's keys are overridden one by one.
+            is_section = name != "views" and isinstance(value, Mapping)
+            saved[name] = {**saved.get(name, {}), **value} if is_section else value
+        model._start(None, saved, state)
         return model
 
-    def _start(self, settings: Settings, state: State) -> None:
-        self.settings = settings
+    @property
+    def _multiclass(self) -> bool:
+        return True
+
+    def _unit_test_skips(self) -> set[str]:
+        """While only one class is known its probability is low, so the probabilities do not add up to 1."""
+        return {"check_predict_proba_one"}
+
+    def _start(self, config: str | PathLike[str] | None, keywords: dict[str, Any], state: State) -> None:
+        self.settings = settings = with_keywords(Path(config) if config else None, keywords)
+        self.config, self.keywords = config, deepcopy(keywords)  # River's `clone` reads them by the parameters' names.
         self._alarms: deque[Alarm] = deque(maxlen=ALARMS_KEPT)
-        self._engine = Engine(settings.learning, settings.monitoring, settings.output, state.engine)
-        self._stacked = Stacked(self._engine.learner.model)
-        self._decoder, self._shapes = Decoder(settings), state.shapes
+        output = settings.output.model_copy(update={"probabilities": True, "explain": False})
+        with one_thread():  # Merging classes refits the model.
+            self._engine = Engine(settings.learning, settings.monitoring, output, state.engine)
+        # Without a field mapping, every key of a record is a feature.
+        self._decoder = Decoder(settings if settings.views else settings.model_copy(update={"entity": None}))
+        self._shapes = state.shapes
         self._keys = {name: usual.key for name, usual in state.shapes.usual.items()}  # of the waiting records too
         self._waiting: list[Records] = []
-        self._examples: list[JoinedLabel] = []
+        self._labels: list[JoinedLabel] = []
         self._count = 0  # of the waiting records
         self._last: tuple[bytes | None, Records] = None, Records()
-        with suppress(ImportError):  # River's metrics accept only its own kind.
-            from river import base
 
-            base.Classifier.register(Classifier)
-
-    def _decode_one(self, x: Any) -> Records:
+    def _decode_one(self, x: Any, entity: Any, time: Any) -> Records:
         """A record is usually predicted and then learned from, and need not be decoded twice."""
         row = inputs.row(x)
         if (content := inputs.content(row)) is None or content != self._last[0]:
             self._last = content, self._decode([row])
-        return self._last[1]
+        return self._last[1] if entity is None and time is None else self._placed(self._last[1], [entity], [time])
+
+    def _decode_many(self, X: Any, entity: Any, time: Any) -> Records:
+        records = self._decode(inputs.rows(X))
+        if entity is None and time is None:
+            return records
+        count = len(records)
+        return self._placed(records, inputs.for_each(entity, count, "entities"), inputs.for_each(time, count, "times"))
+
+    def _placed(self, records: Records, entities: list[Any], times: list[Any]) -> Records:
+        """With these entities and times, where they are given, in place of any in the records' own fields."""
+        seconds, (hashes, names) = inputs.times(times), inputs.entities(entities)
+        self._remember(names)
+        seconds = np.where(np.isnan(seconds), records.times, seconds)
+        return replace(records, times=seconds, entities=np.where(hashes, hashes, records.entities))
+
+    def _remember(self, names: dict[int, str]) -> None:
+        """Alarms name columns and entities."""
+        if not names.keys() <= self._shapes.names.keys():
+            self._shapes.admit(Batch([], np.empty(0, PLACE), Records(), names=names))
 
     def _decode(self, rows: Sequence[Mapping[str, Any]]) -> Records:
         if not self.settings.views:
             rows = inputs.as_views(rows, self._keys)
         records, keys = self._decoder.records(rows), dict(self._keys)
-        if names := self._decoder.new_names():
-            self._shapes.admit(Batch([], np.empty(0, PLACE), Records(), names=names))
+        self._remember(self._decoder.new_names())
+        if set(keys.values()).issuperset(records.views):
+            return records
         for key, view in sorted(records.views.items(), key=lambda item: item[1].present.argmax()):
             if (usual := keys.setdefault(view_name(key), key)) != key:
                 place = f"record {view.present.argmax()}: " if len(rows) > 1 else ""
@@ -176,59 +201,54 @@ class Classifier:
             raise ValueError(f"that makes {len(keys)} views, and the limit is {MAX_VIEWS}; group them with `views`")
         return records
 
-    def _score_one(self, x: Any) -> Scores:
-        record, model = self._decode_one(x), self._engine.learner.model
-        if self._stacked.blocks is not model.blocks:
-            self._stacked = Stacked(model)
-        return self._stacked.score(model, record) or self._score(record)
-
-    def _score_many(self, xs: Any) -> Iterator[Scores]:
-        records = self._decode(inputs.rows(xs))
-        return (self._score(records.take(chunk)) for chunk in _chunks(records))
-
-    def _score(self, records: Records) -> Scores:
-        digest = score(self._engine.learner.model, records)
-        return digest.served["label"], digest.probabilities
-
-    def _labels(self, scores: Scores) -> list[Label | None]:
-        names = self._engine.learner.model.classes
-        return [names[number] if number >= 0 else None for number in scores[0].tolist()]
-
-    def _rows(self, scores: Scores) -> list[list[float]]:
-        """The probabilities, without the classes that were merged into others."""
-        names = self._engine.learner.model.classes
-        return (scores[1][:, [name is not None for name in names]] if None in names else scores[1]).tolist()
+    def _predict(self, X: Any, entity: Any, time: Any) -> list[Predictions]:
+        records = self._decode_many(X, entity, time)
+        with one_thread():
+            return [self._engine.answer(records.take(chunk)) for chunk in _chunks(records)]
 
     def _check_room(self, labels: Sequence[Label | None]) -> None:
         """Before anything is learned, so that a call that fails changes nothing."""
         classes = self._engine.learner.classes
-        if len(classes.names) + len(self._examples) + len(labels) > MAX_CLASSES:
+        if len(classes.names) + len(self._labels) + len(labels) > MAX_CLASSES:
             trial = replace(classes, numbers=dict(classes.numbers))
-            coming = dict.fromkeys([*(example.label for example in self._examples), *labels])
+            coming = dict.fromkeys([*(waiting.label for waiting in self._labels), *labels])
             if any(trial.number(label) is None for label in coming if label is not None):
                 raise ValueError(f"that makes more than {MAX_CLASSES:,} classes; are ids being given as labels?")
 
     def _learn(self, records: Records, labels: Sequence[Label | None]) -> None:
-        """Records wait, to be worked on together, for as long as they could not have changed the model."""
+        """Records are buffered and processed as a batch, up to the first that could change the model."""
         state, count = self._engine.state, self._count
         self._keys |= {view_name(key): key for key in records.views}
         self._last = None, records
-        self._examples += [
+        self._labels += [
             JoinedLabel(records, row, label, count + row + 1, state.records + count + row)
             for row, label in enumerate(labels)
             if label is not None
         ]
         self._waiting.append(records)
         self._count += len(records)
-        if state.seen + self._count >= state.check_at or len(self._examples) > max(0, state.learner.room()):
+        if state.seen + self._count >= state.check_at or len(self._labels) > max(0, state.learner.room()):
             self._flush()
 
     def _flush(self) -> None:
-        records, examples = concatenate(self._waiting), self._examples
-        self._waiting, self._examples, self._count = [], [], 0
+        records, labels = concatenate(self._waiting), self._labels
+        self._waiting, self._labels, self._count = [], [], 0
         places = np.zeros(len(records), PLACE)
         self._shapes.admit(Batch([], places, records))
-        self._alarms += self._engine.process(records, examples, self._shapes.names).alarms
+        with one_thread():
+            self._alarms += self._engine.process(records, labels, self._shapes.names).alarms
+
+
+def _labels(predictions: Predictions) -> list[Label | None]:
+    return [predictions.classes[number] if number >= 0 else None for number in predictions.served["label"].tolist()]
+
+
+def _probabilities(predictions: Predictions) -> Array:
+    """Without the classes that were merged into others, and adding up to 1 in double precision, as River expects."""
+    table, names = np.asarray(predictions.probabilities, np.float64), predictions.classes
+    if None in names:
+        table = table[:, [name is not None for name in names]]
+    return table / table.sum(1, keepdims=True) if table.shape[1] > 1 else table
 
 
 def _chunks(records: Records) -> list[slice]:

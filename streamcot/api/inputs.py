@@ -1,24 +1,30 @@
 """What callers pass, as the dicts and labels that the decoder reads."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import date
 from typing import Any
+from uuid import UUID
 
 import msgspec
 import numpy as np
 
-from streamcot.events.batch import Label
-from streamcot.events.mapping import check_label
+from streamcot.api import frames
+from streamcot.events.batch import Array, Label
+from streamcot.events.identity import hash_entities
+from streamcot.events.mapping import check_label, is_entity
 from streamcot.events.terms import is_prose
+from streamcot.events.values import Unusable, seconds, shown
 
 GATHERED = "columns"  # The view of loose numbers and categories, named as in a CSV file.
 BARE = "x"  # The view of an array or a text that comes with no name.
 _WHOLE = (list, dict, np.ndarray, tuple)
+_TEXT = frozenset({str})
 _NUMBERS = frozenset({int, float, bool, np.float64, np.float32, np.int64, np.int32, np.bool_})
 
 
 def row(x: Any) -> Mapping[str, Any]:
-    if isinstance(x, Mapping):
-        return x
+    if isinstance(x, Mapping):  # River's transformers also name features by numbers and tuples.
+        return x if _TEXT.issuperset(map(type, x)) else {str(name): value for name, value in x.items()}
     if isinstance(x, str | list | tuple | np.ndarray):
         return {BARE: x}
     if hasattr(x, "to_dict") and x.ndim == 1:
@@ -36,8 +42,8 @@ def content(record: Mapping[str, Any]) -> bytes | None:
 
 def rows(xs: Any) -> list[Mapping[str, Any]]:
     """The records in a data frame, in a dict with a column for each view, or in any other collection."""
-    if hasattr(xs, "columns") or isinstance(xs, Mapping):
-        columns = {str(name): _cells(column) for name, column in xs.items()}
+    if frames.is_frame(xs) or isinstance(xs, Mapping):
+        columns = {str(name): _cells(column) for name, column in frames.columns(xs)}
         if len(lengths := {len(column): name for name, column in columns.items()}) > 1:
             counts = ", ".join(f'{length:,} in "{name}"' for length, name in lengths.items())
             raise ValueError(f"the views have different numbers of records: {counts}")
@@ -65,11 +71,41 @@ def label(y: Any) -> Label | None:
     return y
 
 
-def labels(ys: Any, count: int) -> list[Label | None]:
-    found = list(map(label, [None] * count if ys is None else _cells(ys)))
+def for_each(values: Any, count: int, what: str) -> list[Any]:
+    """A batch's labels, entities or times."""
+    found = [None] * count if values is None else _cells(values)
     if len(found) != count:
-        raise ValueError(f"there are {count:,} records but {len(found):,} labels; give None for a record with no label")
+        raise ValueError(f"there are {count:,} records but {len(found):,} {what}; give None for a record that has none")
     return found
+
+
+def entities(values: list[Any]) -> tuple[Array, dict[int, str]]:
+    """Their hashes, 0 for a missing one, and their names by hash."""
+    return hash_entities(list(map(_entity, values)))
+
+
+def times(values: list[Any]) -> Array:
+    """Unix seconds, NaN for a missing one."""
+    try:
+        return np.array(
+            [seconds(str(value) if isinstance(value, np.datetime64) else value) for value in map(_given, values)]
+        )
+    except Unusable as problem:
+        raise ValueError(str(problem).partition(";")[0]) from None
+
+
+def _entity(value: Any) -> Any:
+    value = _given(value.item() if isinstance(value, np.generic) else list(value) if type(value) is tuple else value)
+    if value is None or value == "":
+        return None
+    if not isinstance(value, str | int | float | list | UUID) or not is_entity(value):
+        raise ValueError(f"the entity {shown(value)} is not a short string, a number or a tuple of them")
+    return str(value) if isinstance(value, UUID) else value
+
+
+def _given(value: Any) -> Any:
+    """None for NaN and NaT."""
+    return None if isinstance(value, float | date | np.datetime64) and value != value else value
 
 
 def _gathered(record: Mapping[str, Any], known: set[str]) -> Mapping[str, Any]:
@@ -90,13 +126,16 @@ def _gathered(record: Mapping[str, Any], known: set[str]) -> Mapping[str, Any]:
 
 def _cells(column: Any) -> list[Any]:
     """One value for each record. pandas has several spellings for a missing one."""
-    if hasattr(column, "columns"):
+    if frames.is_frame(column):
         return list(rows(column))
     if hasattr(column, "iloc"):
         return column.astype(object).where(column.notna(), None).tolist()
+    if hasattr(column, "to_pylist"):  # PyArrow's own values are no numbers or strings.
+        return column.to_pylist()
     if isinstance(column, str) or not hasattr(column, "__iter__"):
         raise TypeError(f"a batch needs a value for each record, and not one {type(column).__name__}")
-    return column.tolist() if isinstance(column, np.ndarray) and column.ndim == 1 else list(column)
+    plain = isinstance(column, np.ndarray) and column.ndim == 1 and column.dtype.kind != "M"
+    return column.tolist() if plain else list(column)
 
 
 def _array_content(value: Any) -> Any:

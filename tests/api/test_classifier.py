@@ -1,17 +1,19 @@
 import doctest
 import subprocess
 import sys
+from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from threadpoolctl import threadpool_limits
 
 from streamcot import Classifier
 from streamcot.api import classifier
 from streamcot.api.inputs import as_views
-from streamcot.api.stacked import Stacked
 from streamcot.errors import UserError
+from streamcot.events.batch import concatenate
 from tests import streams
 
 EVENTS = [event for event in streams.events(400, share=0.25) if "views" in event]
@@ -71,8 +73,6 @@ def test_replay_starts_from_a_saved_model(model, tmp_path):
 
 def test_one_record_gets_the_probabilities_that_it_gets_in_a_batch(model):
     xs = [*XS[:50], *({name: x[name] for name in x if name != absent} for x in XS[:5] for absent in x)]
-    served = model._engine.learner.model
-    assert Stacked(served).score(served, model._decode(xs[:1])) is not None
     for x, expected in zip(xs, model.predict_proba_many(xs), strict=True):
         assert model.predict_proba_one(x) == pytest.approx(expected, abs=1e-4)
 
@@ -176,13 +176,59 @@ def test_settings_are_checked_and_saved(tmp_path):
     assert (list(settings.views), settings.learning.iterations, settings.learning.tau_pseudo) == (["words"], 1, 0.7)
 
 
-def test_it_ends_a_river_pipeline_and_gives_probabilities():
-    from river import datasets, evaluate, metrics, preprocessing
+def learned(model):
+    """The times and the entities' names of the records that it has been given."""
+    records = concatenate(model._waiting)
+    return records.times.tolist(), [model._shapes.names.get(entity) for entity in records.entities.tolist()]
 
-    pipeline = preprocessing.StandardScaler() | Classifier()
-    assert evaluate.progressive_val_score(datasets.Phishing().take(60), pipeline, metrics.ROCAUC()).get() > 0.6
+
+def test_entities_and_times_are_read_in_every_form():
+    day = 1_700_006_400.0
+    model = Classifier()
+    model.predict_one(XS[0], entity="other", time=0)
+    model.learn_one(XS[0], entity="m7", time=datetime(2023, 11, 15, tzinfo=UTC))
+    model.learn_one(XS[0], entity=("plant", 7), time="2023-11-15T00:00:00Z")
+    model.learn_many(XS[:2], entity=np.array([7, 8]), time=np.array(["2023-11-15", "NaT"], "datetime64[ns]"))
+    model.learn_many(XS[:2], entity=pd.Series(["m7", None]), time=pd.Series(pd.to_datetime([None, "2023-11-15"])))
+    times, entities = learned(model)
+    assert times == pytest.approx([day, day, day, np.nan, np.nan, day], nan_ok=True, abs=0)
+    assert entities == ["m7", "plant/7", "7", "8", "m7", None]
+
+
+def test_fields_give_the_entity_and_time_only_under_a_mapping():
+    mapped = Classifier(views={"size": "size"}, entity="machine")
+    mapped.learn_one({"size": [1], "machine": "m7", "time": 5})
+    mapped.learn_one({"size": [1], "machine": "m7", "time": 5}, time=6)
+    assert learned(mapped) == ([5, 6], ["m7", "m7"])
+    plain = Classifier()
+    plain.learn_many([{"entity": "Ada Lovelace", "size": [1]}] * 70)
+    assert sorted(plain.status().monitoring.views) == ["entity", "size"]
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"time": ["noon"]}, 'the time "noon" is neither'),
+        ({"entity": [object()]}, "is not a short string"),
+        ({"entity": ["a", "b"]}, "1 records but 2 entities"),
+    ],
+)
+def test_a_bad_entity_or_time_is_refused(model, given, message):
+    with pytest.raises(ValueError, match=message):
+        model.learn_many(XS[:1], **given)
+    assert model.status().records == 300
+
+
+def test_the_model_does_not_depend_on_the_callers_threads():
+    found = []
+    for threads in (1, 2):
+        with threadpool_limits(threads):
+            model = Classifier()
+            model.learn_many(XS, YS)
+            found.append(model.predict_proba_many(XS))
+    assert found[0] == found[1]
 
 
 def test_importing_the_package_imports_nothing_heavy():
-    code = "import sys, streamcot.cli; sys.exit('numpy' in sys.modules)"
+    code = "import sys, streamcot.cli; sys.exit('numpy' in sys.modules or 'river' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

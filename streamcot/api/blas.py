@@ -33,6 +33,5 @@ def one_thread() -> Iterator[None]:
 
 @cache
 def _controller() -> ThreadpoolController:
-    import scipy.linalg  # noqa: F401  SciPy has a BLAS of its own, and only those that are loaded are found.
-
+    """Finding the libraries takes milliseconds. NumPy's BLAS, the one in use, is loaded by now."""
     return ThreadpoolController().select(user_api="blas")

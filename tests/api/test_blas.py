@@ -13,6 +13,6 @@ def test_the_callers_threads_come_back_when_calls_overlap():
         first.__enter__()
         second.__enter__()
         first.__exit__(None, None, None)
-        assert 1 in counts()
+        assert 1 in counts()  # NumPy's
         second.__exit__(None, None, None)
         assert counts() == {2}

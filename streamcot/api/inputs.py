@@ -11,7 +11,7 @@ import numpy as np
 from streamcot.api import frames
 from streamcot.events.batch import Array, Label
 from streamcot.events.identity import hash_entities
-from streamcot.events.mapping import check_label, is_entity
+from streamcot.events.mapping import check_id, check_label
 from streamcot.events.terms import is_prose
 from streamcot.events.values import Unusable, seconds, shown
 
@@ -98,7 +98,7 @@ def _entity(value: Any) -> Any:
     value = _given(value.item() if isinstance(value, np.generic) else list(value) if type(value) is tuple else value)
     if value is None or value == "":
         return None
-    if not isinstance(value, str | int | float | list | UUID) or not is_entity(value):
+    if not isinstance(value, str | int | float | list | UUID) or check_id(value, ""):
         raise ValueError(f"the entity {shown(value)} is not a short string, a number or a tuple of them")
     return str(value) if isinstance(value, UUID) else value
 

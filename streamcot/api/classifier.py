@@ -17,6 +17,7 @@ from streamcot.engine import Engine, Status
 from streamcot.errors import UserError
 from streamcot.events.batch import PLACE, Array, Batch, JoinedLabel, Label, Records, concatenate, view_name
 from streamcot.events.decoder import Decoder
+from streamcot.events.identity import canonical
 from streamcot.events.shapes import described
 from streamcot.joins.labels import JoinState
 from streamcot.learning.classes import MAX_CLASSES
@@ -54,7 +55,7 @@ class Classifier(base.Classifier):
 
     def learn_one(self, x: Any, y: Label | None = None, *, entity: Any = None, time: Any = None) -> None:
         """Take the stream's next record, with its label if it has one."""
-        label = inputs.label(y)
+        label = inputs.label(y, self._no_label)
         self._check_room([label])
         self._learn(self._decode_one(x, entity, time), [label])
 
@@ -70,7 +71,7 @@ class Classifier(base.Classifier):
     def learn_many(self, X: Any, y: Any = None, *, entity: Any = None, time: Any = None) -> None:
         """As `learn_one` for each record in turn. A label that is None or NaN is no label."""
         records = self._decode_many(X, entity, time)
-        labels = list(map(inputs.label, inputs.for_each(y, len(records), "labels")))
+        labels = [inputs.label(cell, self._no_label) for cell in inputs.for_each(y, len(records), "labels")]
         self._check_room(labels)
         for chunk in _chunks(records):
             self._learn(records.take(chunk), labels[chunk])
@@ -151,7 +152,7 @@ class Classifier(base.Classifier):
             self._engine = Engine(settings.learning, settings.monitoring, output, state.engine)
         # Without a field mapping, every key of a record is a feature.
         self._decoder = Decoder(settings if settings.views else settings.model_copy(update={"entity": None}))
-        self._shapes = state.shapes
+        self._shapes, self._no_label = state.shapes, set(map(canonical, settings.no_label or ()))
         self._keys = {name: usual.key for name, usual in state.shapes.usual.items()}  # of the waiting records too
         self._waiting: list[Records] = []
         self._labels: list[JoinedLabel] = []

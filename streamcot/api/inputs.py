@@ -1,6 +1,6 @@
 """What callers pass, as the dicts and labels that the decoder reads."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import date
 from typing import Any
 from uuid import UUID
@@ -10,7 +10,7 @@ import numpy as np
 
 from streamcot.api import frames
 from streamcot.events.batch import Array, Label
-from streamcot.events.identity import hash_entities
+from streamcot.events.identity import canonical, hash_entities
 from streamcot.events.mapping import check_id, check_label
 from streamcot.events.terms import is_prose
 from streamcot.events.values import Unusable, seconds, shown
@@ -62,13 +62,14 @@ def as_views(records: Sequence[Mapping[str, Any]], views: Iterable[str]) -> list
     return found
 
 
-def label(y: Any) -> Label | None:
+def label(y: Any, no_label: Collection[str]) -> Label | None:
+    """`no_label` has the canonical spellings of those that stand for none."""
     y = y.item() if isinstance(y, np.generic) else y
     if y is None or (isinstance(y, str | float) and (y == "" or y != y)):
         return None
     if problem := check_label(y):
         raise ValueError(problem.partition("; name")[0])
-    return y
+    return None if no_label and canonical(y) in no_label else y
 
 
 def for_each(values: Any, count: int, what: str) -> list[Any]:

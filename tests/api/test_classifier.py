@@ -96,6 +96,13 @@ def test_before_any_label():
     assert model.status().records == 70
 
 
+def test_labels_that_stand_for_none_are_not_learned():
+    model = Classifier(no_label=["unknown", -1])
+    model.learn_many(XS[:3], np.array([0, -1, 1]))
+    model.learn_one(XS[3], "unknown")
+    assert (model.classes, model.status().records) == ([0, 1], 4)
+
+
 def test_every_form_of_batch_gives_the_same(model):
     columns = {name: [x[name] for x in XS] for name in XS[0]}
     mixed = columns | {"size": np.array(columns["size"]), "owner": pd.DataFrame(columns["owner"])}

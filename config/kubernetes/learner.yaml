@@ -5,6 +5,7 @@ metadata:
 spec:
   replicas: 1 # A second one would stop with a message.
   serviceName: streamcot
+  podManagementPolicy: Parallel # Under the default, a pod that is not ready is never replaced by a mended one.
   selector:
     matchLabels: {app.kubernetes.io/name: streamcot, app.kubernetes.io/component: learner}
   template:
@@ -33,8 +34,10 @@ spec:
           volumeMounts:
             - {name: settings, mountPath: /etc/streamcot, readOnly: true}
             - {name: state, mountPath: /state}
+            - {name: tmp, mountPath: /tmp}
       volumes:
         - {name: settings, configMap: {name: streamcot-settings}}
+        - {name: tmp, emptyDir: {sizeLimit: 64Mi}} # for compiling a registry's Protobuf schemas
   volumeClaimTemplates:
     - metadata: {name: state}
       spec:

@@ -30,8 +30,10 @@ spec:
           securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
           volumeMounts:
             - {name: settings, mountPath: /etc/streamcot, readOnly: true}
+            - {name: tmp, mountPath: /tmp}
       volumes:
         - {name: settings, configMap: {name: streamcot-settings}}
+        - {name: tmp, emptyDir: {sizeLimit: 64Mi}} # for compiling a registry's Protobuf schemas
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

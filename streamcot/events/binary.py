@@ -26,10 +26,10 @@ class BinaryReader:
                 from streamcot.events.registry import Registry
 
                 self._registry = Registry(fields.schema_registry.get_secret_value())
-            if protobuf := getattr(fields, "protobuf", None):
+            if fields.protobuf:
                 from streamcot.events.protobuf import DescriptorSet
 
-                self._protobuf = DescriptorSet(protobuf)
+                self._protobuf = DescriptorSet(fields.protobuf)
         except ImportError:
             missing = fields.schema_registry and not self._registry
             setting, extra = ("schema_registry", "registry") if missing else ("protobuf", "protobuf")

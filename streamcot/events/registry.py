@@ -37,13 +37,11 @@ class Registry:
         self._reader = lru_cache(maxsize=1000)(self._reader_or_refusal)
         self._lasting_reader = lru_cache(maxsize=1000)(self._new_reader)
 
-    def read(self, schema_id: bytes, body: bytes | None = None, subject: str | None = None) -> Any:
+    def read(self, schema_id: bytes, body: bytes, subject: str | None) -> Any:
         """`schema_id` is a zero byte and a number in four, or a one and a GUID.
 
         Raises `Unavailable` while the registry cannot be asked, since the message is not at fault.
         """
-        if body is None:
-            schema_id, body = schema_id[:5], schema_id[5:]
         return self._reader(schema_id, subject, time.monotonic() // _RETRY_SECONDS)(body)
 
     def _reader_or_refusal(self, schema_id: bytes, subject: str | None, period: float) -> Read:

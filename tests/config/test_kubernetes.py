@@ -29,7 +29,7 @@ def test_the_schema_catches_a_misspelt_key():
 @pytest.mark.parametrize(("kind", "role"), [("Deployment", "scorer"), ("StatefulSet", "learner")])
 def test_each_role_starts_with_the_shared_settings_and_is_scraped(kind, role):
     pod, [generated] = MANIFESTS[kind]["spec"]["template"], KUSTOMIZATION["configMapGenerator"]
-    [container], [volume] = pod["spec"]["containers"], pod["spec"]["volumes"]
+    [container], [volume, _] = pod["spec"]["containers"], pod["spec"]["volumes"]
     mounts = {mount["name"]: Path(mount["mountPath"]) for mount in container["volumeMounts"]}
     command, config, *flags = container["args"]
     assert command == "run" and volume["configMap"]["name"] == generated["name"]
@@ -39,3 +39,7 @@ def test_each_role_starts_with_the_shared_settings_and_is_scraped(kind, role):
     assert settings.role == role and container["ports"][0]["containerPort"] == settings.port
     assert (settings.state and settings.state.parent) == mounts.get("state")
     assert MANIFESTS["Service"]["spec"]["selector"].items() <= pod["metadata"]["labels"].items()
+
+
+def test_a_learner_that_is_not_ready_is_replaced_by_a_mended_one():
+    assert MANIFESTS["StatefulSet"]["spec"]["podManagementPolicy"] == "Parallel"

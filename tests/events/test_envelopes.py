@@ -6,10 +6,12 @@ import json
 
 import pytest
 
+from streamcot.events.envelopes import unwrap
 from tests.events.decoded import contents, decode, named_views, reasons
 
 ROW = {"id": 7, "title": "café shoes", "embedding": [0.5, 1.5], "label": "footwear"}
 VIEWS = {"text": "title", "image": "embedding"}
+UNAVAILABLE = "__debezium_unavailable_value"
 CHANGE = {"before": None, "after": ROW, "source": {"table": "listings"}, "op": "c", "ts_ms": 1}
 
 
@@ -54,3 +56,38 @@ def test_kafka_connects_decimals_are_numbers():
     batch = decode(messages, views={"v": ["amount", "fee"]})
     assert named_views(batch) == [{"object:v": {"amount": -12.5, "fee": -1.25}}]
     assert reasons(batch) == [("syntax", "the payload does not fit its Kafka Connect schema")]
+
+
+def test_debeziums_numeric_needs_no_schema_inside_its_envelope_and_is_not_guessed_outside():
+    row = {"id": 1, "fee": {"scale": 2, "value": "AAfP"}}
+    batch = decode([CHANGE | {"after": row}], views={"v": {"fields": "fee", "kind": "array"}})
+    assert named_views(batch) == [{"1:v": [pytest.approx(19.99)]}]
+    other = {"id": 1, "rating": {"scale": 5, "value": "good"}, "op": "rate"}
+    assert unwrap(other) == other
+
+
+def test_kafka_connects_dates_are_days():
+    schema = {"fields": [{"field": "time", "name": "org.apache.kafka.connect.data.Date"}]}
+    messages = [{"schema": schema, "payload": ROW | {"time": days}} for days in (19753, 2**31 - 1)]
+    twins = [ROW | {"time": "2024-01-31"}, ROW]
+    assert contents([decode(messages, views=VIEWS)]) == contents([decode(twins, views=VIEWS)])
+
+
+@pytest.mark.parametrize(
+    ("column", "placeholder"),
+    [
+        ("title", UNAVAILABLE),
+        ("title", [UNAVAILABLE]),
+        ("title", {UNAVAILABLE: UNAVAILABLE}),
+        ("embedding", base64.b64encode(UNAVAILABLE.encode()).decode()),
+        ("embedding", [float(byte) for byte in UNAVAILABLE.encode()]),
+    ],
+)
+def test_a_column_that_debezium_left_out_is_missing(column, placeholder):
+    batch = decode([CHANGE | {"op": "u", "after": ROW | {column: placeholder}}], views=VIEWS)
+    assert contents([batch]) == contents([decode([ROW | {column: None}], views=VIEWS)])
+
+
+def test_an_update_that_has_only_placeholders_is_a_label_for_the_earlier_record_even_when_flattened():
+    batch = decode([ROW | {"title": UNAVAILABLE}], views={"text": "title"})
+    assert (batch.ids, [event.label for event in batch.labels], batch.rejects) == ([], ["footwear"], [])

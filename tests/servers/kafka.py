@@ -29,6 +29,7 @@ INSTALL = "install a Java 17 runtime, Maven and OpenSSL (apt install default-jre
 LIGHT_JVM = ["-Xms384m", "-Xmx384m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData"]
 LIGHT_JVM += ["-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote"]  # It starts sooner.
 USER, PASSWORD = "alice", "correct-horse"
+CLUSTER = "streamcotTestsCluster0"
 SECURITY = "org.apache.kafka.common.security"
 
 PROPERTIES = """
@@ -73,6 +74,13 @@ allow.everyone.if.no.acl.found=true
 super.users=User:ANONYMOUS
 """
 
+SECOND_BROKER = """
+node.id=2
+process.roles=broker
+log.dirs={logs}
+listeners=OPEN://127.0.0.1:{port}
+"""
+
 
 def jars():
     """The folder of Kafka's jars, which Maven fetches once."""
@@ -108,10 +116,10 @@ class Broker:
     def down(self):
         unavailable("this test stops the broker, which it cannot do to a shared one: unset TEST_KAFKA")
 
-    def topic(self, partitions=1, name=None, config=None):
+    def topic(self, partitions=1, name=None, config=None, replicas=1):
         """Create a topic and give its name."""
         name = name or f"topic-{uuid.uuid4().hex[:8]}"
-        self.admin.create_topics([NewTopic(name, partitions, config=config or {})])[name].result()
+        self.admin.create_topics([NewTopic(name, partitions, replicas, config=config or {})])[name].result()
         wait_for(lambda: self.partitions(name), f"topic {name}")
         return name
 
@@ -179,7 +187,7 @@ class OwnBroker(Broker):
         self._java.append("-Dorg.slf4j.simpleLogger.defaultLogLevel=warn")
         self._make_certificate()
         scram = f"SCRAM-SHA-512=[name={USER},password={PASSWORD}]"
-        arguments = ["format", "-t", "streamcotTestsCluster0", "-c", self._properties, "--add-scram", scram]
+        arguments = ["format", "-t", CLUSTER, "-c", self._properties, "--add-scram", scram]
         subprocess.run([*self._java, "kafka.tools.StorageTool", *arguments], check=True, capture_output=True)
 
     def _make_certificate(self):
@@ -203,6 +211,24 @@ class OwnBroker(Broker):
     def stop(self):
         self.process.kill()
         self.process.wait()
+
+    @contextmanager
+    def with_a_second(self):
+        """Add a broker, number 2, to the cluster. No other test should use the cluster afterwards."""
+        logs, properties = self.directory / "second", self.directory / "second.properties"
+        logs.mkdir()
+        (logs / "meta.properties").write_text(f"version=1\nnode.id=2\ncluster.id={CLUSTER}\n")
+        properties.write_text(self._properties.read_text() + SECOND_BROKER.format(logs=logs, port=free_port()))
+        command = [*self._java, "kafka.Kafka", properties]
+        with (
+            (self.directory / "second.log").open("w") as log,
+            subprocess.Popen(command, stdout=log, stderr=log) as second,
+        ):
+            try:
+                wait_for(lambda: len(self.admin.list_topics(timeout=120).brokers) == 2, "the second broker")
+                yield self
+            finally:
+                second.kill()
 
     @contextmanager
     def down(self):

@@ -75,6 +75,13 @@ def translated(topic: str = "") -> Iterator[None]:
         yield
     except KafkaException as error:
         raise translate(error.args[0], topic) from None
+    except SystemError as error:  # On a fatal error, such as a fenced writer, it still runs the callbacks that are due.
+        cause: BaseException | None = error
+        while isinstance(cause, SystemError):
+            cause = cause.__cause__
+        if not isinstance(cause, KafkaException):
+            raise
+        raise translate(cause.args[0], topic) from None
 
 
 class ConfluentClient:

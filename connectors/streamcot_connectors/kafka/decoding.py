@@ -31,7 +31,7 @@ def decode(decoder: Decoder, messages: Sequence[Message], places: Array, labels_
 def _contents(decoder: Decoder, messages: Sequence[Message]) -> tuple[list[bytes | None], list[bytes | None]]:
     """The values and the keys."""
     fields = decoder.fields
-    if fields.schema_registry or getattr(fields, "protobuf", None) or any(message.schemas for message in messages):
+    if fields.schema_registry or fields.protobuf or any(message.schemas for message in messages):
         values = [_payload(message, message.value, "value", VALUE_SCHEMA) for message in messages]
         return values, [_payload(message, message.key, "key", KEY_SCHEMA) for message in messages]
     return [message.value for message in messages], [message.key for message in messages]

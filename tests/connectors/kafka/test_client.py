@@ -163,3 +163,20 @@ def test_a_transaction_whose_commit_never_returns_is_given_up(monkeypatch):
     with pytest.raises(ClientError, match="not committed"):
         python_client.PythonWriter(producer, []).commit({("topic", 0): 1}, MagicMock())
     released.set()
+
+
+def test_an_open_transaction_holds_back_only_the_committed_end(broker, client, keep):
+    topic, admin = broker.topic(), keep(client.admin())
+    writer = keep(client.writer([topic], topic))
+    writer.begin()
+    writer.send(topic, [(0, None, b"1")])
+    writer.flush()
+    assert [admin.offsets([(topic, 0)], True, committed)[topic, 0] for committed in (True, False)] == [0, 1]
+
+
+def test_a_member_that_commits_nothing_learns_that_it_is_fenced(broker, client, keep):
+    topic = broker.topic()
+    first = joined(client, topic, keep)
+    joined(client, topic, keep)
+    with pytest.raises(UserError, match="copy of its state directory"):
+        wait_for(lambda: first.assignment(0.1) is None, "the next heartbeat")

@@ -12,9 +12,9 @@ from msgspec import Raw
 
 from streamcot.events.batch import Array
 from streamcot.events.values import Unusable, number, shown
+from streamcot.events.wrappings import untyped
 
 PACKED = "float32"  # {"float32": "<base64>"} is an array of little-endian float32.
-MAX_WIDTH = 65_536
 _ROW_END = b"-1.2345678901e-301"  # Put between rows, to find their ends once the parser has flattened them.
 
 
@@ -98,7 +98,7 @@ def from_values(values: Any) -> Array:
     numbers: list[float] = []
     waiting = [values]
     while waiting:
-        value = waiting.pop()
+        value = untyped(waiting.pop())
         if isinstance(value, list | tuple | np.ndarray):
             waiting.extend(reversed(value))
         elif is_packed(value):

@@ -147,7 +147,8 @@ def of_columns(view: str, columns: list[Column], labelled: Labelled) -> Warnings
             for value in _stand_ins(column.values):
                 stand_ins[value].append(column.name)
     for value, names in islice(stand_ins.items(), 3):
-        subject, spelt = names[0] if len(names) == 1 else view, repr(value).removesuffix(".0")
+        is_key = len(names) == 1 and any(c.name == names[0] and c.kind == "number" for c in columns)
+        subject, spelt = names[0] if is_key else view, repr(value).removesuffix(".0")
         within = "" if names == [view] else f" in {', '.join(map(shown, names[:5]))}{', …' * (len(names) > 5)}"
         yield InputWarning(
             "stand_in",

@@ -1,6 +1,6 @@
 """Objects that all have the same keys, as the values under each key. Their numbers go straight into one array."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from functools import lru_cache
 from itertools import chain
 from operator import itemgetter
@@ -10,20 +10,29 @@ import msgspec
 import numpy as np
 
 from streamcot.events.arrays import from_lists
+from streamcot.events.hints import Keys
 from streamcot.events.objects import is_flat
 from streamcot.events.values import Cells, plain
 
 FEWEST_ROWS = 32  # With fewer, it does not pay to go a key at a time.
+MOST_KEYS = 4096
 
 
-def as_columns(cells: list[Any], categories: Collection[str]) -> dict[Any, Cells] | None:
+def as_columns(cells: list[Any], named: Keys) -> dict[Any, Cells] | None:
     """From dicts, or from JSON text. None unless they are many, flat, and have their numbers where the first has."""
     if len(cells) < FEWEST_ROWS:
         return None
     first, last = plain([cells[0], cells[-1]])
-    if type(first) is not dict or type(last) is not dict or len(first) < 2 or first.keys() != last.keys():
+    if (
+        type(first) is not dict
+        or type(last) is not dict
+        or not 2 <= len(first) <= MOST_KEYS
+        or first.keys() != last.keys()
+    ):
         return None
-    numeric = [key for key, value in first.items() if type(value) in (int, float) and key not in categories]
+    if "values" in first or named.ignored >= first.keys():  # The first may be a vector in a wrapping.
+        return None
+    numeric = [key for key, value in first.items() if type(value) in (int, float) and key not in named.categories]
     count, keys = len(numeric), tuple(dict.fromkeys([*numeric, *first]))
     try:
         rows = _rows(cells, keys, count)
@@ -35,7 +44,8 @@ def as_columns(cells: list[Any], categories: Collection[str]) -> dict[Any, Cells
     except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
         return None
     others = [list(map(itemgetter(n), rows)) for n in range(count, len(keys))]
-    return dict(zip(keys, [*matrix.T, *others], strict=True)) if all(map(is_flat, others)) else None
+    columns = zip(keys, [*matrix.T, *others], strict=True)
+    return {key: cells for key, cells in columns if key not in named.ignored} if all(map(is_flat, others)) else None
 
 
 def _rows(cells: list[Any], keys: tuple[Any, ...], numeric: int) -> list[Any]:

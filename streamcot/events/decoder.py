@@ -9,7 +9,7 @@ import numpy as np
 
 from streamcot.events.batch import Array, Batch, LabelEvent, RangeLabel, Records, Reject, Rows
 from streamcot.events.binary import BinaryReader
-from streamcot.events.hashing import Vocabulary
+from streamcot.events.hints import Hints
 from streamcot.events.identity import hash_ids
 from streamcot.events.keys import KeyReader
 from streamcot.events.mapping import column, field_types, starts
@@ -30,7 +30,7 @@ class Decoder:
     def __init__(self, fields: Fields) -> None:
         self.fields = fields
         self._roles = Roles(fields)
-        self._vocabulary = Vocabulary(fields.categories)
+        self._hints = Hints(fields)
         self._leads: dict[str, int] = {}
         self._binary = BinaryReader(fields)
         self._encoders = {name: _encoder(view.encoder) for name, view in fields.views.items() if view.encoder}
@@ -106,12 +106,13 @@ class Decoder:
     def new_names(self) -> dict[int, str]:
         """By hash: the terms and keys that were first met since the last call or batch, and the last entities."""
         entities, self._entity_names = self._entity_names, {}
-        return self._vocabulary.new_names() | entities
+        return self._hints.vocabulary.new_names() | entities
 
     def _parse(
         self, messages: Sequence[bytes | None], keys: Sequence[bytes | None] | None
     ) -> tuple[Table, Failures, dict[str, Array] | None]:
-        numeric = None if self.fields.views else parse_numeric(messages, self._parser.wanted)
+        plainly = not (self.fields.views or self.fields.categories)
+        numeric = parse_numeric(messages, self._parser.wanted) if plainly else None
         table, failures = (numeric[0], {}) if numeric else self._parser.table(messages)
         if self._needs_keys:
             table[MESSAGE_KEY] = self._keys.values(keys or [None] * len(messages))
@@ -178,13 +179,13 @@ class Decoder:
         return Batch(ids, places, records, events, rejects, self.new_names(), ranges, self._unmet, count)
 
     def _arrays(self, matrices: dict[str, Any]) -> tuple[dict[str, Rows], list[Problem]]:
-        reader = ViewReader(len(next(iter(matrices.values()))), self._vocabulary, self._leads)
+        reader = ViewReader(len(next(iter(matrices.values()))), self._hints, self._leads)
         for name, matrix in matrices.items():
             reader.add_matrix(name, matrix)
         return dict(sorted(reader.views.items())), reader.problems
 
     def _views(self, table: Table, count: int) -> tuple[dict[str, Rows], list[Problem]]:
-        reader = ViewReader(count, self._vocabulary, self._leads)
+        reader = ViewReader(count, self._hints, self._leads)
         if not self.fields.views:
             reader.read_named(list(table["views"]))
         for name, view in self.fields.views.items():

@@ -10,7 +10,7 @@ from streamcot.events.binary import BinaryReader
 from streamcot.events.envelopes import MARKERS, Skipped, as_object, unwrap, with_placeholders
 from streamcot.events.values import Cells, Unusable, parse
 
-MAX_MESSAGE_BYTES = 16 * 2**20
+MAX_MESSAGE_BYTES = 4 * 2**20
 
 Table = dict[str, Cells]
 Failures = dict[int, tuple[str, str]]  # For a row that is of no use: the kind of reject, and the reason.

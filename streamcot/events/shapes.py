@@ -20,6 +20,7 @@ class Usual(Struct):
     key: str  # a `view_key`
     lead: int = 0  # a running majority: its records less those of other shapes
     last: int = 0  # the number of the last record that had this name
+    rival: str = ""  # the last other shape, until the usual one has its full lead again
 
 
 _NONE = Usual("")
@@ -46,6 +47,7 @@ class Shapes(Struct):
             else:
                 usual = self.usual[view_name(key)]
                 usual.lead, usual.last = min(usual.lead + len(rows), LONGEST_LEAD), first + int(rows[-1])
+                usual.rival = usual.rival if usual.lead < LONGEST_LEAD else ""
         rejects = []
         for row, key in sorted(votes):
             if reason := self._vote(key, first + row):
@@ -80,10 +82,16 @@ class Shapes(Struct):
             del self.usual[idlest]
         usual = self.usual.setdefault(name, Usual(key))
         usual.last = position
-        if key != usual.key and usual.lead > 1:
-            usual.lead -= 1
+        if key == usual.key:
+            usual.lead = min(usual.lead + 1, LONGEST_LEAD)
+            usual.rival = usual.rival if usual.lead < LONGEST_LEAD else ""
+            return None
+        if usual.rival not in ("", key):  # Shapes that vary are no lasting change, and each would be learned anew.
+            usual.lead = LONGEST_LEAD
+        if usual.lead > 1:
+            usual.lead, usual.rival = usual.lead - 1, key
             return f"view {shown(name)} has {described(key)}; earlier records had {described(usual.key)}"
-        usual.key, usual.lead = key, min(usual.lead + 1, LONGEST_LEAD) if key == usual.key else 1
+        usual.key, usual.rival = key, usual.key
         return None
 
 

@@ -18,11 +18,16 @@ from streamcot.events.batch import Array
 Cells = list[Any] | Array
 """One field of n messages: a value, JSON text or None for each; or else (n,) or (n, width) floats, NaN for None."""
 
+MAX_WIDTH = 16_384  # numbers in an array view, or values in an object view
+LONGEST_TEXT = 100_000  # The characters of a text that are read. What it is about has shown by then.
+
 # Codes with a leading zero, such as "007", are not numbers.
 _NUMBER = re.compile(r"[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _NO_NUMBER = re.compile(r"|null|#?n/a|[-+]?(nan(\(\w*\))?|inf|infinity)", re.IGNORECASE)
+_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d|$)", re.ASCII)
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _NULL = Raw(b"null")
+_ENDLESS = 9.2e18  # Java and Postgres write the largest 64-bit integer for a time that never comes.
 _LATEST_SECONDS = 1e11  # The year 5138. A larger time is in a smaller unit.
 
 
@@ -50,7 +55,14 @@ def parse(text: bytes | str) -> Any:
 
 
 def number(value: Any) -> float | None:
-    """The number that a value stands for: NaN if that is missing, None if it is something else."""
+    """The number that a value stands for: NaN if that is missing, None if it is something else.
+
+    A time in ISO 8601 stands for its Unix seconds.
+    """
+    return _instant(value) if isinstance(value, str) and _DATE.match(value) else plain_number(value)
+
+
+def plain_number(value: Any) -> float | None:
     if isinstance(value, str):
         value = unicodedata.normalize("NFKC", value).strip()
         if _NUMBER.fullmatch(value):
@@ -68,18 +80,16 @@ def seconds(value: Any) -> float:
     """Unix seconds from ISO 8601 (UTC unless it says otherwise), or from seconds, ms, µs or ns since 1970."""
     if isinstance(value, date):
         value = value.isoformat()
-    if (count := number(value)) is not None:
-        while _LATEST_SECONDS < abs(count) < math.inf:
+    if (count := plain_number(value)) is not None:
+        while _LATEST_SECONDS < abs(count) < _ENDLESS:
             count /= 1000
-        return count if math.isfinite(count) else math.nan
-    try:
-        moment = datetime.fromisoformat(value.strip().replace("/", "-").removesuffix(" UTC"))
-        return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-    except (ValueError, AttributeError):
-        raise Unusable(
-            f"the time {shown(value)} is neither ISO 8601 (2024-01-31T09:00:00Z) nor a count since 1970; "
-            "write it so, or set `time` to another field or to null"
-        ) from None
+        return count if abs(count) < _ENDLESS else math.nan
+    if isinstance(value, str) and (count := _instant(value.replace("/", "-"))) is not None:
+        return count
+    raise Unusable(
+        f"the time {shown(value)} is neither ISO 8601 (2024-01-31T09:00:00Z) nor a count since 1970; "
+        "write it so, or set `time` to another field or to null"
+    )
 
 
 def shown(value: Any) -> str:
@@ -136,6 +146,15 @@ def checked(values: Iterable[Any]) -> None:
     for value in values:
         if isinstance(value, Unusable):
             raise value
+
+
+def _instant(text: str) -> float | None:
+    """Databases write the years 1 and 9999 for no date at all."""
+    try:
+        moment = datetime.fromisoformat(text.partition("[")[0].strip().removesuffix(" UTC"))  # Java adds [the zone].
+    except ValueError:
+        return math.nan if text.startswith("0000-00-00") else None
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() if 1 < moment.year < 9999 else math.nan
 
 
 def _plain(cell: Raw) -> Any:

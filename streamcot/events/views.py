@@ -12,13 +12,16 @@ from msgspec import Raw
 from streamcot.events import arrays
 from streamcot.events.batch import Array, Dense, Rows, Sparse, view_key
 from streamcot.events.columns import FEWEST_ROWS, as_columns
-from streamcot.events.forms import Shape, Shaped, as_text, combined, shaped, text_lead
-from streamcot.events.hashing import Entries, Vocabulary, hash_columns, hash_objects, hash_terms
-from streamcot.events.objects import is_flat
-from streamcot.events.terms import is_prose, terms
-from streamcot.events.values import Cells, Unusable, any_given, chosen, given, plain, shown
+from streamcot.events.forms import Shape, Shaped, as_text, bare, combined, shaped, text_lead
+from streamcot.events.hashing import Entries, hash_columns, hash_objects, hash_terms
+from streamcot.events.hints import Hints
+from streamcot.events.objects import has_words, is_flat
+from streamcot.events.terms import terms
+from streamcot.events.values import LONGEST_TEXT, MAX_WIDTH, Cells, Unusable, any_given, chosen, given, plain, shown
+from streamcot.events.wrappings import may_be_written_out, untyped
 from streamcot.settings.fields import MAX_VIEWS
 
+LONGEST_VIEW_NAME = 256
 VOTERS = 64  # So many records of a batch have a say in whether a view of several fields is text.
 
 Problem = tuple[int, str]  # a row, and why its view was left out
@@ -33,14 +36,20 @@ class SentenceModel(Protocol):
 class ViewReader:
     """Collects the views of `count` records. `leads` keeps each view's `text_lead` from one batch to the next."""
 
-    def __init__(self, count: int, vocabulary: Vocabulary, leads: dict[str, int]) -> None:
+    def __init__(self, count: int, hints: Hints, leads: dict[str, int]) -> None:
         self.views: dict[str, Rows] = {}
         self.problems: list[Problem] = []
-        self._all, self._vocabulary, self._leads = np.arange(count), vocabulary, leads
+        self._all, self._hints, self._vocabulary, self._leads = np.arange(count), hints, hints.vocabulary, leads
 
     def read(self, name: str, cells: Cells, kind: str | None = None, rows: Array | None = None) -> None:
         """Add a view from one cell for each record, or for each of `rows`."""
         rows = self._all if rows is None else rows
+        if self._hints.ignores(name):
+            return
+        keys = self._hints.keys(name)
+        if keys.categories and (code_key := self._hints.code_key(name)):
+            self._sort(name, rows, plain(cells), lambda value: shaped(value, kind, keys, code_key))
+            return
         if isinstance(cells, np.ndarray) and cells.ndim == 2 and kind in (None, "array"):
             there = given(cells)
             self.add_matrix(name, np.asarray(chosen(cells, there)), rows[there])
@@ -48,12 +57,13 @@ class ViewReader:
         cells = cells if isinstance(cells, list) else plain(cells)
         if (matrix := _matrix(cells, kind)) is not None:
             self.add_matrix(name, matrix, rows)
-        elif kind in (None, "object") and (columns := as_columns(cells, self._vocabulary.categories)):
+        elif kind in (None, "object") and (columns := as_columns(cells, keys)):
             self._add_hashed(name, "object", rows, hash_columns(columns, self._vocabulary))
         elif _are_texts(values := plain(cells)) and kind in (None, "text"):
-            self._add_hashed(name, "text", rows, hash_terms(map(terms, values), self._vocabulary))
+            texts = (terms(value[:LONGEST_TEXT]) for value in values)
+            self._add_hashed(name, "text", rows, hash_terms(texts, self._vocabulary))
         else:
-            self._sort(name, rows, values, lambda value: shaped(value, kind))
+            self._sort(name, rows, values, lambda value: shaped(value, kind, keys))
 
     def read_named(self, cells: list[Any]) -> None:
         """Add the views of records that each have them in one object, by name."""
@@ -74,36 +84,53 @@ class ViewReader:
 
     def read_several(self, name: str, paths: Sequence[str], columns: Sequence[Cells], kind: str | None) -> None:
         """Add a view that is made of several fields."""
-        keys = [path.removeprefix("views.").removeprefix(f"{name}.") for path in paths]  # As in the contract's shape.
+        keys = self._hints.keys(name)
+        names = [path.removeprefix("views.").removeprefix(f"{name}.") for path in paths]  # As in the default shape.
+        columns = [cells for key, cells in zip(names, columns, strict=True) if key not in keys.ignored]
+        names = [key for key in names if key not in keys.ignored]
+        if not names or self._hints.ignores(name):
+            return
         is_text = kind is None and self._is_text(name, columns)
         if len(self._all) >= FEWEST_ROWS and not is_text and all(_is_simple(cells, kind) for cells in columns):
             there = any_given(columns)
             if there.any():
-                table = {key: chosen(cells, there) for key, cells in zip(keys, columns, strict=True)}
+                table = {key: chosen(cells, there) for key, cells in zip(names, columns, strict=True)}
                 self._add_hashed(name, "object", self._all[there], hash_columns(table, self._vocabulary))
         else:
-            self._sort(name, self._all, _by_record(columns), lambda values: combined(keys, values, kind, is_text))
+            self._sort(
+                name, self._all, _by_record(columns, kind), lambda row: combined(names, row, kind, is_text, keys)
+            )
 
     def embed(self, name: str, columns: Sequence[Cells], model: SentenceModel) -> None:
         """Add a text view as the arrays that a sentence model makes of it, along with its words."""
-        for rows, texts in self._groups(name, self._all, _by_record(columns), as_text).values():
+        for rows, texts in self._groups(name, self._all, _by_record(columns, "text"), as_text).values():
             words = Sparse(np.ones(len(rows), bool), *hash_terms(map(terms, texts), self._vocabulary))
             self.views[view_key(name, model.shape)] = Dense(self._present(rows), arrays.finite(model(texts)), words)
 
     def add_matrix(self, name: str, matrix: Array, rows: Array | None = None) -> None:
         rows, width = self._all if rows is None else rows, matrix.shape[1]
-        if width > arrays.MAX_WIDTH:
-            reason = f"view {shown(name)} has {width:,} numbers; the limit is {arrays.MAX_WIDTH:,}"
-            self.problems += [(row, reason) for row in rows.tolist()]
-        elif matrix.size:
-            self.views[view_key(name, width)] = Dense(self._present(rows), arrays.finite(matrix))
+        if width > MAX_WIDTH:
+            self._refuse(rows, f"view {shown(name)} has {width:,} numbers; the limit is {MAX_WIDTH:,}")
+        elif matrix.size and not self._hints.ignores(name):
+            values = self._hints.numbers(name, arrays.finite(matrix))
+            self._keep(name, width, Dense(self._present(rows), values))
+
+    def _keep(self, name: str, shape: Shape, view: Rows) -> None:
+        if len(str(name)) > LONGEST_VIEW_NAME:  # It is repeated in predictions, alarms and metrics.
+            reason = f"the name of view {shown(name)} is longer than {LONGEST_VIEW_NAME} characters"
+            self._refuse(np.flatnonzero(view.present), reason)
+        else:
+            self.views[view_key(name, shape)] = view
+
+    def _refuse(self, rows: Array, reason: str) -> None:
+        self.problems += [(row, reason) for row in rows.tolist()]
 
     def _is_text(self, name: str, columns: Sequence[Cells]) -> bool:
         """Most records decide for all, so that a title such as 1984, or a null price, does not change the shape."""
         if any(isinstance(cells, np.ndarray) for cells in columns):
             lead = -VOTERS
         else:
-            lead = self._leads.get(name, 0) + text_lead(_by_record([cells[:VOTERS] for cells in columns]))
+            lead = self._leads.get(name, 0) + text_lead(_by_record([cells[:VOTERS] for cells in columns], None))
         self._leads[name] = max(-VOTERS, min(lead, VOTERS))
         return lead >= 0
 
@@ -134,7 +161,8 @@ class ViewReader:
             self._add_hashed(name, shape, rows, hashed(values, self._vocabulary))
 
     def _add_hashed(self, name: str, shape: str, rows: Array, entries: Entries) -> None:
-        self.views[view_key(name, shape)] = Sparse(self._present(rows), *entries)
+        view = Sparse(self._present(rows), *entries)
+        self._keep(name, shape, self._hints.entries(name, view) if shape == "object" else view)
 
     def _present(self, rows: Array | list[int]) -> Array:
         present = np.zeros(len(self._all), bool)
@@ -161,12 +189,14 @@ def _matrix(cells: list[Any], kind: str | None) -> Array | None:
 
 
 def _are_texts(values: list[Any]) -> bool:
-    """Whether all are strings that are neither blank nor perhaps JSON."""
-    return set(map(type, values)) == {str} and not any(value[:1] in "[{" or value.isspace() for value in values)
+    """Whether all are strings that are neither blank nor perhaps something else written out."""
+    return set(map(type, values)) == {str} and all(map(str.strip, values)) and not any(map(may_be_written_out, values))
 
 
-def _by_record(columns: Sequence[Cells]) -> list[Any]:
-    return list(zip(*map(plain, columns), strict=True))
+def _by_record(columns: Sequence[Cells], kind: str | None) -> list[Any]:
+    """The fields of each record, out of their wrappings."""
+    unwrap = untyped if kind == "object" else lambda cell: bare(cell, kind)
+    return list(zip(*(map(unwrap, plain(cells)) for cells in columns), strict=True))
 
 
 def _is_simple(cells: Cells, kind: str | None) -> bool:
@@ -175,4 +205,7 @@ def _is_simple(cells: Cells, kind: str | None) -> bool:
         return False
     if isinstance(cells, np.ndarray):
         return cells.ndim == 1
-    return is_flat(cells) and (kind == "object" or not any(isinstance(c, str) and is_prose(c) for c in set(cells)))
+    if not is_flat(cells):
+        return False
+    strings = () if kind else (cell for cell in set(cells) if isinstance(cell, str))
+    return not any(has_words(cell) or may_be_written_out(cell) for cell in strings)

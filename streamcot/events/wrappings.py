@@ -7,7 +7,7 @@ from typing import Any
 
 from streamcot.events.values import Unusable, number, parse
 
-MAX_WIDTH = 16_384  # numbers in an array view, or values in an object view
+_WIDEST_FILLED = 1024  # A sparse vector of this size is made an array, and a wider one an object.
 
 _NUMERIC = (int, float, str)
 _TYPE_KEYS: dict[str, Any] = {
@@ -29,11 +29,11 @@ _CONTAINERS = {"arrayValue": "values", "listValue": "values", "mapValue": "field
 _NULLS = ({"NULL": True}, {"null": None}, {"nullValue": None}, {"nullValue": "NULL_VALUE"})
 _AVRO_NAME = re.compile(r"([a-z_]\w*\.){2,}[A-Z]\w*")  # The full name of a record or an enum in a union.
 
-_ITEM = r"(?:[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|[-+]?(?:nan|inf|infinity)|null|none|na)"
+_ITEM = r"(?:[-+]?(?:\d++\.?\d*+|\.\d++)(?:e[-+]?\d++)?|[-+]?(?:nan|inf|infinity)|null|none|na)"
 _NUMBERS = re.compile(rf"[\s,;|]*+(?:{_ITEM}(?:[\s,;|]++|$))++", re.IGNORECASE | re.ASCII)
 _CALLS = re.compile(r"[A-Za-z][\w.]{0,40}\(|, *(?:dtype|device|shape)=.{0,80}$|[][(){}]")  # As in array([1.5]).
 _SEPARATORS = re.compile(r"[\s,;|]+")
-_PYTHON = re.compile(r"""'((?:[^'\\]|\\.)*+)'|"(?:[^"\\]|\\.)*+"|\b(?:None|True|False|nan)\b""")
+_PYTHON = re.compile(r"""'((?:[^'\\]|\\.)*+)(?:'|\\?$)|"(?:[^"\\]|\\.)*+"?|\b(?:None|True|False|nan)\b""")
 _PYTHON_WORDS = {"None": "null", "True": "true", "False": "false", "nan": "null"}
 
 may_be_written_out = re.compile(r"\s*+(?:[\[{(]|[A-Za-z][\w.]{0,40}\(|[-+.\d][-+.\deE]*+[\s,;|]++[-+.\d])").match
@@ -56,7 +56,7 @@ def untyped(value: Any) -> Any:
 
 
 def unwrapped(value: Any) -> Any:
-    """A view's value without its wrapping. Anything else comes back as it is."""
+    """A view's value without its wrapping. What cannot be read becomes its `Unusable`."""
     value = untyped(value)
     if isinstance(value, str) and may_be_written_out(value):
         value = untyped(_written_out(value.strip()))
@@ -76,7 +76,7 @@ def _written_out(text: str) -> Any:
     bracketed = text[-1] in ")]}"
     bare = _CALLS.sub(" ", text) if bracketed else text
     if "..." in bare and bracketed and _NUMBERS.fullmatch(bare.replace("...", " ")):
-        raise Unusable('the array was cut short with "..." when it was printed; write it as JSON')
+        return Unusable('the array was cut short with "..." when it was printed; write it as JSON')
     if _NUMBERS.fullmatch(bare):
         items = _SEPARATORS.sub(" ", bare).split()
         # Bare whole numbers are as likely to be codes, which are best read as words.
@@ -92,14 +92,14 @@ def _as_json(match: re.Match[str]) -> str:
 
 
 def _vector(value: dict[str, Any]) -> Any:
-    """Spark's vectors, dense or sparse. A sparse one too wide for an array, or of no stated size, is an object."""
+    """Spark's vectors, dense or sparse."""
     indices, size, numbers = value.get("indices"), value.get("size"), value["values"]
     try:
         if indices is None:
-            return numbers if value.get("type") == 1 or value.get("size") == len(numbers) else value
+            return numbers if len(numbers) and (value.get("type") == 1 or size == len(numbers)) else value
         entries = {int(index): number(amount) for index, amount in zip(indices, numbers, strict=True)}
     except (TypeError, ValueError, OverflowError):
         return value
-    if isinstance(size, int | float) and 0 < size <= MAX_WIDTH:
+    if isinstance(size, int | float) and 0 < size <= _WIDEST_FILLED:
         return [entries.get(index, 0.0) for index in range(int(size))]
     return {f"#{index}": amount for index, amount in entries.items()}

@@ -20,12 +20,15 @@ from streamcot.settings.section import Section
 
 MAX_VIEWS = 32
 MESSAGE_KEY = "$key"
+EVERY_VIEW = "*"
+STAND_INS = [-9999.0, -99999.0, -999999.0]
 
 # Text pasted on macOS may have its accents as separate characters, and would match no field.
 FieldPath = Annotated[str, StringConstraints(pattern=r'^[^"\\\x00-\x1f]+$'), AfterValidator(partial(normalize, "NFC"))]
 FieldPaths = Annotated[
     list[FieldPath], BeforeValidator(lambda value: [value] if isinstance(value, str) else value), Field(min_length=1)
 ]
+Numbers = Annotated[list[float], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
 
 
 class View(Section):
@@ -64,7 +67,11 @@ class Fields(Section):
     views: dict[str, View] = Field({}, max_length=MAX_VIEWS)
     """Each view's name and its fields. If this is empty, the views are those under `views` in each message."""
     categories: list[str] = []  # noqa: RUF012
-    """Keys in object views whose numbers are codes, such as a postcode, and not amounts."""
+    """Keys in object views, or whole views, whose numbers are codes and not amounts: a postcode, a list of items."""
+    ignore: list[str] = []  # noqa: RUF012
+    """Keys in object views, columns or whole views to leave out."""
+    missing: dict[str, Numbers] = {}  # noqa: RUF012
+    """By view or key, numbers that stand for a missing value. `*` is every view: by default -9999, -99999, -999999."""
     no_label: list[bool | int | float | str] | None = None
     """Labels that stand for no label, such as `unknown`. Giving it also ends the warnings about such classes."""
     key_format: Literal["text", "integer"] | None = None

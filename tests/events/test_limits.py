@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.events.decoded import decode, reasons
+from tests.events.decoded import decode, reasons, view_of
 
 
 def nested(depth):
@@ -16,8 +16,11 @@ def with_view(text):
 @pytest.mark.parametrize(
     ("make", "limit", "reason"),
     [
-        (lambda n: b'{"id": 1, "label": 1}'.ljust(n), 16 * 2**20, "larger than 16 MiB"),
-        (lambda n: with_view(b"[" + b"0," * (n - 1) + b"0]"), 65_536, "65,537 numbers; the limit is 65,536"),
+        (lambda n: b'{"id": 1, "label": 1}'.ljust(n), 4 * 2**20, "larger than 4 MiB"),
+        (lambda n: with_view(b"[" + b"0," * (n - 1) + b"0]"), 16_384, "16,385 numbers; the limit is 16,384"),
+        (lambda n: {"id": 1, "views": {"v": dict.fromkeys(map(str, range(n)), 1)}}, 16_384, "more than 16,384 values"),
+        (lambda n: {"id": 1, "views": {"v": {"k" * n: [1]}}}, 1000, "longer than 1,000 characters"),
+        (lambda n: {"id": 1, "views": {"v" * n: [1]}}, 256, "longer than 256 characters"),
         (lambda n: with_view(nested(n)), 32, "nested more than 32 deep"),
         (lambda n: {"id": 1, "views": {f"v{k}": [k] for k in range(n)}}, 32, "33 views; the limit is 32"),
         (lambda n: {"id": 1, "label": "x" * n}, 1000, "longer than 1,000 characters"),
@@ -35,6 +38,11 @@ def test_a_limit(make, limit, reason):
 def test_no_depth_overflows_the_stack(template):
     messages = [template % nested(depth) for depth in (*range(880, 1030, 3), 100_000)]
     assert len(decode(messages).rejects) == len(messages)
+
+
+@pytest.mark.parametrize("wrap", [lambda text: text, lambda text: [text, None]])
+def test_only_the_start_of_a_long_text_is_read(wrap):
+    assert view_of(wrap("word " * 20_000 + "late")) == {"text:v": {"word": 20_000}}
 
 
 def test_a_reason_stays_short_and_printable():

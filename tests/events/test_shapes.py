@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from streamcot.events.shapes import LONGEST_LEAD, MAX_NAMES, UNUSED_AFTER, Shapes
@@ -29,6 +30,13 @@ def test_an_odd_record_loses_only_that_view():
 def test_a_lasting_change_is_followed_however_the_stream_is_cut(cut):
     keys, _ = admitted([[1, 2]] * 80 + [[1, 2, 3]] * 80, cut)
     assert keys == ["2:v"] * 80 + [None] * (LONGEST_LEAD - 1) + ["3:v"] * (81 - LONGEST_LEAD)
+
+
+@pytest.mark.parametrize("cut", [1, 1000])
+def test_a_length_that_varies_settles_on_one_shape(cut):
+    widths = np.random.default_rng(0).integers(3, 12, 600)
+    keys, _ = admitted([[0.5] * width for width in widths], cut)
+    assert len(set(keys[10:]) - {None}) == 1
 
 
 def test_ever_new_view_names_are_refused_until_old_ones_fall_out_of_use():

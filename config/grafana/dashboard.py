@@ -35,7 +35,7 @@ def tile(title: str, description: str, unit: str, query: str) -> stat.Panel:
     return panel.color_scheme(plain).with_target(prometheus.Dataquery().ref_id("A").expr(query).instant())
 
 
-def graph(title: str, description: str, unit: str, queries: dict[str, str], width: int = 8) -> timeseries.Panel:
+def graph(title: str, description: str, unit: str, queries: dict[str, str], width: int) -> timeseries.Panel:
     """`queries` are by legend."""
     panel = timeseries.Panel().title(title).description(description).datasource(SOURCE).unit(unit)
     for name, (legend, query) in zip("ABCDEF", queries.items(), strict=False):
@@ -59,7 +59,8 @@ ROWS = {
         tile("Snapshot age", "What a crash would have to read again.", "s",
              f"time() - {known('snapshot_timestamp_seconds')}"),
         tile("Memory", "Of the largest process.", "bytes", f"max(process_resident_memory_bytes{JOB})"),
-        graph("Predictions", "Sent each second.", "cps", {"predictions": rate("predictions_total")}, 6),
+        graph("Messages", "Read each second, by what became of them.", "cps",
+              {"{{outcome}}": rate("messages_total", "outcome")}, 6),
         graph("Consumer lag", "Messages not yet read.", "short",
               {"{{topic}}": f"sum by (topic) (streamcot_consumer_lag_messages{JOB})"}, 6),
         graph("Batch latency", "From reading a batch to sending its predictions.", "s",
@@ -91,16 +92,18 @@ ROWS = {
         graph("Input drift", "How far each view's inputs have moved, where 1 raises the alarm.", "none",
               {"{{view}}": known("view_drift", "view")}, 12),
         graph("Disagreement", "How often each view differs from its peers.", SHARE,
-              {"{{view}}": known("view_disagreement_ratio", "view")}),
+              {"{{view}}": known("view_disagreement_ratio", "view")}, 6),
         graph("Views present", "The share of records that have each view.", SHARE,
-              {"{{view}}": known("view_present_ratio", "view")}),
+              {"{{view}}": known("view_present_ratio", "view")}, 6),
         graph("Class mix", "The estimated shares of the ten commonest classes.", SHARE,
-              {"{{class}}": f"topk(10, {known('class_prior_ratio', 'class')})"}),
+              {"{{class}}": f"topk(10, {known('class_prior_ratio', 'class')})"}, 6),
+        graph("Classes served", "Predictions each second, of the ten commonest classes.", "cps",
+              {"{{class}}": f"topk(10, {rate('served_total', 'class')})"}, 6),
     ],
     "Is co-training helping?": [
         graph("Accuracy beside the twin's", "The twin learns from the same labels, and no unlabelled record.", SHARE,
               {"served": known("accuracy_ratio"), "labels-only twin": known("twin_accuracy_ratio")}, 12),
-        graph("Referee's weights", "Each learner's share of the served model.", SHARE,
+        graph("Weights in the ensemble", "Each method's share of the served model.", SHARE,
               {"{{learner}}": known("referee_weight_ratio", "learner")}, 12),
         graph("Pseudo-labels", "Taught to each view each second.", "cps",
               {"{{view}}": rate("pseudo_labels_total", "view")}, 6),

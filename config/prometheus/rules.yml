@@ -1,5 +1,8 @@
 # Only harm is critical. `runbook` names each alert's entry in docs/runbook.md.
 # A job is one model: one process, or any number of scorers and their learner.
+#
+# `increase` starts from a series' first sample, and so misses what a process counted before its first scrape. While a
+# process is younger than a rule's window, the rule takes its counter whole.
 groups:
   - name: streamcot-harm
     rules:
@@ -29,12 +32,13 @@ groups:
       - record: job:streamcot_serving_lag_messages
         expr: sum by (job) (streamcot_consumer_lag_messages unless on (job, instance) instance:streamcot_learner)
 
+      # A target that service discovery drops has no `up`, and `absent` is true only once every job is gone.
       - alert: StreamcotDown
         expr: |
-          count by (job) (instance:streamcot_up)
+          count by (job) (max_over_time(up{job=~"streamcot.*"}[1d]))
             unless on (job) (instance:streamcot_up == 1 unless on (job, instance) instance:streamcot_learner)
           or
-          absent(up{job=~"streamcot.*"})
+          absent_over_time(up{job=~"streamcot.*"}[1d])
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -86,7 +90,12 @@ groups:
     rules:
       # On a busy stream a view can break and be healed between two scrapes, so an alarm counts for a while.
       - record: job_kind_view:streamcot_alarm:recent
-        expr: max by (job, kind, view) (streamcot_alarm == 1 or increase(streamcot_alarms_raised_total[4m]) > 0)
+        expr: |
+          max by (job, kind, view) (
+            streamcot_alarm == 1
+            or streamcot_alarms_raised_total > 0 and on (job, instance) time() - process_start_time_seconds < 240
+            or increase(streamcot_alarms_raised_total[4m]) > 0
+          )
 
       - alert: StreamcotViewMoved
         expr: max by (job, view) (job_kind_view:streamcot_alarm:recent{kind="input"})
@@ -129,24 +138,27 @@ groups:
           runbook: docs/runbook.md#streamcotclassmixshifted
 
       - alert: StreamcotDeadLetters
-        expr: sum by (job) (increase(streamcot_dead_letters_total[15m])) > 0
+        expr: |
+          sum by (job) (
+            streamcot_dead_letters_total > 0 and on (job, instance) time() - process_start_time_seconds < 900
+            or increase(streamcot_dead_letters_total[15m])
+          ) > 0
         labels: {severity: warning}
         annotations:
           summary: '{{ $labels.job }} gets messages that it cannot use'
           description: About {{ $value | printf "%.0f" }} in 15 minutes. Each is on the dead-letter topic with its reason.
           runbook: docs/runbook.md#streamcotdeadletters
 
-      # Messages are mostly missed at the start, before the first scrape, where `increase` cannot see them.
       - alert: StreamcotMessagesMissed
         expr: |
           sum by (job) (
-            streamcot_missed_messages_total
-            unless streamcot_missed_messages_total == streamcot_missed_messages_total offset 1h
+            streamcot_missed_messages_total > 0 and on (job, instance) time() - process_start_time_seconds < 3600
+            or increase(streamcot_missed_messages_total[1h])
           ) > 0
         labels: {severity: warning}
         annotations:
           summary: '{{ $labels.job }} missed messages'
-          description: '{{ $value | humanize }} aged out of their topic before they were read.'
+          description: About {{ $value | printf "%.0f" }} aged out of their topic before they were read.
           runbook: docs/runbook.md#streamcotmessagesmissed
 
   - name: streamcot-labels
@@ -176,14 +188,31 @@ groups:
 
       - alert: StreamcotLabelsUnjoined
         expr: |
-          (sum by (job) (increase(streamcot_labels_unjoined_total{reason!="before_default"}[1h])) >= 10)
-            / sum by (job) (increase(streamcot_labels_total[1h])) > 0.2
+          (
+            sum by (job) (
+              streamcot_labels_unjoined_total{reason!="before_default"} > 0
+                and on (job, instance) time() - process_start_time_seconds < 3600
+              or increase(streamcot_labels_unjoined_total{reason!="before_default"}[1h])
+            ) >= 10
+          ) / sum by (job) (
+            streamcot_labels_total > 0 and on (job, instance) time() - process_start_time_seconds < 3600
+            or increase(streamcot_labels_total[1h])
+          ) > 0.2
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: Many labels of {{ $labels.job }} are not learned
           description: '{{ $value | humanizePercentage }} of the last hour''s labels could not be joined to a record.'
           runbook: docs/runbook.md#streamcotlabelsunjoined
+
+      - alert: StreamcotLabelsUnmatched
+        expr: max by (job) (streamcot_labels_unmatched_ratio and streamcot_position_records > 0) > 0.9
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The labels of {{ $labels.job }} match no record
+          description: '{{ $value | humanizePercentage }} of the latest found none. Their ids may differ from the records''.'
+          runbook: docs/runbook.md#streamcotlabelsunmatched
 
       - alert: StreamcotOneClass
         expr: |
@@ -239,8 +268,21 @@ groups:
           description: The learner is away or behind, or its models do not reach a scorer. Predictions go on.
           runbook: docs/runbook.md#streamcotmodelstale
 
+      - alert: StreamcotDiskTooSmall
+        expr: max by (job, instance) (streamcot_disk_needed_bytes - streamcot_disk_free_bytes) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The disk of {{ $labels.job }} will fill up
+          description: '{{ $labels.instance }} will need {{ $value | humanize }}B more than is free, for labels.default.'
+          runbook: docs/runbook.md#streamcotdisktoosmall
+
       - alert: StreamcotSnapshotsFailing
-        expr: sum by (job, instance) (increase(streamcot_snapshot_failures_total[10m])) > 0
+        expr: |
+          sum by (job, instance) (
+            streamcot_snapshot_failures_total > 0 and on (job, instance) time() - process_start_time_seconds < 600
+            or increase(streamcot_snapshot_failures_total[10m])
+          ) > 0
         labels: {severity: warning}
         annotations:
           summary: '{{ $labels.job }} cannot save its state'

@@ -1,15 +1,22 @@
 """Every metric, declared once. The collector and the reference page in the docs both come from here."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
+from streamcot.events.identity import canonical
 from streamcot.labelling.queries import Reason
 from streamcot.learning.status import LearningStatus
 from streamcot.monitoring.alarms import Kind
 from streamcot.monitoring.status import MonitorStatus
-from streamcot.telemetry.reading import Cause, Reading, Unjoined
-from streamcot.telemetry.recorder import Frame
+from streamcot.telemetry.frame import Frame
+from streamcot.telemetry.reading import Cause, Outcome, Reading, Unjoined
+from streamcot.telemetry.recorder import OTHER
+
+# Classes and view names come from the data, so a mistake upstream must not flood Prometheus.
+MAX_SERIES = 500
+MAX_LABEL_LENGTH = 200
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,14 @@ class Figures:
     def by_class(self, figures: list[float]) -> dict[Any, float]:
         return {name: figure for name, figure in zip(self.learning.classes, figures, strict=False) if name is not None}
 
+    def served(self) -> Counter[str]:
+        """Classes get their series in the order in which they were first served, so that none ever loses it."""
+        series = Counter[str]()
+        for name in dict.fromkeys(["", *self.frame.served, *map(canonical, self.loop.classes)]):
+            label = name[:MAX_LABEL_LENGTH] if len(series) < MAX_SERIES - 1 else OTHER
+            series[label] += self.frame.served.get(name, 0)
+        return series
+
     def risks(self, suffix: str = "") -> dict[str, float]:
         risk = self.learning.risk
         return {name: getattr(risk, name + suffix) for name in ("supervised", "rewritten")} if risk else {}
@@ -73,11 +88,16 @@ SECTIONS = {
                lambda f: {f.loop.role or "both": 1}, ("role",)),
         Metric("model_version", "The version being served, as in each prediction; on a learner, the latest.",
                lambda f: f.learning.model),
+        Metric("messages_read_total", "Messages read, of every kind.", lambda f: f.loop.messages),
+        Metric("messages_total", "The same by what became of each. They add up.",
+               lambda f: _from_zero(Outcome, f.loop.outcomes), ("outcome",)),
         Metric("records_total", "Records read; on a learner, those that its scorers told it of.",
                lambda f: f.done["records", ""]),
         Metric("position_records", "Records read over the life of the state, as in an alarm's `at`.",
                lambda f: f.loop.status.records),
         Metric("predictions_total", "Predictions sent.", lambda f: f.loop.predictions),
+        Metric("served_total", "The same by class. It is empty for a null label, and `(other)` past the first 499.",
+               Figures.served, CLASS),
         Metric("consumer_lag_messages", "Messages not yet read.", lambda f: f.loop.lag, ("topic",)),
         Metric("batch_latency_seconds", "Time from reading a batch to sending its predictions.",
                lambda f: (f.frame.batches, f.frame.batch_seconds)),
@@ -89,6 +109,9 @@ SECTIONS = {
         Metric("rejects_total", "The same by what was wrong, and tombstones, which are only counted.",
                lambda f: f.loop.rejects, ("kind",)),
         Metric("missed_messages_total", "Messages that aged out of their topic unread.", lambda f: f.loop.missed),
+        Metric("disk_free_bytes", "Free space in the state directory.", lambda f: f.loop.disk_free),
+        Metric("disk_needed_bytes", "What the label index will still grow by under `labels.default`.",
+               lambda f: f.loop.disk_needed),
         Metric("snapshot_timestamp_seconds", "When the last snapshot was safely on disk.",
                lambda f: f.loop.snapshot_time),
         Metric("snapshot_duration_seconds", "How long it took to write.", lambda f: f.loop.snapshot_seconds),
@@ -103,6 +126,9 @@ SECTIONS = {
         Metric("labels_unjoined_total", "Labels that could not be joined to a record and learned, by reason.",
                lambda f: _from_zero(Unjoined, f.loop.unjoined), ("reason",)),
         Metric("labels_waiting", "Labels that wait for their records.", lambda f: f.loop.labels_waiting),
+        Metric("labels_queued", "Late labels whose records are being read again.", lambda f: f.loop.labels_queued),
+        Metric("labels_unmatched_ratio", "Share of the latest 200 separate labels that found no record.",
+               lambda f: f.loop.labels_unmatched),
         Metric("labels_defaulted_total", "Default labels learned, for records that got no label in time.",
                lambda f: f.loop.labels_defaulted),
         Metric("labels_maturing", "Labels held until the default labels of their period are due.",
@@ -150,7 +176,7 @@ SECTIONS = {
                lambda f: {view: f.done["pseudo_labels", view] for view in f.monitor.views}, VIEW),
         Metric("pseudo_label_precision_ratio", "Share of them that were right, measured on labels not yet learned.",
                lambda f: f.learning.pseudo_label_precision, VIEW),
-        Metric("referee_weight_ratio", "Each learner's share of the served model.",
+        Metric("referee_weight_ratio", "Each method's share of the served model.",
                lambda f: f.learning.weights, ("learner",)),
         Metric("risk", "The served model's Brier risk: from labels alone, and rewritten with unlabelled records.",
                Figures.risks, ("estimator",)),
@@ -162,8 +188,8 @@ SECTIONS = {
                lambda f: f.learning.gamma),
         Metric("independence_ratio", "One minus the dependence of the views' errors, given the class.",
                lambda f: f.learning.independence),
-        Metric("rounds_total", "Full learning rounds.", lambda f: f.done["rounds", ""]),
-        Metric("learner_failures_total", "Times that a learner failed and sat out.",
+        Metric("rounds_total", "Full refits.", lambda f: f.done["rounds", ""]),
+        Metric("learner_failures_total", "Times that a method failed and sat out.",
                lambda f: {name: f.done["failures", name] for name in f.learning.weights | f.learning.failures},
                ("learner",)),
         Metric("window_records", "Records held to learn from.",

@@ -10,12 +10,8 @@ from prometheus_client.core import Metric as Family
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-from streamcot.telemetry.catalogue import SECTIONS, WORKING, Figures, Metric
+from streamcot.telemetry.catalogue import MAX_LABEL_LENGTH, MAX_SERIES, SECTIONS, WORKING, Figures, Metric
 from streamcot.telemetry.recorder import LATENCY_BOUNDS, Recorder
-
-# Classes and view names come from the data, so a mistake upstream must not flood Prometheus.
-MAX_SERIES = 500
-MAX_LABEL_LENGTH = 200
 
 
 class Frames(Collector):

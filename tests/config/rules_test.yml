@@ -22,7 +22,7 @@ tests:
       - {series: 'streamcot_consumer_lag_messages{job="streamcot", instance="a", topic="t"}', values: 900000-5000x60}
       - {series: 'streamcot_heartbeat_timestamp_seconds{job="streamcot", instance="a"}', values: 0+60x60}
       - {series: 'streamcot_waiting{job="streamcot", instance="a", cause="broker"}', values: 0x30 1 1 0x30}
-      - {series: 'streamcot_dead_letters_total{job="streamcot", instance="a"}', values: 7x60}
+      - {series: 'streamcot_dead_letters_total{job="streamcot", instance="a"}', values: 0x60}
       - {series: 'streamcot_missed_messages_total{job="streamcot", instance="a"}', values: 0x60}
     promql_expr_test:
       - expr: &firing sum without (alertstate, job) (ALERTS{alertstate="firing"})
@@ -50,6 +50,27 @@ tests:
           - {value: 1, labels: '{alertname="StreamcotDown", severity="critical"}'}
       - expr: *firing
         eval_time: 40m
+        exp_samples:
+          - {value: 1, labels: '{alertname="StreamcotDown", severity="critical"}'}
+
+  - name: one of two models vanishes from service discovery
+    interval: 1m
+    input_series:
+      - {series: 'up{job="streamcot-fraud", instance="a"}', values: 1x10 stale}
+      - {series: 'up{job="streamcot-listings", instance="b"}', values: 1x60}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 12m
+      - expr: sum by (alertname, job) (ALERTS{alertstate="firing"})
+        eval_time: 14m
+        exp_samples:
+          - {value: 1, labels: '{alertname="StreamcotDown", job="streamcot-fraud"}'}
+
+  - name: no job was ever scraped
+    interval: 1m
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 3m
         exp_samples:
           - {value: 1, labels: '{alertname="StreamcotDown", severity="critical"}'}
 
@@ -283,6 +304,72 @@ tests:
           - {value: 1, labels: '{alertname="StreamcotSnapshotDamaged", severity="warning", instance="a"}'}
       - expr: *firing
         eval_time: 70m
+
+  - name: counters that rose before the first scrape
+    interval: 1m
+    input_series:
+      - {series: 'up{job="streamcot", instance="a"}', values: 1x999}
+      - {series: 'process_start_time_seconds{job="streamcot", instance="a"}', values: 0x90}
+      - {series: 'streamcot_dead_letters_total{job="streamcot", instance="a"}', values: _ 7x90}
+      - {series: 'streamcot_snapshot_failures_total{job="streamcot", instance="a"}', values: _ 1x90}
+      - {series: 'streamcot_alarms_raised_total{job="streamcot", instance="a", kind="input", view="image"}', values: _ 1x90}
+      - {series: 'streamcot_labels_total{job="streamcot", instance="a"}', values: _ 100x90}
+      - {series: 'streamcot_labels_unjoined_total{job="streamcot", instance="a", reason="gone"}', values: _ 90x90}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 2m
+        exp_samples:
+          - {value: 1, labels: '{alertname="StreamcotDeadLetters", severity="warning"}'}
+          - {value: 1, labels: '{alertname="StreamcotSnapshotsFailing", severity="warning", instance="a"}'}
+          - {value: 1, labels: '{alertname="StreamcotViewMoved", severity="warning", view="image"}'}
+      - expr: *firing
+        eval_time: 20m
+        exp_samples:
+          - {value: 1, labels: '{alertname="StreamcotLabelsUnjoined", severity="warning"}'}
+      - expr: *firing
+        eval_time: 65m
+
+  - name: a restart after which the first scrape finds the same count
+    interval: 1m
+    input_series:
+      - {series: 'up{job="streamcot", instance="a"}', values: 1x999}
+      - {series: 'process_start_time_seconds{job="streamcot", instance="a"}', values: 0x30 1830x30}
+      - {series: 'streamcot_dead_letters_total{job="streamcot", instance="a"}', values: 7x60}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 29m
+      - expr: *firing
+        eval_time: 32m
+        exp_samples:
+          - {value: 1, labels: '{alertname="StreamcotDeadLetters", severity="warning"}'}
+
+  - name: labels come early, and then with other ids
+    interval: 1m
+    input_series:
+      - {series: 'up{job="streamcot", instance="a"}', values: 1x999}
+      - {series: 'streamcot_position_records{job="streamcot", instance="a"}', values: 100+100x30}
+      - {series: 'streamcot_labels_unmatched_ratio{job="streamcot", instance="a"}', values: 0.5x10 1x20}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 10m
+      - expr: *firing
+        eval_time: 16m
+        exp_samples:
+          - {value: 1, labels: '{alertname="StreamcotLabelsUnmatched", severity="warning"}'}
+
+  - name: the index will outgrow the disk
+    interval: 1m
+    input_series:
+      - {series: 'up{job="streamcot", instance="a"}', values: 1x999}
+      - {series: 'streamcot_disk_free_bytes{job="streamcot", instance="a"}', values: 500x60}
+      - {series: 'streamcot_disk_needed_bytes{job="streamcot", instance="a"}', values: 400x20 600x40}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+      - expr: *firing
+        eval_time: 40m
+        exp_samples:
+          - {value: 1, labels: '{alertname="StreamcotDiskTooSmall", severity="warning", instance="a"}'}
 
   - name: a snapshot fails
     interval: 1m

@@ -23,14 +23,15 @@ def dashboard_queries():
 
 
 def metric_queries():
-    names = {metric.name for metrics in SECTIONS.values() for metric in metrics} - {"only_class"}
+    names = {metric.name for metrics in SECTIONS.values() for metric in metrics} - {"only_class", "disk_needed_bytes"}
     return [f'{{__name__=~"streamcot_{name}(_count)?"}}' for name in names]
 
 
 def test_a_broken_view_is_named_in_an_alert_that_later_resolves(broker, tmp_path):
     topic, batches, sent = broker.topic(), stream.messages(), 0
     # As shipped, but an alert outlasts its alarm by seconds in place of minutes.
-    (rules := tmp_path / "rules.yml").write_text((CONFIG / "rules.yml").read_text().replace("[4m]", "[3s]"))
+    brief = (CONFIG / "rules.yml").read_text().replace("[4m]", "[3s]").replace("< 240", "< 3")
+    (rules := tmp_path / "rules.yml").write_text(brief)
     with (
         alertmanager(tmp_path) as manager,
         Daemon(tmp_path / "daemon", brokers=broker.address, topic=topic, snapshot_seconds=2) as daemon,

@@ -7,6 +7,7 @@ import yaml
 
 from streamcot.settings.loading import keys, load
 from streamcot.telemetry.catalogue import SECTIONS
+from streamcot.telemetry.runbook import runbook
 from tests.servers.prometheus import promtool
 from tests.stored import ROOT, assert_stored
 
@@ -20,15 +21,24 @@ def test_dashboard_is_up_to_date():
     assert_stored("config/grafana/dashboard.json", runpy.run_path(CONFIG / "grafana/dashboard.py")["render"]())
 
 
+def test_runbook_is_up_to_date():
+    head, mark, _ = (ROOT / "docs/runbook.md").read_text(encoding="utf-8").partition("runbook.toml. -->\n")
+    lines = []
+    for alert, entry in runbook().items():
+        lines += ["", f"## {alert}", "", f"**{entry.severity.title()}.** {entry.when}", ""]
+        lines += [f"- **Already done:** {entry.done}", f"- **Check:** {entry.check}"]
+        lines += [f"  - `{cause}`: {check}" for cause, check in entry.causes.items()]
+    assert_stored("docs/runbook.md", head + mark + "\n".join(lines) + "\n")
+
+
 def test_rules_pass_their_unit_tests():
     promtool("check", "config", CONFIG / "prometheus/prometheus.yml")
     promtool("test", "rules", RULE_TESTS)
 
 
 def test_every_alert_has_a_test_and_a_runbook_entry():
-    runbook = (ROOT / "docs/runbook.md").read_text(encoding="utf-8")
-    entries = re.findall(r"^## (Streamcot\w+)\n\n\*\*(\w+)", runbook, re.MULTILINE)
-    assert entries == [(rule["alert"], rule["labels"]["severity"].title()) for rule in RULES]
+    entries = [(alert, entry.severity) for alert, entry in runbook().items()]
+    assert entries == [(rule["alert"], rule["labels"]["severity"]) for rule in RULES]
     for rule in RULES:
         assert rule["annotations"].keys() == {"summary", "description", "runbook"}
         assert rule["annotations"]["runbook"] == f"docs/runbook.md#{rule['alert'].lower()}"

@@ -1,5 +1,7 @@
 """Readings with every figure filled in."""
 
+from msgspec.structs import replace
+
 from streamcot.engine import Status
 from streamcot.learning.status import LearningStatus, Risk
 from streamcot.monitoring.alarms import Alarm
@@ -10,8 +12,8 @@ from streamcot.telemetry.recorder import Recorder
 BLANK = Reading(status=Status(0, LearningStatus(), MonitorStatus()))
 
 
-def alarm(at, state="raised", view="image"):
-    return Alarm(at, "input", view, state, 1_700_000_000.0, 2.5, [f"{view}[3]"], f"{view} moved.")
+def alarm(at, state="raised", view="image", kind="input"):
+    return Alarm(at, kind, view, state, 1_700_000_000.0, 2.5, [f"{view}[3]"], f"{view} moved.")
 
 
 def reading(records=5000, view="image", classes=("shoes", 7), standing=(), **counts):
@@ -45,8 +47,14 @@ def reading(records=5000, view="image", classes=("shoes", 7), standing=(), **cou
     return Reading(status=Status(records, learning, monitoring), **counts)
 
 
+def changed(reading, part, **fields):
+    """The reading with other figures of its "learning" or "monitoring"."""
+    status = reading.status
+    return replace(reading, status=replace(status, **{part: replace(getattr(status, part), **fields)}))
+
+
 def recorded(reading, alarms=(), seconds=None):
-    recorder = Recorder()
+    recorder = Recorder(live=True)
     recorder.publish(BLANK)
     recorder.observe(lambda: reading, reading.status.records, alarms, seconds)
     recorder.publish(reading)

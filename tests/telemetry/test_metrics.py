@@ -2,6 +2,7 @@ import gc
 import re
 import tracemalloc
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -9,8 +10,10 @@ from msgspec.structs import replace
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
-from streamcot.telemetry.catalogue import SECTIONS, WORKING
-from streamcot.telemetry.metrics import MAX_LABEL_LENGTH, MAX_SERIES, Frames
+from streamcot.events.batch import SERVED
+from streamcot.scoring.predictions import Predictions
+from streamcot.telemetry.catalogue import MAX_LABEL_LENGTH, MAX_SERIES, SECTIONS, WORKING
+from streamcot.telemetry.metrics import Frames
 from tests.servers.prometheus import promtool
 from tests.stored import ROOT, assert_stored
 from tests.telemetry.readings import BLANK, alarm, reading, recorded
@@ -39,6 +42,8 @@ def full(monkeypatch):
     }
     counts |= {"snapshot_time": 1_700_000_050.0, "snapshot_seconds": 0.02, "snapshot_failures": 1}
     counts |= {"queries": {"doubt": 8}, "labels_defaulted": 30, "labels_maturing": 6}
+    counts |= {"messages": 5105, "outcomes": {"answered": 4990, "label": 100, "dead_letter": 6, "tombstone": 9}}
+    counts |= {"labels_unmatched": 0.05, "disk_needed": 2_000_000, "disk_free": 9_000_000}
     return recorded(reading(standing=[alarm(4000)], **counts), [alarm(4000)], seconds=0.03)
 
 
@@ -83,6 +88,18 @@ def test_series_are_bounded_in_number_and_length():
     assert len(samples(recorded(reading(classes=range(5000))), "recall_ratio")) == MAX_SERIES
     [only] = samples(recorded(reading(classes=["x" * 999 + "a", "x" * 999 + "b"])), "recall_ratio")
     assert len(only.labels["class"]) == MAX_LABEL_LENGTH
+
+
+def test_what_is_served_adds_up_and_no_class_loses_its_series():
+    recorder, classes, seen = recorded(BLANK), list(range(2000)), []
+    for labels in ([-1, -1, 1999, 1999, 1999, 3], range(2000)):
+        served = np.zeros(len(labels), SERVED)
+        served["label"] = labels
+        recorder.count_served(Predictions(classes, served, np.zeros(len(labels), np.int64)))
+        recorder.publish(reading(classes=classes))
+        seen.append({sample.labels["class"]: sample.value for sample in samples(recorder, "served_total")})
+    assert [(len(series), sum(series.values())) for series in seen] == [(MAX_SERIES, 6), (MAX_SERIES, 2006)]
+    assert [(series[""], series["1999"], series["0"]) for series in seen] == [(2, 3, 0), (2, 4, 1)]
 
 
 def test_a_lone_class_is_named_and_a_merged_one_is_not():

@@ -1,0 +1,35 @@
+// Numbers and times as text. Times are Unix seconds, and are shown in the reader's zone.
+
+const orDash = (format) => (value) => (value == null ? "–" : format(value));
+const numbers = (options) => orDash(new Intl.NumberFormat("en", options).format);
+const count = numbers({ maximumFractionDigits: 0 });
+const compact = numbers({ notation: "compact" });
+const figure = numbers({ maximumSignificantDigits: 3 });
+const percent = numbers({ style: "percent", minimumFractionDigits: 1 });
+const wholePercent = numbers({ style: "percent" });
+const decimal = numbers({ minimumFractionDigits: 2, maximumFractionDigits: 2 });
+const counted = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
+const sum = (counts) => Object.values(counts).reduce((a, b) => a + b, 0);
+
+/** An event time can be any number, and one that is no date is left out. */
+function dates(options) {
+  const { format } = new Intl.DateTimeFormat("sv", options); // Swedish dates are ISO dates.
+  return (time) => (time != null && Math.abs(time) < 1e12 ? format(time * 1000) : "");
+}
+const day = dates({ dateStyle: "short" });
+const minute = dates({ timeStyle: "short" });
+const second = dates({ timeStyle: "medium" });
+const clock = (time) => (day(time) === day(Date.now() / 1000) ? second(time) : `${day(time)} ${second(time)}`.trim());
+const zone = new Intl.DateTimeFormat("en", { timeZoneName: "short" }).formatToParts().find((part) => part.type === "timeZoneName").value;
+
+function duration(seconds) {
+  const [size, unit] = [[86400, "days"], [3600, "h"], [60, "min"]].find(([size]) => seconds >= 2 * size) ?? [1, "s"];
+  return `${count(Math.max(seconds, 0) / size)} ${unit}`;
+}
+
+/** The runbook's own text, with its `code` and [links](…). The manual's other pages are named, as they are not served. */
+const advice = (markdown) =>
+  markdown
+    .replace(/\[(.+?)\]\(([^#)]*).*?\)/g, (_, text, page) => (page ? `${text} (docs/${page})` : text))
+    .split("`")
+    .map((part, i) => (i % 2 ? h("code", null, part) : part));

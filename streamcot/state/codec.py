@@ -96,7 +96,7 @@ def decode(name: str, file: BinaryIO, kind: type[Tree]) -> Tree:
 
 def _read_array(file: BinaryIO, end: int, descr: Any, shape: list[int], order: Any = "C") -> np.ndarray:
     dtype = np.lib.format.descr_to_dtype(migrations.FORMAT_1_DTYPES.get(str(descr), descr))
-    if (size := math.prod(shape) * dtype.itemsize) > end - file.tell():
+    if (size := math.prod(map(int, shape)) * dtype.itemsize) > end - file.tell():
         raise ValueError("an array is cut short")
     data = np.empty(size, np.uint8)
     file.readinto(data)  # type: ignore[attr-defined]

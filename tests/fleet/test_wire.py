@@ -44,3 +44,22 @@ def test_a_newer_format_is_named(monkeypatch):
         data = wire.dumps(Sample([]))
     with pytest.raises(wire.OtherFormat, match="it is in format 99"):
         wire.loads(data, Sample)
+
+
+@pytest.mark.parametrize("shape", [b"[1000000000000]", b'["a",1000000000000]', b"[-1]", b"[-1,-3]", b"3", b"[null]"])
+def test_a_wrong_shape_is_refused_before_memory_is_taken(shape):
+    with pytest.raises(wire.Unreadable, match="damaged"):
+        wire.loads(wire.dumps(Sample([np.arange(3)])).replace(b"[3]", shape), Sample)
+
+
+def test_any_plain_dtype_comes_back():
+    nested = np.dtype([("served", SERVED), ("vector", "f4", (2, 3)), ("word", "S5")], align=True)
+    arrays = [np.ones(2, nested), np.array(["né"]), np.array([b"ab"]), np.ones(2, ">i2"), np.ones(2, "f2")]
+    for before, after in zip(arrays, wire.loads(wire.dumps(Sample(arrays)), Sample).arrays, strict=True):
+        assert after.dtype.descr == before.dtype.descr and np.array_equal(after, before)
+
+
+def test_a_field_that_this_version_lacks_is_named():
+    data = wire.dumps(Sample([])).replace(b'"labels"', b'"tags"')
+    with pytest.raises(wire.OtherFormat, match=r"the field \$\.tags"):
+        wire.loads(data, Sample)

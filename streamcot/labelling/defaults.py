@@ -14,7 +14,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from streamcot.events.batch import SERVED, Array, JoinedLabel, Label, Records
-from streamcot.labelling.clock import LAG
+from streamcot.events.clock import LAG
 from streamcot.labelling.draws import Purpose, draws
 from streamcot.labelling.sample import Sample, gathered, noted, with_views
 from streamcot.learning.windows import LABELS

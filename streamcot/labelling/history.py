@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from streamcot.errors import UserError
 from streamcot.events.batch import Array, JoinedLabel, Label, Records
-from streamcot.labelling.clock import Clock
+from streamcot.events.clock import Clock
 from streamcot.labelling.defaults import DEFAULTS_PER_LABEL
 from streamcot.labelling.draws import Purpose, draws
 from streamcot.labelling.sample import Sample, gathered, noted, with_views

@@ -13,10 +13,20 @@ from msgspec import Struct, field, structs
 
 from streamcot.events.batch import Array, JoinedLabel, view_name
 from streamcot.events.identity import canonical
+from streamcot.features.spaces import having
 from streamcot.learning.classes import Classes
-from streamcot.learning.commands import Command, DropRows, ExcludeViews, ForgetLabels, RemapRows, RestoreLabels
+from streamcot.learning.commands import (
+    Command,
+    DropRows,
+    ExcludeViews,
+    ForgetLabels,
+    RemapRows,
+    RestoreLabels,
+    screened,
+)
 from streamcot.learning.diagnostics import Diagnosis, training_coefficients
 from streamcot.learning.ensemble import prequential
+from streamcot.learning.ensemble.blending import GROWTH, SERVED, TWIN, Blender
 from streamcot.learning.ensemble.members import Ensemble, Member, MemberGroup, member_logits
 from streamcot.learning.ensemble.prequential import PrequentialWindow
 from streamcot.learning.ensemble.stacker import Stacker
@@ -52,6 +62,7 @@ class Learner(Struct):
     ensemble: Ensemble = field(default_factory=Ensemble)
     updated: list[MemberGroup] = []  # of the methods that follow the labels between refits
     stacker: Stacker = field(default_factory=Stacker)
+    blender: Blender = field(default_factory=Blender)
     benched: list[str] = []
     model: Model = field(default_factory=Model)
     schedule: Schedule = field(default_factory=Schedule)
@@ -78,7 +89,8 @@ class Learner(Struct):
         if merged:
             self.labelled, self.waiting = renumbered(joined([self.labelled, *self.waiting]), self.classes.merged), []
             self.known = len(self.classes.names)
-            self.prequential, self.propensity = PrequentialWindow(), LabelPropensity()
+            self.propensity = LabelPropensity()
+            self._forget_tests()
             self.adopt(self.refit(self.schedule.at, learning)())
         elif self.known and (self.positive, self.classes.names) != before:
             self._publish(steps=0)
@@ -124,12 +136,12 @@ class Learner(Struct):
             return
         new, self.waiting, self.updated_at = joined(self.waiting), [], at
         self.propensity.receive(new.notes)
-        tested = new.take(np.flatnonzero(new.notes["label"] < self.known)[-prequential.LABELS :])
+        tested = new.take(np.flatnonzero(new.notes["label"] < self.known)[-self._testable() :])
         self.known, fitted = max(self.known, int(new.notes["label"].max()) + 1), len(self.ensemble.priors)
         if self.known - fitted > fitted**1.5 / 100:  # Among many classes, the kernel ridge serves a new one.
             self.data_version += 1
         if len(tested) and self.groups:
-            self.prequential = self.prequential.extended(self._test(tested), self.known)
+            self._test(tested)
         self.labelled = trimmed(corrected(joined([self.labelled, new])))
         if not frozen:
             self._update_members()
@@ -151,8 +163,10 @@ class Learner(Struct):
             pool, typical = pool.take(slice(None, None, step)), typical[::step]
         priors, trust = estimate_mix(self.labelled.notes, self.propensity, self.known)
         b = training_coefficients(self.prequential, priors, settings)
-        inputs = Inputs(self.labelled, pool, typical, priors, trust, self.benched, settings, b)
-        return RefitJob(inputs, self.data_version, self.ensemble, self.prequential)
+        labelled, pool = screened(self.labelled, self.model.gates), screened(pool, self.model.gates)
+        inputs = Inputs(labelled, pool, typical, priors, trust, self.benched, settings, b)
+        kept = {name: own for name, own in self.ensemble.trees.items() if not self._trees_due(name)}
+        return RefitJob(inputs, self.data_version, self.ensemble, self.prequential, self.labels, kept)
 
     def adopt(self, refitted: Refitted) -> None:
         ensemble = refitted.ensemble
@@ -171,8 +185,8 @@ class Learner(Struct):
         """The one way in which repair changes the learner. The model follows at the next refit."""
         self.data_version += not isinstance(command, DropRows) or command.urgent
         match command:
-            case ExcludeViews(views):
-                self.benched = sorted(views)
+            case ExcludeViews(views, gates):
+                self.benched, self.model = sorted(views), structs.replace(self.model, gates=gates)
                 self._publish(steps=2)
             case DropRows() | RemapRows():
                 self.waiting = [window.edited(command) for window in self.waiting]
@@ -209,7 +223,7 @@ class Learner(Struct):
             skewed=self.propensity.skewed,
             rounds=self.refits,
             failures=self.failures,
-            weights=self.stacker.shares(),
+            weights=self.blender.shares(self.stacker.shares()),
             pseudo_labels=self.pseudo_labels,
             pseudo_label_precision={view_name(view): p for view, p in self.diagnosis.precision.items()},
             risk=self.diagnosis.risk,
@@ -228,15 +242,41 @@ class Learner(Struct):
             old &= np.isin(labelled.notes["label"], classes)
         self.labelled, self.waiting = labelled.take(np.flatnonzero(~old)), []
         self.known = max(self.known, int(self.labelled.notes["label"].max(initial=-1)) + 1)
-        self.prequential, self.stacker = PrequentialWindow(), Stacker()
+        self.stacker = Stacker()
+        self._forget_tests()
         if classes is None:
             self.pool.start = min(before, self.updated_at - 512)
 
-    def _test(self, labels: Window) -> PrequentialWindow:
-        logits = member_logits(self.groups, featurise(self.ensemble.maps, labels.records), self.known)
+    def _forget_tests(self) -> None:
+        """For when the classes mean something else than they did. The trees would outlast the next refit."""
+        self.prequential, self.blender = PrequentialWindow(), Blender()
+        self.ensemble = structs.replace(self.ensemble, trees={})
+
+    def _trees_due(self, method: str) -> bool:
+        member, served = self.ensemble.trees[method], method in self.model.trees
+        growth = (self.labels - member.received) / min(member.held, len(self.labelled))
+        return growth >= GROWTH[served] or (served and not self.up_to_date)
+
+    def _testable(self) -> int:
+        return self.blender.room(self.known) if self.ensemble.trees else prequential.LABELS
+
+    def _test(self, labels: Window) -> None:
+        """Note what every member predicts for labels that it has not learned."""
+        ensemble, features = self.ensemble, featurise(self.ensemble.maps, labels.records)
+        logits = member_logits(self.groups, features, self.known)
         shifts = self.prior_shift.at(labels.notes["position"], self.known)
         others = self.latest[:: max(1, len(self.latest) // (prequential.COMPANIONS * len(labels)))]
-        return PrequentialWindow(labels.notes, logits, shifts, score(self.model, labels.records).probabilities, others)
+        tested = PrequentialWindow(
+            labels.notes, logits, shifts, score(self.model, labels.records).probabilities, others
+        )
+        self.prequential = self.prequential.extended(tested, self.known)
+        if ensemble.trees and ensemble.core and features.keys() >= {*ensemble.core}:
+            offsets, rows = pad_classes(ensemble.offsets, self.known), having(features, ensemble.core)
+            logits = {
+                name: own + offsets for name, own in zip((SERVED, TWIN), self.stacker.logits(tested), strict=True)
+            }
+            logits |= {name: member.trees(labels.records) for name, member in ensemble.trees.items()}
+            self.blender.add(labels.notes[rows], {name: own[rows] for name, own in logits.items()}, self.known)
 
     def _unbiased(self) -> PrequentialWindow:
         """Labels of mistakes alone would speak against every member that agrees with what was served."""
@@ -257,6 +297,9 @@ class Learner(Struct):
         if has_rare_class(self.labelled.notes, ensemble.priors):
             serving = [member for member in serving if METHODS[member.method].calibrated] or serving
         self.stacker.fit_ensemble(serving, self._unbiased(), steps)
+        usable = [name for name, member in ensemble.trees.items() if away.isdisjoint(member.trees.views)]
+        self.blender.fit(usable, audited=self.propensity.only_mistakes)
+        blends = [blend for blend in (self.blender.served, self.blender.twin) if blend]
         names, offsets = self.classes.names[:k], pad_classes(ensemble.offsets, k)
         positive = self.classes.numbers.get(self.positive[0], k) if self.positive else k
         self.model = Model(
@@ -269,7 +312,10 @@ class Learner(Struct):
             decision=(positive, self.positive[1]) if self.positive and positive < k else None,
             maps=ensemble.maps,
             blocks=self.stacker.blocks(self.groups, k),
+            trees={name: ensemble.trees[name].trees for blend in blends for name in blend.weights},
+            blends=blends,
             core=ensemble.core,
             overlap=self.stacker.overlap,
+            gates=self.model.gates,
             benched=self.benched,
         )

@@ -3,14 +3,14 @@
 import logging
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from msgspec.structs import replace
 
 from streamcot.events.batch import Array
 from streamcot.learning.diagnostics import Diagnosis, diagnose
-from streamcot.learning.ensemble.members import Ensemble, Member, MemberGroup
+from streamcot.learning.ensemble.members import Ensemble, Member, MemberGroup, TreeMember
 from streamcot.learning.ensemble.prequential import PrequentialWindow
 from streamcot.learning.heads import FittedHead
 from streamcot.learning.methods import METHODS
@@ -34,13 +34,15 @@ class RefitJob:
     data_version: int
     previous: Ensemble
     prequential: PrequentialWindow
+    received: int = 0  # labels so far
+    kept: Mapping[str, TreeMember] = field(default_factory=dict)  # trees that are not due to be fitted again
 
     def __call__(self) -> Refitted:
         inputs, ensemble = self.inputs, Ensemble(priors=self.inputs.priors)
         try:
             if np.ptp(inputs.labelled.notes["label"]):
                 with np.errstate(all="ignore"):  # A head that is not finite is refused.
-                    ensemble = fit_ensemble(training_set(inputs))
+                    ensemble = fit_ensemble(training_set(inputs), self.received, self.kept)
         except np.linalg.LinAlgError as error:
             log.warning("no features could be fitted, so the last refit's heads go on serving: %s", error)
             ensemble = replace(self.previous, pseudo_labels={}, failed=["features"])
@@ -48,12 +50,15 @@ class RefitJob:
         return Refitted(ensemble, diagnose(self.prequential, inputs.priors, share, inputs.settings), self.data_version)
 
 
-def fit_ensemble(training: TrainingSet) -> Ensemble:
+def fit_ensemble(training: TrainingSet, received: int = 0, kept: Mapping[str, TreeMember] | None = None) -> Ensemble:
     """Fit each method in turn, and group their heads by the space that they read."""
     fits: dict[str, Fit] = {}
     groups: dict[int, MemberGroup] = {}
-    for method in METHODS.values():
+    trees = {name: own for name, own in (kept or {}).items() if own.trees.views.keys() <= {*training.serving}}
+    for method in [method for method in METHODS.values() if method.name not in trees]:
         fits[method.name] = fit = _fit(method, training, fits)
+        if fit.trees:
+            trees[method.name] = TreeMember(fit.trees, received, len(training.inputs.labelled))
         if fit.problem:
             log.warning("the method %s sits this refit out: %s", method.name, fit.problem)
         for view, head in fit.all_heads:
@@ -62,6 +67,7 @@ def fit_ensemble(training: TrainingSet) -> Ensemble:
     return Ensemble(
         maps=training.maps,
         groups=list(groups.values()),
+        trees=dict(sorted(trees.items())),
         core=training.usual_views(labelled=False),
         gone=[view for view in training.teachers if view not in training.serving],
         states={name: fit.state for name, fit in fits.items() if fit.state},

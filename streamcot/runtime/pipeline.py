@@ -10,12 +10,12 @@ from msgspec import Struct, field
 from streamcot.engine import Engine, EngineState, Reported, with_answer
 from streamcot.errors import UserError
 from streamcot.events.batch import Array, Batch, JoinedLabel, Reject
+from streamcot.events.clock import Clock
 from streamcot.events.shapes import Shapes
 from streamcot.events.values import shown
 from streamcot.joins.labels import Counts, JoinState, LabelJoin
 from streamcot.joins.reread import Rereader
 from streamcot.joins.trial import Trial
-from streamcot.labelling.clock import Clock
 from streamcot.labelling.defaults import DefaultLabels
 from streamcot.labelling.pieces import piece, together
 from streamcot.labelling.queries import Query

@@ -8,6 +8,7 @@ from msgspec import Struct, field
 from streamcot.events.batch import Array, Label, Records
 from streamcot.features.maps import FeatureMap, Features, product
 from streamcot.features.spaces import Space, having
+from streamcot.scoring.trees import Blend, Trees
 from streamcot.scoring.typicality import Gate
 
 
@@ -52,6 +53,8 @@ class Model(Struct, frozen=True):
     decision: tuple[int, float] | None = None  # the positive class, and the probability from which it is served
     maps: dict[str, FeatureMap] = {}  # by view key
     blocks: list[Block] = []
+    trees: dict[str, Trees] = {}  # by method: those that have a weight
+    blends: list[Blend] = []  # of the blocks with the trees, if there are any: the served one and the twin's
     core: list[str] = []  # the views that a record needs for the full panel; without one, its views vote
     overlap: float = 0.5  # Views share some of what they know, so m votes count for m ** (1 − overlap).
     benched: list[str] = []  # views that get a label of their own, but no say

@@ -35,6 +35,8 @@ def score(model: Model, records: Records, position: int | None = None) -> Scored
     features = featurise(model.maps, _padded(records, before, after), tile)
     logits, twin, view_labels = _logits(model, features, before + n + after, tile)
     rows = slice(before, before + n)
+    if model.trees:
+        _add_trees(model, records, _complete(model, features, len(logits))[rows], logits[rows], twin[rows])
     labels, probabilities = (part[rows] for part in conclude(model, logits))
     served["label"], served["confidence"] = labels, probabilities[np.arange(n), labels]
     served["twin"] = (conclude(model, twin, TWIN)[0] if model.decision else (twin + model.bias[TWIN]).argmax(1))[rows]
@@ -78,9 +80,7 @@ def _logits(
             if block.single:
                 voters.append((present, outputs[:, 2 * k :]))
 
-    complete = np.full(n, bool(model.core))
-    for view in model.core:
-        complete &= features[view].present if view in features and view not in model.benched else False
+    complete = _complete(model, features, n)
     logits, twin = panel[:, :k], panel[:, k:]
     if not complete.all():
         votes = sum((own[~complete] for _, own in voters), np.zeros_like(logits[~complete]))
@@ -88,6 +88,23 @@ def _logits(
         logits[~complete] = np.where(count, votes / np.maximum(count, 1) ** np.float32(model.overlap), model.log_priors)
         twin[~complete] = np.where(count, twin[~complete], model.log_priors)
     return logits, twin, view_labels
+
+
+def _complete(model: Model, features: dict[str, Features], n: int) -> Array:
+    """Which records have every view that the whole ensemble needs."""
+    complete = np.full(n, bool(model.core))
+    for view in model.core:
+        complete &= features[view].present if view in features and view not in model.benched else False
+    return complete
+
+
+def _add_trees(model: Model, records: Records, complete: Array, served: Array, twin: Array) -> None:
+    """Blend the trees into the logits of the complete records, in place."""
+    records = records if complete.all() else records.take(np.flatnonzero(complete))
+    trees = {method: own(records) for method, own in model.trees.items()}
+    biases = model.bias[0] + model.shift, model.bias[TWIN]  # `conclude` adds them
+    for logits, blend, bias in zip((served, twin), model.blends, biases, strict=True):
+        logits[complete] = blend(logits[complete] + bias, trees) - bias
 
 
 def _padded(records: Records, before: int, after: int) -> Records:

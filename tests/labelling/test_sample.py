@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from streamcot.events.batch import Dense, Records
-from streamcot.labelling.clock import Clock
+from streamcot.events.clock import Clock
 from streamcot.labelling.draws import Purpose, draws
 from streamcot.labelling.sample import Sample, noted
 

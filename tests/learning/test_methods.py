@@ -32,6 +32,7 @@ def fitted(name, inputs, monkeypatch):
     learner.adopt(refit.RefitJob(inputs, 0, learner.ensemble, learner.prequential)())
     assert not learner.failures
     logits = member_logits(learner.groups, featurise(learner.ensemble.maps, RECORDS), 3)
+    logits |= {method: member.trees(RECORDS) for method, member in learner.ensemble.trees.items()}
     return {member: own for member, own in logits.items() if member.partition("/")[0] == name}
 
 
@@ -65,6 +66,7 @@ def test_it_does_without_those_that_it_needs_and_changes_nothing(name):
         array.flags.writeable = False
     fit = METHODS[name].fit(training, {})
     assert all(np.isfinite(head.logits).all() for _, head in fit.all_heads)
+    assert fit.trees is None or "12:b" not in fit.trees.views
     assert fit.joint is None or "12:b" not in fit.joint.basis.space.views
 
 

@@ -99,6 +99,8 @@ def test_a_translation_finds_columns_that_changed_place_and_unit(seed):
     means, order, units = 2 * rng.normal(size=(5, 12)), rng.permutation(12), rng.lognormal(0, 3, 12)
     labels = rng.integers(5, size=(2, 500))
     old, new = means[labels] + rng.normal(size=(2, 500, 12))
-    best = translations(None, old, np.eye(5)[labels[0]], new[:, order] * units + 7, np.eye(5)[labels[1]], reorder=True)[-1]
+    best = translations(None, old, np.eye(5)[labels[0]], new[:, order] * units + 7, np.eye(5)[labels[1]], reorder=True)[
+        -1
+    ]
     assert (best.sources == order).all()
     assert np.abs((best(dense(old), np.ones(500, bool)).values - 7) / units - old[:, order]).mean() < 0.4

@@ -10,6 +10,7 @@ from streamcot.features.maps import FeatureMap, Features
 from streamcot.features.spaces import Space, having
 from streamcot.learning.methods.protocol import MethodState
 from streamcot.scoring.model import Block, Head, pad_classes
+from streamcot.scoring.trees import Trees
 
 
 class Member(Struct, frozen=True):
@@ -35,9 +36,18 @@ class MemberGroup(Struct, frozen=True):
         return self.members[0].view
 
 
+class TreeMember(Struct, frozen=True):
+    """Trees fold into no block, and may outlast a refit."""
+
+    trees: Trees
+    received: int  # how many labels the learner had had when they were fitted
+    held: int  # and how many of those were in its window
+
+
 class Ensemble(Struct, frozen=True):
     maps: dict[str, FeatureMap] = {}
     groups: list[MemberGroup] = []
+    trees: dict[str, TreeMember] = {}  # by method
     core: list[str] = []  # the views that most recent records have
     gone: list[str] = []  # the views that recent records lack
     states: dict[str, MethodState] = {}  # by method

@@ -24,16 +24,16 @@ class PrequentialWindow(Struct, frozen=True):
     labelled: Array = field(default_factory=_nothing)  # (n, classes) the served model's probabilities
     unlabelled: Array = field(default_factory=_nothing)  # (m, classes) the same, for other records of those moments
 
-    def extended(self, new: "PrequentialWindow", classes: int) -> "PrequentialWindow":
+    def extended(self, new: "PrequentialWindow", classes: int, room: int = LABELS) -> "PrequentialWindow":
         def of(part: PrequentialWindow, name: str) -> Array:
             return part.logits[name] if name in part.logits else np.full((len(part.notes), classes), np.nan, "f4")
 
-        def latest(old: Array, new: Array, count: int = LABELS) -> Array:
+        def latest(old: Array, new: Array, count: int = room) -> Array:
             return np.concatenate([pad_classes(old, classes), pad_classes(new, classes)])[-count:]
 
         logits = {name: latest(of(self, name), of(new, name)) for name in sorted({*self.logits, *new.logits})}
         return PrequentialWindow(
-            np.concatenate([self.notes, new.notes])[-LABELS:],
+            np.concatenate([self.notes, new.notes])[-room:],
             {name: own for name, own in logits.items() if name in new.logits or not np.isnan(own[:, 0]).all()},
             latest(self.shifts, new.shifts),
             latest(self.labelled, new.labelled),
@@ -44,7 +44,7 @@ class PrequentialWindow(Struct, frozen=True):
         """The part that has audit labels."""
         rows = self.notes["audit"]
         logits = {name: own[rows] for name, own in self.logits.items() if rows.any()}
-        return PrequentialWindow(self.notes[rows], logits, self.shifts[rows])
+        return PrequentialWindow(self.notes[rows], logits, self.shifts[rows[: len(self.shifts)]])
 
     def narrowed(self, views: list[str]) -> "PrequentialWindow":
         """For heads over all views that now have only these: their logits are replaced by these views' vote."""

@@ -48,6 +48,16 @@ class Stacker(Struct):
     def biases(self, classes: int) -> Array:
         return np.stack([pad_classes(stack.bias, classes) for stack in (self.served, self.twin)])
 
+    def logits(self, tested: PrequentialWindow) -> list[Array]:
+        """The served logits and the twin's, from those of the members."""
+        members = {name: np.nan_to_num(own) for name, own in tested.logits.items()}
+        return [
+            sum(np.float32(weight) * members[name] for name, weight in stack.weights.items() if name in members)
+            + np.float32(stack.shift_coefficient) * tested.shifts
+            + pad_classes(stack.bias, tested.shifts.shape[1])
+            for stack in (self.served, self.twin)
+        ]
+
     def shares(self) -> dict[str, float]:
         """Each method's share of the served weight."""
         shares: dict[str, float] = {}

@@ -16,6 +16,8 @@ _MODULES = (  # in the order that they are fitted: each after those that it need
     "co_em",
     "propagation",
     "river",
+    "boosting",
+    "forest",
 )
 
 METHODS: dict[str, Method] = {m.name: m for m in (import_module(f"{__name__}.{name}").METHOD for name in _MODULES)}

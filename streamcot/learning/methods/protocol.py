@@ -12,6 +12,7 @@ from streamcot.learning.heads import FittedHead
 from streamcot.learning.training_set import Guess, TrainingSet
 from streamcot.learning.windows import Window
 from streamcot.scoring.model import Head
+from streamcot.scoring.trees import Trees
 
 
 class MethodState(Struct, frozen=True):
@@ -27,6 +28,7 @@ class Fit:
 
     heads: Mapping[str, FittedHead] = field(default_factory=dict)  # by view
     joint: FittedHead | None = None  # a head over several views
+    trees: Trees | None = None
     guess: Guess | None = None  # for later methods to start from
     weights: Mapping[str, Array] = field(default_factory=dict)  # by view, on its basis: for warm starts
     state: MethodState | None = None

@@ -82,7 +82,7 @@ def test_trees_are_served_where_they_help_however_the_stream_is_cut(tmp_path):
 def test_trees_that_add_nothing_are_not_served_and_seldom_refitted(monkeypatch):
     fits, table, learning = [], trees.table, engine()
     monkeypatch.setattr(trees, "table", lambda *given: fits.append(found := table(*given)) or found)
-    views, y = blobs(900, classes=2, views="a", apart=0.3)
-    feed(learning, views, y, np.ones(900, bool))
+    views, y = blobs(600, classes=3, views="a", apart=0.5)
+    feed(learning, views, y, np.ones(600, bool))
     assert learning.learner.ensemble.trees and not learning.learner.model.trees
-    assert sum(found is not None for found in fits) <= 8
+    assert sum(found is not None for found in fits) <= 6

@@ -18,7 +18,7 @@ from streamcot.scoring.trees import Blend
 SERVED, TWIN = "served", "twin"  # the names of the stacked heads' logits, beside those of the trees' methods
 LABELS, CELLS = 8192, 100_000  # the most in the window: labels, and labels times classes
 MEMORY = 0.3  # of the window: the labels over which a label's say falls by e
-GAIN = 1.0, 0.002  # what trees must take off the log loss to be served: in nats, plus this share of it
+GAIN = 2.0, 0.002  # what trees must take off the log loss to be served: in nats, plus this share of it
 VARIANCE = 0.1  # of each weight's prior
 BIAS_VARIANCE = 0.02
 LEAST_SCALE = 0.05  # The heads always keep a say, since they alone know a class that is newer than the trees.

@@ -29,7 +29,9 @@ def fit(training: TrainingSet, needed: Needed) -> Fit:
     model = boosted(binned(table, edges), table, k)
     # scikit-learn has no public way to read these trees. The tests hold the copy against its own predictions.
     fitted = [(tree, label) for some in model._predictors for label, tree in enumerate(some, k == 2)]
-    splits, classes, values = [], [], []
+    values: list[float] = []
+    classes: list[int] = []
+    splits = []
     for tree, label in fitted:
         splits.append(_splits(tree, table, edges, first_leaf=len(values)))
         values += tree.nodes["value"][tree.nodes["is_leaf"] > 0].tolist()
@@ -82,9 +84,8 @@ def _splits(tree: Any, table: trees.Table, edges: list[Array], first_leaf: int) 
     for at in np.flatnonzero(nodes["is_leaf"] == 0):
         node, column = nodes[at], int(nodes["feature_idx"][at])
         if column >= categorical:
-            limits[at] = edges[column - categorical][
-                int(min(node["num_threshold"], len(edges[column - categorical]) - 1))
-            ]
+            ends = edges[column - categorical]
+            limits[at] = ends[int(min(node["num_threshold"], len(ends) - 1))]
             continue
         # It numbers a column's values in order, and sends those that it has not seen the way of missing ones.
         seen = np.flatnonzero(np.bincount(table.categories[:, column]))

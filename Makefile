@@ -2,11 +2,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --editable .
+LOWEST := .venv/lowest
 
 # Without bytecode, each of the many processes that the tests start would compile its libraries again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench generated
+.PHONY: demo test test-lowest lint bench generated
 
 demo: .venv/.run
 	$(BIN)/streamcot demo
@@ -14,6 +15,12 @@ demo: .venv/.run
 # Each worker starts a Kafka broker of its own.
 test: .venv/.dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 2 --dist worksteal
+
+# The tests that lean hardest on libraries, on the lowest versions that pyproject.toml allows.
+test-lowest: $(LOWEST)/.installed
+	$(LOWEST)/bin/pytest --numprocesses auto --maxprocesses 2 --dist loadfile -k "not is_up_to_date" \
+		tests/api tests/cli/test_commands.py tests/connectors/files tests/connectors/kafka/test_client.py tests/events \
+		tests/learning/test_methods.py tests/settings/test_loading.py tests/state/test_stored.py tests/telemetry/test_metrics.py
 
 lint: .venv/.dev
 	$(BIN)/ruff check
@@ -39,6 +46,14 @@ $(BIN)/uv:
 
 .venv/.dev: pyproject.toml | $(BIN)/uv
 	$(INSTALL) --requirements pyproject.toml --all-extras --group dev
+	@touch $@
+
+# The test tools are the newest that leave those versions as they are.
+$(LOWEST)/.installed: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip compile --quiet --python $(LOWEST) pyproject.toml --all-extras --resolution lowest-direct \
+		--only-binary :all: --output-file $(LOWEST)/versions.txt
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --editable . --requirements $(LOWEST)/versions.txt --group test
 	@touch $@
 
 .venv/.bench: .venv/.dev

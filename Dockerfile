@@ -8,7 +8,7 @@ RUN python -m venv /opt/streamcot \
     && /opt/streamcot/bin/pip install --no-cache-dir "/source${EXTRAS:+[$EXTRAS]}" \
     && /opt/streamcot/bin/pip uninstall --yes pip setuptools \
     && cd /opt/streamcot/lib/*/site-packages \
-    && rm -rf /opt/streamcot/share pyarrow/include pyarrow/*flight* plotly/labextension \
+    && rm -rf /opt/streamcot/share pyarrow/include pyarrow/*flight* \
     && find . -type d -name tests -prune -exec rm -r {} +
 
 FROM ${BASE}

@@ -33,6 +33,12 @@ CHUNK = 4096  # records scored at once, which bounds the memory that a batch cal
 ALARMS_KEPT = 1000
 
 
+class _Decoder(Decoder):
+    def __reduce__(self) -> tuple[Any, ...]:
+        """River copies and pickles estimators. Caches and sentence models cannot be, so they are made again."""
+        return _Decoder, (self.fields,), {"_leads": self._leads}
+
+
 class Classifier(base.Classifier):
     """Learns from a stream of records, few of which need a label.
 
@@ -151,7 +157,7 @@ class Classifier(base.Classifier):
         with one_thread():  # Merging classes refits the model.
             self._engine = Engine(settings.learning, settings.monitoring, output, state.engine)
         # Without a field mapping, every key of a record is a feature.
-        self._decoder = Decoder(settings if settings.views else settings.model_copy(update={"entity": None}))
+        self._decoder = _Decoder(settings if settings.views else settings.model_copy(update={"entity": None}))
         self._shapes, self._no_label = state.shapes, set(map(canonical, settings.no_label or ()))
         self._keys = {name: usual.key for name, usual in state.shapes.usual.items()}  # of the waiting records too
         self._waiting: list[Records] = []

@@ -95,7 +95,11 @@ def run(
 @app.command()
 def replay(
     file: Annotated[
-        str, Argument(metavar="FILE", help="JSON Lines, CSV or Parquet, gzipped or not; - is standard input.")
+        str,
+        Argument(
+            metavar="FILE",
+            help="JSON Lines, CSV or Parquet, gzipped or not, or a folder of parts; - is standard input.",
+        ),
     ],
     config: ConfigFlag = None,
     predictions: Output = None,

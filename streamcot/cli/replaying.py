@@ -10,6 +10,7 @@ from streamcot.cli.signals import stopping
 from streamcot.cli.summary import Line, classes, counted, problems, show, unjoined
 from streamcot.engine import Status
 from streamcot.errors import UserError
+from streamcot.events.description import Description
 from streamcot.events.identity import canonical
 from streamcot.joins.trial import Trial
 from streamcot.runtime.daemon import Daemon
@@ -66,7 +67,7 @@ def play(
     if report:
         from streamcot.telemetry.report import render
 
-        report.write_text(render(recorder, title=Path(file).name), encoding="utf-8")
+        report.write_text(render(recorder, Path(file).name, lines, partial=bool(signals)), encoding="utf-8")
         lines.append(("report", str(report)))
     show(lines, aside="-" in (predictions, alarms, queries))
     faulty = reading.dead_letters or "class_limit" in reading.unjoined
@@ -100,7 +101,7 @@ def _labels(reading: Reading, settings: Settings) -> Iterator[Line]:
     if reading.queries:
         reasons = {f"for {reason}": count for reason, count in sorted(reading.queries.items())}
         yield "queries", counted(f"{sum(reasons.values()):,}", reasons)
-    yield classes(len(reading.classes), reading.status.learning.labels_learned, reading.labels_defaulted)
+    yield classes(len(reading.classes), reading.status.learning.labels_learned, reading.labels_defaulted, Description())
 
 
 def _accuracy(reading: Reading, settings: Settings) -> Iterator[Line]:

@@ -4,6 +4,9 @@ import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from streamcot.events.description import Description
+from streamcot.events.values import shown
+
 Line = tuple[str, str]
 
 _UNJOINED = {
@@ -19,9 +22,20 @@ def counted(total: str, parts: Mapping[str, int]) -> str:
     return ", ".join([total, *(f"{count:,} {what}" for what, count in parts.items() if count)])
 
 
-def classes(count: int, labels: int, defaulted: int) -> Line:
+def views(read: Description) -> Line:
+    return "views", "\n".join(read.view_lines()) or "none"
+
+
+def classes(count: int, labels: int, defaulted: int, read: Description) -> Line:
     learned = counted(f"{count:,}, from {labels:,} labels learned", {"by default": defaulted})
-    return "classes", learned if count else "none, so no prediction has a label"
+    counts = f"\nlabels read: {read.class_counts()}" if read.classes else ""
+    return "classes", (learned if count else "none, so no prediction has a label") + counts
+
+
+def warnings(read: Description) -> list[Line]:
+    """Each has been logged in full, but a summary with a fine accuracy must not stand alone."""
+    subjects = ", ".join(dict.fromkeys(shown(warning.subject) for warning in read.warnings))
+    return [("warnings", f"{len(read.warnings):,} on how the input was read, above: {subjects}")] if subjects else []
 
 
 def unjoined(reasons: Mapping[Any, int]) -> dict[str, int]:
@@ -29,6 +43,7 @@ def unjoined(reasons: Mapping[Any, int]) -> dict[str, int]:
 
 
 def problems(rejects: Mapping[str, int]) -> list[Line]:
+    rejects = {kind: count for kind, count in rejects.items() if kind != "tombstone"}
     kinds = ", ".join(f"{count:,} {kind}" for kind, count in sorted(rejects.items()))
     return [("problems", f"{sum(rejects.values()):,} ({kinds})")] if rejects else []
 
@@ -36,4 +51,4 @@ def problems(rejects: Mapping[str, int]) -> list[Line]:
 def show(lines: Iterable[Line], aside: bool = False) -> None:
     """`aside` is for when standard output carries something else."""
     for name, text in lines:
-        print(f"{name:9} {text}", file=sys.stderr if aside else sys.stdout)
+        print(f"{name:9} {text}".replace("\n", "\n" + " " * 10), file=sys.stderr if aside else sys.stdout)

@@ -11,9 +11,10 @@ import numpy as np
 from msgspec.structs import replace
 from streamcot_connectors.files import FileSink, FileSource
 
-from streamcot.cli.summary import classes, counted, problems, show, unjoined
+from streamcot.cli.summary import classes, counted, problems, show, unjoined, views, warnings
 from streamcot.errors import UserError
 from streamcot.events.batch import SERVED, JoinedLabel, Records
+from streamcot.events.profile import Profile
 from streamcot.events.shapes import Shapes
 from streamcot.joins.labels import Counts, JoinState, LabelJoin
 from streamcot.joins.reread import Rereader
@@ -34,7 +35,7 @@ POLL_SECONDS = 1.0
 def teach(files: Sequence[str], settings: Settings, directory: Path) -> int:
     """Returns the exit status. The state is written once, at the end, so an interrupted training leaves none."""
     start_logging(structured=False, level="warning")
-    began, rejects = time.monotonic(), Counter[str]()
+    began, rejects, profile = time.monotonic(), Counter[str](), Profile(settings, settings.learning.rename)
     with store.locked(directory), TemporaryDirectory(prefix="streamcot-") as scratch:
         state = store.load(directory, State)[0] or State()
         learner = state.engine.learner
@@ -47,8 +48,9 @@ def teach(files: Sequence[str], settings: Settings, directory: Path) -> int:
         history = History(learner, settings.labels)
         # The history has a join of its own: its ids, which may be mere row numbers, mean nothing in the stream.
         join = LabelJoin(settings.labels, JoinState(), Index(Path(scratch), IndexState(), Inline()), Counts())
-        for position, records, examples in _joined(files, settings, state.shapes, join, rejects):
+        for position, records, examples in _joined(files, settings, state.shapes, join, rejects, profile):
             history.see(position, records, examples)
+        read = profile.finish()
         taught = history.teach(settings.learning, state.engine.records)
         if not taught.labels:
             raise UserError(_why_nothing(join, taught, settings))
@@ -62,28 +64,30 @@ def teach(files: Sequence[str], settings: Settings, directory: Path) -> int:
     }
     lines = [
         ("records", f"{join.position:,} in {time.monotonic() - began:.1f} s"),
-        ("views", ", ".join(sorted(state.shapes.usual))),
+        views(read),
         ("labels", counted(f"{join.counts.read:,}", fates)),
-        classes(len(learner.model.classes), taught.labels, taught.defaulted),
+        classes(len(learner.model.classes), taught.labels, taught.defaulted, read),
     ]
     if taught.held_out:
         lines.append(("error", f"{taught.error:.4f} on {taught.held_out:,} labels held out at first"))
-    show([*lines, *problems(rejects), ("state", str(directory))])
+    skipped = [("skipped", f"{count:,} tombstones") for count in [rejects.pop("tombstone", 0)] if count]
+    show([*lines, *skipped, *problems(rejects), *warnings(read), ("state", str(directory))])
     return int(bool(rejects or join.counts.unjoined["overflow"]))
 
 
 def _joined(
-    files: Sequence[str], settings: Settings, shapes: Shapes, join: LabelJoin, rejects: Counter[str]
+    files: Sequence[str], settings: Settings, shapes: Shapes, join: LabelJoin, rejects: Counter[str], profile: Profile
 ) -> Iterator[tuple[int, Records, list[JoinedLabel]]]:
     """Each batch's first position, its records, and the labels that found theirs."""
     marks: list[Mark] = []
     if settings.views and settings.labels.default is None:  # Times are of no use then, so the history need have none.
         settings = settings.model_copy(update={"time": None})
     for file in files:
-        with closing(FileSource(file, settings)) as source:
+        with closing(FileSource(file, settings, may_be_empty=len(files) > 1)) as source:
             source.start(marks)
             rereader, sink = Rereader(join, source.reread, None), FileSink(source, settings)
             while (decoded := source.poll(POLL_SECONDS)) is not None:
+                profile.see(decoded)
                 batch = shapes.admit(decoded)
                 sink.rejects(batch.rejects)
                 rejects.update(reject.kind for reject in batch.rejects)

@@ -184,7 +184,7 @@ def _no_words(records: int) -> Sparse:
 
 
 def _join_sparse(present: Array, pieces: list[Sparse]) -> Sparse:
-    starts, openings = _starts(np.concatenate([np.diff(piece.starts) for piece in pieces])), None
+    starts, openings = _starts(np.concatenate([piece.starts[1:] - piece.starts[:-1] for piece in pieces])), None
     if any(piece.openings is not None for piece in pieces):
         each = [np.zeros(len(p.starts) - 1, "S1") if p.openings is None else p.openings for p in pieces]
         openings = np.concatenate(each)

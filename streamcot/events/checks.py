@@ -53,7 +53,7 @@ def of_classes(counts: Mapping[str, int], placeholders: bool) -> Warnings:
     for first, second, *_ in islice((names for names in alike.values() if len(names) > 1), 5):
         yield InputWarning(
             "spelling",
-            second,
+            min(first, second),
             f"the classes {shown(first)} and {shown(second)} differ only in spelling, and are learned as two; "
             f"if they are one, set `learning.rename: {{{shown(second)}: {shown(first)}}}`",
         )
@@ -147,7 +147,7 @@ def of_columns(view: str, columns: list[Column], labelled: Labelled) -> Warnings
             for value in _stand_ins(column.values):
                 stand_ins[value].append(column.name)
     for value, names in islice(stand_ins.items(), 3):
-        is_key = len(names) == 1 and any(c.name == names[0] and c.kind == "number" for c in columns)
+        is_key = len(names) == 1 < len(columns) and any(c.name == names[0] and c.kind == "number" for c in columns)
         subject, spelt = names[0] if is_key else view, repr(value).removesuffix(".0")
         within = "" if names == [view] else f" in {', '.join(map(shown, names[:5]))}{', …' * (len(names) > 5)}"
         yield InputWarning(

@@ -9,6 +9,7 @@ import numpy as np
 
 from streamcot.events.batch import Array, Batch, LabelEvent, RangeLabel, Records, Reject, Rows
 from streamcot.events.binary import BinaryReader
+from streamcot.events.forms import LONE_KEY
 from streamcot.events.hints import Hints
 from streamcot.events.identity import hash_ids
 from streamcot.events.keys import KeyReader
@@ -83,18 +84,17 @@ class Decoder:
     def decode_table(self, table: Table, places: Array, failures: Failures) -> Batch:
         """Rows of a CSV or Parquet file, as the cells of each column."""
         self._unmet = {}  # The header has shown that the fields are there.
-        return self._batch(table, places, failures)
+        batch = self._batch(table, places, failures)
+        lone = [view.fields[0] for view in self.fields.views.values() if view.kind == "object" and not view.fields[1:]]
+        if len(lone) == 1 and LONE_KEY not in table:  # Show the column under its own name.
+            names = {key: name for key, name in batch.names.items() if name.partition("=")[0] == LONE_KEY}
+            batch.names.update({key: lone[0] + name.removeprefix(LONE_KEY) for key, name in names.items()})
+        return batch
 
     def records(self, items: Sequence[Mapping[str, Any]]) -> Records:
-        """Python dicts as records without ids: the mapping's fields if it names views, or else each view by name.
-
-        In either form, an item may name its entity.
-        """
+        """Python dicts as records without ids: the mapping's fields if it names views, or else each view by name."""
         names = field_types(self.fields) if self.fields.views else ()
         table: Table = {name: [item.get(name) for item in items] for name in names} or {"views": list(items)}
-        if not names and (entity := self.fields.entity_path) and any(entity in item for item in items):
-            table[entity] = [item.get(entity) for item in items]
-            table["views"] = [{name: view for name, view in item.items() if name != entity} for item in items]
         views, problems = self._views(table, len(items))
         times, untimed = self._roles.times(table, len(items), None)
         if problems or untimed:
@@ -187,7 +187,7 @@ class Decoder:
     def _views(self, table: Table, count: int) -> tuple[dict[str, Rows], list[Problem]]:
         reader = ViewReader(count, self._hints, self._leads)
         if not self.fields.views:
-            reader.read_named(list(table["views"]))
+            reader.read_named(list(table.get("views", ())))
         for name, view in self.fields.views.items():
             columns = [column(table, path, count) for path in view.fields]
             if view.encoder:

@@ -49,10 +49,10 @@ class Description(Struct, frozen=True):
     classes: dict[str, int] = {}  # labels read, commonest class first
     warnings: list[InputWarning] = []
 
-    def view_lines(self) -> Iterator[str]:
+    def view_lines(self, among: str = "the records") -> Iterator[str]:
         for view in self.views:
             gaps = f"; {percent(view.missing)} of its numbers are missing" if view.missing else ""
-            yield f"{shown(view.name)}: {view.read_as}, in {percent(view.present)} of the records{gaps}"
+            yield f"{shown(view.name)}: {view.read_as}, in {percent(view.present)} of {among}{gaps}"
             columns = view.columns[:COLUMNS_SHOWN]
             names = [shown(column.name) for column in columns]
             for name, column in zip(names, columns, strict=True):

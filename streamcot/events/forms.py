@@ -18,6 +18,7 @@ from streamcot.events.wrappings import untyped, unwrapped
 Shape = int | str
 Shaped = tuple[Shape, Any]  # a width and its numbers, "text" and its terms, "object" and its leaves; or 0 if absent
 ABSENT: Shaped = 0, None
+LONE_KEY = "value"  # of an object view that is one plain value
 
 
 def shaped(value: Any, kind: str | None, keys: Keys, code_key: str | None = None) -> Shaped:
@@ -119,7 +120,7 @@ def _are_lines(value: Any) -> bool:
 
 
 def _key_of(value: Any) -> str:
-    return "" if _are_lines(value) else "value"
+    return "" if _are_lines(value) else LONE_KEY
 
 
 def _is_null(value: Any) -> bool:

@@ -42,6 +42,7 @@ class Profile:
         self._classes: Counter[tuple[Label, type]] = Counter()  # The type keeps True and 1 apart.
         self._labels = self._labels_examined = 0
         self._run = np.empty(0, np.uint64)
+        self._repeats: list[InputWarning] = []
         self._names: dict[int, str] = {}
         self._unmet: Mapping[str, str] = {}
         self._columns: dict[str, tuple[list[ColumnDescription], int]] = {}  # by `view_key`, as last known
@@ -74,11 +75,14 @@ class Profile:
         labelled, classes = self._labelled(labels, drawn), Counter[str]()
         for (label, _), count in self._classes.items():
             classes[self._class(label)] += count
+        if len(self._run) >= RUN or len(self._run) == self._sample.seen:
+            self._repeats = list(checks.of_ids(self._run))
+            self._run = self._run[:0] if len(self._run) >= RUN else self._run
         counts, views = dict(classes.most_common()), []
         warnings = [
             *self._of_unmet(final),
             *checks.of_classes(counts, placeholders=self._fields.no_label is None),
-            *checks.of_ids(self._run),
+            *self._repeats,
             *checks.of_times(records.times),
             *_of_widths(records),
         ]
@@ -87,7 +91,7 @@ class Profile:
                 warnings += [replace(w, view=view_name(key)) for w in self._of_view(key, rows, drawn, labelled)]
             views.append(self._described(key, rows, drawn))
         self.description = Description(self._sample.seen, views, counts, warnings[:MOST_WARNINGS])
-        self._labels_examined, self._run = self._labels, self._run if len(self._run) < RUN else self._run[:0]
+        self._labels_examined = self._labels
         for warning in () if self._quiet else self.description.warnings:
             if (warning.kind, warning.subject) not in self._logged and len(self._logged) < MOST_COUNTED:
                 self._logged.add((warning.kind, warning.subject))

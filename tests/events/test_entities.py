@@ -39,7 +39,7 @@ def test_files_and_python_dicts_give_the_same_hashes(tmp_path):
     pq.write_table(pa.table({"entity": [7, 8], "x": [1, 2]}), tmp_path / "a.parquet")
     items = [{"entity": 7, "x": 1}, {"entity": "8", "x": 2}]
     found = [read(tmp_path / name)[0].records for name in ("a.csv", "a.parquet")]
-    for records in found + [Decoder(fields).records(items) for fields in (Fields(), Fields(views={"x": "x"}))]:
+    for records in [*found, Decoder(Fields(views={"x": "x"})).records(items)]:
         assert records.entities.tolist() == expected and len(records.views) == 1
 
 

@@ -12,18 +12,18 @@ from msgspec import Raw
 
 from streamcot.events.arrays import finite
 from streamcot.events.batch import Array
+from streamcot.events.mapping import NULL_WORDS
 from streamcot.events.messages import Failures
-from streamcot.events.values import Cells, number, shown
+from streamcot.events.values import Cells, plain_number, shown
 from streamcot.settings.fields import Fields
-from streamcot_connectors.files.layout import Holds, holds_text, is_category
+from streamcot_connectors.files.layout import Holds, holds_strings, is_category, is_written_out
 
 _NUMBERS = msgspec.json.Decoder(list[int | float | None])
+_ANY_JSON = msgspec.json.Decoder(Raw)
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
 # A number as it is shown to people: with separators, a currency, a per cent sign, brackets or another minus.
 _DISPLAYED = re.compile(r"[-+−(']?\s*[$€£¥]?\s*-?\d+(,\d\d)*([.,'’\s]\d{3})*([.,]\d+)?\s*[$€£¥%]?[-)]?")
-_NULLS = frozenset({"NULL", "null", "NaN", "nan", "\\N", "#N/A"})  # Never a label, nor anything else.
-_MISSING = _NULLS | {"NA", "None", "?", "-", "–", "—", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!"}  # Not as numbers.
-_NESTED = re.compile(r"""\[\s*[-+.\d"[{].*\]|\{\s*["'].*\}|\{-?\d.*\}|\[\]|\{\}""", re.DOTALL)
+_MISSING = NULL_WORDS | {"NA", "None", "?", ".", "-", "–", "—", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!"}  # as numbers
 
 
 class Columns:
@@ -31,20 +31,32 @@ class Columns:
 
     def __init__(self, header: list[str], sample: list[list[str]], delimiter: str, categories: Collection[str]) -> None:
         given = {name: [cell for row in sample if (cell := row[n].strip())] for n, name in enumerate(header)}
-        self.holds: dict[str, Holds] = {
-            name: "words" if is_category(name, categories) else _holds(cells) for name, cells in given.items()
-        }
-        numbers = [cell for name, cells in given.items() if self.holds[name] == "numbers" for cell in cells]
+        self.holds: dict[str, Holds] = {name: _holds(cells) for name, cells in given.items()}
+        for name in header:
+            if self.holds[name] != "nested" and is_category(name, categories):
+                self.holds[name] = "words"
+        self._numeric = {name for name, cells in given.items() if cells and self.holds[name] == "numbers"}
+        numbers = [cell for name in self._numeric for cell in given[name]]
         commas = [cell for cell in numbers if "," in cell and _DECIMAL_COMMA.fullmatch(cell)]
         # 1,234 alone could be either. Some number must show that its comma does not mark thousands.
         self.decimal_comma = delimiter != "," and any(not re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", c) for c in commas)
+
+    def are_units(self, header: list[str], row: list[str]) -> bool:
+        """Whether a row has words, and no number, where the other rows have numbers."""
+        cells = [cell.strip() for name, cell in zip(header, row, strict=True) if name in self._numeric]
+        cells = [cell for cell in cells if cell not in _MISSING]
+        if not cells or any(
+            plain_number(cell) is not None or _DISPLAYED.fullmatch(cell) or cell.isdigit() for cell in cells
+        ):
+            return False
+        return len(cells) > 1 or not row[0].strip() or cells[0][0] in "[("
 
     def values(self, name: str, cells: Sequence[str] | Array, failures: Failures) -> Cells:
         """A column of a view."""
         if isinstance(cells, np.ndarray):
             return finite(cells)
         if self.holds[name] == "nested":
-            return [Raw(cell) if cell.strip() and cell not in _NULLS else None for cell in cells]
+            return [None if cell.strip() in _MISSING else Raw(cell) if _is_json(cell) else cell for cell in cells]
         if self.holds[name] != "numbers":
             return [cell.strip() or None for cell in cells]
         return self._numbers(cells) or [self._value(name, cell, row, failures) for row, cell in enumerate(cells)]
@@ -88,7 +100,7 @@ class Columns:
             return None
         if not (self.decimal_comma and "." in cell):
             plain = cell.replace(",", ".") if self.decimal_comma else cell
-            if (found := number(plain.replace("−", "-"))) is not None or (found := _padded(plain)) is not None:
+            if (found := plain_number(plain.replace("−", "-"))) is not None or (found := _padded(plain)) is not None:
                 return found if math.isfinite(found) else None
         if _DISPLAYED.fullmatch(cell):
             example = "1234,5 like the others" if self.decimal_comma else "1234.5"
@@ -106,21 +118,25 @@ def _holds(cells: list[str]) -> Holds:
         _NUMBERS.decode(f"[{','.join(cells)}]")
         return "numbers"
     there = [cell for cell in cells if cell not in _MISSING]
-    if sum(_NESTED.fullmatch(cell) is not None for cell in there) > len(there) / 2:
+    if is_written_out(there):
         return "nested"
     if any(re.fullmatch(r"0\d+", cell) for cell in cells):
         return "words"
-    others = [cell for cell in there if number(cell) is None and not _DISPLAYED.fullmatch(cell)]
+    others = [cell for cell in there if plain_number(cell) is None and not _DISPLAYED.fullmatch(cell)]
     if len(others) <= len(there) / 2:
         return "numbers"
-    return "text" if holds_text(there) else "words"
+    return holds_strings(there)
+
+
+def _is_json(cell: str) -> bool:
+    with suppress(ValueError, RecursionError):
+        return cell[0] in "[{" and _ANY_JSON.decode(cell) is not None
+    return False
 
 
 def _label(cell: str) -> Any:
     if cell.lower() in ("true", "false"):
         return cell.lower() == "true"
-    if cell in _NULLS:
-        return None
     with suppress(ValueError):
         value = float(cell) if "." in cell else int(cell)
         if str(value) == cell and abs(value) < 2**63:

@@ -7,6 +7,7 @@ import select
 import sys
 import tempfile
 import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,7 @@ class Content:
         self._stream = gzip.GzipFile(fileobj=self._given) if packed else self._given
         self._spooled = packed or path == "-" or not Path(path).is_file()
         self._is_live = not packed and not self._given.seekable()
-        self.file: Any = tempfile.TemporaryFile(buffering=0) if self._spooled else self._given  # noqa: SIM115
+        self.file: Any = tempfile.TemporaryFile() if self._spooled else self._given  # noqa: SIM115
         self._size = 0
         self._damage: str | None = None
         self.complete = not self._spooled  # whether all there is to come can be read now
@@ -38,12 +39,13 @@ class Content:
     def read(self, offset: int, size: int, timeout: float | None = None) -> bytes:
         """Fewer bytes than `size` come back at the end, or if a pipe has no more yet and `timeout` is given."""
         while not self.complete and self._size < offset + size:
-            if self._is_live and timeout is not None:
+            if self._is_live and timeout is not None and os.name == "posix":  # Windows cannot wait on a pipe.
                 if not select.select([self._given], [], [], timeout)[0]:
                     break
                 timeout = 0
             self._spool(_BLOCK)
-        return os.pread(self.file.fileno(), size, offset)
+        self.file.seek(offset)
+        return self.file.read(size)
 
     def whole(self) -> Any:
         """All of it, as a file."""
@@ -59,7 +61,8 @@ class Content:
         return True
 
     def close(self) -> None:
-        self.file.close()
+        with suppress(OSError):  # A copy that met a full disk tries again to write, and has been reported.
+            self.file.close()
         self._given.close()
 
     def _spool(self, size: int) -> None:
@@ -71,9 +74,9 @@ class Content:
             data, self._damage = b"", str(error)
         self.complete = not data
         try:
-            while data:
-                written = os.pwrite(self.file.fileno(), data, self._size)
-                self._size, data = self._size + written, data[written:]
+            self.file.seek(self._size)
+            self._size += self.file.write(data)
+            self.file.flush()
         except OSError as error:
             where = tempfile.gettempdir()
             raise UserError(f"cannot copy {self.name} to {where}: {error.strerror}; set TMPDIR elsewhere") from None

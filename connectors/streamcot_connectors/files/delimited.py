@@ -1,6 +1,7 @@
 """CSV files, as programs and spreadsheets write them."""
 
 import csv
+import logging
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -12,12 +13,13 @@ from streamcot.errors import UserError
 from streamcot.events.batch import Array, Batch
 from streamcot.events.decoder import Decoder
 from streamcot.events.messages import MAX_MESSAGE_BYTES, Failures, Table
-from streamcot.events.values import Unusable, number, shown
+from streamcot.events.values import Unusable, plain_number, shown
 from streamcot.settings.fields import Fields
 from streamcot_connectors.files.cells import Columns
 from streamcot_connectors.files.content import Content
 from streamcot_connectors.files.layout import Layout
 from streamcot_connectors.files.lines import Lines, places
+from streamcot_connectors.files.parts import Part
 
 SAMPLE_LINES = 200
 ARROW_BYTES = 2**17  # Less text is read sooner than Arrow is imported.
@@ -25,12 +27,15 @@ _TOTALS = ("Total", "TOTAL", "Totals", "Grand Total", "Subtotal")
 _SPREADSHEET_DAYS = (35_000, 55_000)  # 1995 to 2050, as spreadsheets count them.
 _DELIMITERS = ",;\t|"
 
+log = logging.getLogger(__name__)
+
 Row = list[str] | Unusable
 
 
 class Delimited(Lines):
-    def __init__(self, content: Content, fields: Fields) -> None:
-        super().__init__(content)
+    def __init__(self, content: Content, fields: Fields, part: Part, like: object = None) -> None:
+        """`like` is another part of the same folder."""
+        super().__init__(content, part)
         csv.field_size_limit(MAX_MESSAGE_BYTES)
         lines, offsets = self._sample()
         splits = {mark: list(_split(lines, mark, self._is_end(offsets[-1]))) for mark in _DELIMITERS}
@@ -38,10 +43,22 @@ class Delimited(Lines):
         rows = [(end, row) for _, end, row in splits[self._delimiter]]
         width = _usual_width(splits[self._delimiter])[0]
         end, self._header = self._find_header(rows, width)
+        below = {after: cells for after, row in rows if after > end and isinstance(cells := self._fitted(row), list)}
+        sample = list(below.values())
+        if end + 1 in below and Columns(self._header, sample[1:], self._delimiter, ()).are_units(
+            self._header, sample[0]
+        ):
+            end, sample = end + 1, sample[1:]
+            log.warning("%s:%d: this row is taken for the columns' units, and passed over", content.name, end)
         self._advance(offsets[: end + 1])
-        sample = [cells for after, row in rows if after > end and isinstance(cells := self._fitted(row), list)]
+        if isinstance(like, Delimited) and (like._header, like._delimiter) == (self._header, self._delimiter):
+            self._columns: Columns = like._columns
+            self._layout: Layout = like._layout
+            self._decoder: Decoder = like._decoder
+            return
         self._columns = Columns(self._header, sample, self._delimiter, fields.categories)
-        self._layout = Layout(content.name, self._columns.holds, fields)
+        cells_of = {name: [row[n].strip() for row in sample] for n, name in enumerate(self._header)}
+        self._layout = Layout(content.name, self._columns.holds, fields, part, cells_of.__getitem__)
         self._decoder = Decoder(self._layout.fields)
         self._check_times(sample)
 
@@ -116,7 +133,7 @@ class Delimited(Lines):
             named = [cell for cell in header if cell]
             if len(named) < 2 or len(named) <= width / 2 or header[0].startswith("# "):
                 continue
-            if sum(number(cell) is not None for cell in named) > len(named) / 2:
+            if sum(plain_number(cell) is not None for cell in named) > len(named) / 2:
                 raise UserError(f"{name}:{end}: this row holds numbers; add a first row that names the columns")
             if twice := [cell for cell, count in Counter(named).items() if count > 1]:
                 raise UserError(f"{name}:{end}: two columns are named {shown(twice[0])}; rename one")
@@ -125,7 +142,7 @@ class Delimited(Lines):
 
     def _check_times(self, sample: list[list[str]]) -> None:
         if (name := self._layout.fields.time) in self._header:
-            times = [number(row[self._header.index(name)].replace(",", ".")) or 0 for row in sample]
+            times = [plain_number(row[self._header.index(name)].replace(",", ".")) or 0 for row in sample]
             if times and _SPREADSHEET_DAYS[0] < min(times) and max(times) < _SPREADSHEET_DAYS[1]:
                 raise UserError(
                     f"{self.content.name}: times such as {times[0]} may be seconds or a spreadsheet's day numbers; "
@@ -163,8 +180,8 @@ class Delimited(Lines):
         for field, names in layout.arrays.items():
             table[field] = self._columns.arrays(names, [named[name] for name in names], failures)
         if layout.numbered:
-            table["id"] = lines
-        return self._decoder.decode_table(table, at, failures)
+            table["id"] = self.part.ids(lines)
+        return self._decoder.decode_table(self.part.columns(len(at)) | table, at, failures)
 
 
 def _is_well_quoted(data: bytes, delimiter: str) -> bool:
@@ -180,8 +197,10 @@ def _split(lines: Sequence[bytes], delimiter: str, at_end: bool) -> Iterator[tup
         end = start + 1
         row: Row
         try:
-            text = lines[start].decode()
-            if '"' in text:
+            text = "" if len(lines[start]) > MAX_MESSAGE_BYTES else lines[start].decode()
+            if not text:
+                row = Unusable(f"the line is longer than {MAX_MESSAGE_BYTES >> 20} MiB")
+            elif '"' in text:
                 rest = (lines[n].decode() for n in range(start, len(lines)))
                 reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=True, strict=True)
                 row, end = next(reader), start + reader.line_num

@@ -3,20 +3,24 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, Literal
 
 from streamcot.errors import UserError
-from streamcot.events.mapping import starts
-from streamcot.events.terms import folded, is_prose
+from streamcot.events.mapping import RANGE, starts
+from streamcot.events.objects import has_words
+from streamcot.events.terms import folded
 from streamcot.events.values import shown
+from streamcot.events.wrappings import unwrapped
 from streamcot.settings.fields import MAX_VIEWS, Fields, View
+from streamcot_connectors.files.parts import Part
 
 Holds = Literal["numbers", "words", "text", "nested"]  # "words" are categories; "text" is prose.
 
 OTHER_COLUMNS = "columns"  # The view that is made of those which belong to no other.
 _NUMBERED = re.compile(r"(.+?)[-_. \[]?(\d+)\]?")
 _INDEX = re.compile(r"|Unnamed: \d+|__index_level_\d+__")  # Row numbers that pandas and R write.
+_UNLABELLED = ("NA", "N/A", "n/a", "na", "?", "-", ".")  # Each could be a class too, but hardly that of most rows.
 log = logging.getLogger(__name__)
 
 
@@ -26,31 +30,48 @@ class Layout:
     A field is a column, or an array of numbered columns (`image_0`, `image_1`).
     """
 
-    def __init__(self, file: str, columns: Mapping[str, Holds], fields: Fields) -> None:
-        self._file, self._holds = file, columns
-        self.numbered = fields.id == ["id"] and not self._find("id")  # Rows go by their number.
-        roles = {
-            "id": fields.id if self.numbered else [self._needed(path, "id") for path in fields.id],
-            **{
-                role: self._needed(path, role) if role in fields.model_fields_set else self._find(path) or path
-                for role in ("label", "time", "entity", "audit")
-                if (path := getattr(fields, role))
-            },
-        }
-        taken: set[Any] = {*roles["id"], roles["label"], roles.get("time"), roles.get("entity"), roles["audit"]}
-        self.roles = _among(columns, filter(None, taken))
-        free = [name for name in columns if name not in self.roles and not _INDEX.fullmatch(name)]
+    def __init__(
+        self, file: str, columns: Mapping[str, Holds], fields: Fields, part: Part, sample: Callable[[str], list[Any]]
+    ) -> None:
+        """`sample` gives a column's first cells."""
+        self._file, self._holds = file, {**dict.fromkeys(part.partition, "words"), **columns}
+        paths = {role: path for role in ("label", "time", "entity", "audit") if (path := getattr(fields, role))}
+        roles = {role: self._find(path) or path for role, path in paths.items()}
+        ids = [self._find(path) or path for path in fields.id]
+        taken = {*_among(self._holds, [*ids, *roles.values()]), *fields.ignore}
+        free = [name for name in self._holds if name not in taken and not _INDEX.fullmatch(name)]
         self.arrays = self._arrays(free, fields)
-        if fields.views:
-            views = {name: self._checked(name, view) for name, view in fields.views.items()}
+        self.numbered = fields.id == ["id"] and not self._find("id")  # Rows go by their number.
+        if free in ([], list(RANGE)) and self._find(fields.label) and (free or not self.numbered):  # Labels alone.
+            self.numbered, views = False, {}
         else:
-            views = {} if columns.get("views") == "nested" else self._views(free)
-        self.fields = fields.model_copy(update={**roles, "views": views})
-        paths = {path for view in views.values() for path in view.fields} or {"views"}
-        self.arrays = {name: members for name, members in self.arrays.items() if name in paths}
-        self.plain = _among(columns, paths)
+            needed = [(path, "id") for path in fields.id if not self.numbered]
+            for path, role in needed + [(paths[role], role) for role in paths if role in fields.model_fields_set]:
+                self._needed(path, role)
+            views = {name: self._checked(name, view) for name, view in fields.views.items()}
+            views = views or ({} if columns.get("views") == "nested" else self._views(free))
+        no_label = fields.no_label
+        if roles["label"] in columns and no_label is None:
+            no_label = self._placeholders(sample(roles["label"]))
+        self.fields = fields.model_copy(update={**roles, "id": ids, "views": views, "no_label": no_label})
+        viewed = {path for view in views.values() for path in view.fields} or {"views"}
+        self.arrays = {name: members for name, members in self.arrays.items() if name in viewed}
+        self.roles, self.plain = (
+            _among(columns, [*ids, *roles.values(), *(() if views else RANGE)]),
+            _among(columns, viewed),
+        )
         if not self._find(self.fields.label):
             log.warning('%s has no column "label"; name the one with the labels in the `label` setting', file)
+
+    def _placeholders(self, labels: list[Any]) -> list[Any]:
+        found = [word for word in _UNLABELLED if labels.count(word) > len(labels) / 2]
+        for word in found:
+            log.warning(
+                "%s has the label %s in most first rows, so it is no label; if it is a class, set `no_label: []`",
+                self._file,
+                shown(word),
+            )
+        return found
 
     def _find(self, path: str) -> str | None:
         """The path as the file spells it."""
@@ -109,10 +130,17 @@ class Layout:
         return {name.removeprefix("views."): view for name, view in views.items()}
 
 
-def holds_text(strings: list[str]) -> bool:
-    """Whether a sample of a column is prose, and not categories: several words, and seldom the same."""
-    prose = [text for text in strings if is_prose(text)]
-    return len(prose) > len(strings) / 2 and len(set(prose)) > len(prose) / 2
+def is_written_out(strings: list[str]) -> bool:
+    """Whether a sample of a column is mostly lists or objects, in JSON or another notation."""
+    return sum(not isinstance(unwrapped(text), str) for text in strings[:20]) > len(strings[:20]) / 2
+
+
+def holds_strings(strings: list[str]) -> Holds:
+    """Prose is several words, and seldom the same."""
+    if is_written_out(strings):
+        return "nested"
+    prose = list(filter(has_words, strings))
+    return "text" if len(prose) > len(strings) / 2 and len(set(prose)) > len(prose) / 2 else "words"
 
 
 def is_category(column: str, categories: Collection[str]) -> bool:

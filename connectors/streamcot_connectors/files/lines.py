@@ -2,7 +2,6 @@
 
 import codecs
 import io
-import logging
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,20 +11,19 @@ from streamcot.errors import UserError
 from streamcot.events.batch import PLACE, Array, Batch
 from streamcot.events.decoder import Decoder
 from streamcot.events.messages import MAX_MESSAGE_BYTES
-from streamcot.events.values import shown
 from streamcot.settings.fields import Fields
 from streamcot_connectors.files.content import Content
+from streamcot_connectors.files.parts import Part
 
 BATCH_BYTES = 2**22
 _FINGERPRINT_BYTES = 4096
-log = logging.getLogger(__name__)
 
 
 class Lines:
     """An offset is that of a line's first byte."""
 
-    def __init__(self, content: Content) -> None:
-        self.content = content
+    def __init__(self, content: Content, part: Part) -> None:
+        self.content, self.part = content, part
         head = content.read(0, 2**16, timeout=0)
         self._only_returns = b"\r" in head.rstrip() and b"\n" not in head  # As old Macs end their lines.
         self._line_bytes = 256  # a running guess
@@ -80,11 +78,10 @@ class Lines:
 
 
 class JsonLines(Lines):
-    def __init__(self, content: Content, fields: Fields) -> None:
-        super().__init__(content)
-        self._decoder = Decoder(fields)
-        self._records = self._labels = self._misfits = 0  # among the lines read
-        self._from_start = False
+    def __init__(self, content: Content, fields: Fields, part: Part, like: object = None) -> None:
+        """`like` is another part of the same folder."""
+        super().__init__(content, part)
+        self._decoder: Decoder = like._decoder if isinstance(like, JsonLines) else Decoder(fields)
         head = content.read(self.offset, 4096, timeout=0).lstrip()
         if head.startswith(b"[") or head.partition(b"\n")[0].strip() == b"{":
             spread = "'.[]'" if head.startswith(b"[") else "."
@@ -93,35 +90,19 @@ class JsonLines(Lines):
             )
 
     def read(self, lane: int, count: int, timeout: float) -> Batch | None:
-        self._from_start |= self.line == 1
         lines, offsets = self._lines(self.offset, count, timeout)
         if not lines and self.content.ends_at(self.offset):
-            if self._from_start:
-                self._check_mapping()
             return None
         self._advance(offsets)
         starts = offsets[:-1]
         if any(map(bytes.isspace, lines)):
             filled = [row for row, line in enumerate(lines) if not line.isspace()]
             lines, starts = [lines[row] for row in filled], starts[filled]
-        batch = self._decoder.decode(lines, places(lane, starts))
-        self._records += len(batch.ids)
-        self._labels += len(batch.labels)
-        self._misfits += sum(reject.kind in ("fields", "id") for reject in batch.rejects)
-        return batch
+        return self._decoder.decode(lines, places(lane, starts), more=self.part.columns(len(lines)))
 
     def reread(self, lane: int, offsets: list[int]) -> Batch:
         lines = [b"".join(self._lines(offset, 1, timeout=0)[0]) for offset in offsets]
-        return self._decoder.decode(lines, places(lane, offsets))
-
-    def _check_mapping(self) -> None:
-        """There is no header to check it by, so only the end of the file shows a misspelt field."""
-        name = self.content.name
-        if self._misfits and not self._records and not self._labels:  # An error, so that no state counts it as read.
-            raise UserError(f"no line of {name} fits the field mapping; give --config a file that names its fields")
-        if self._records:
-            for path, setting in self._decoder._unmet.items():
-                log.warning("no record in %s has %s, which `%s` names", name, shown(path), setting)
+        return self._decoder.decode(lines, places(lane, offsets), more=self.part.columns(len(lines)))
 
 
 def places(lane: int, offsets: Sequence[int] | Array) -> Array:

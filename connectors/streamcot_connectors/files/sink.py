@@ -32,7 +32,7 @@ class Output:
     def __init__(self, path: str, written: Mapping[str, int]) -> None:
         self.name = str(Path(path).resolve())
         try:
-            flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND
+            flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)
             self._descriptor = os.dup(sys.stdout.fileno()) if path == "-" else os.open(path, flags, 0o666)
         except OSError as error:
             raise UserError(f"cannot write {path}: {error.strerror}") from None
@@ -100,7 +100,8 @@ class FileSink:
             output.write(msgspec.json.Encoder().encode_lines(queries))
 
     def rejects(self, rejects: Sequence[Reject]) -> None:
-        for reject in rejects[: max(REJECTS_SHOWN + 1 - self._rejects, 0)]:
+        faults = [reject for reject in rejects if reject.kind != "tombstone"]
+        for reject in faults[: max(REJECTS_SHOWN + 1 - self._rejects, 0)]:
             self._rejects += 1
             if self._rejects <= REJECTS_SHOWN:
                 print(f"{self._source.describe(reject.place)}: {reject.reason}", file=sys.stderr)

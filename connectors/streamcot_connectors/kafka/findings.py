@@ -1,7 +1,7 @@
 """`streamcot check`: what the daemon would find on the brokers. It joins no group and writes nothing."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import chain
 from statistics import median
@@ -9,18 +9,18 @@ from statistics import median
 from msgspec.structs import replace
 
 from streamcot.errors import UserError
-from streamcot.events.batch import Batch, view_name
-from streamcot.events.identity import canonical
-from streamcot.events.shapes import described
+from streamcot.events.batch import Batch
+from streamcot.events.description import Description
+from streamcot.events.profile import Profile
 from streamcot.events.values import shown
 from streamcot.settings.root import Settings
-from streamcot_connectors.kafka.client import Admin, Client, Message, open_client
-from streamcot_connectors.kafka.contact import first_contact, hiding_secrets
+from streamcot_connectors.kafka.client import Admin, Client, Message
+from streamcot_connectors.kafka.contact import first_contact, hiding_secrets, open_client
 from streamcot_connectors.kafka.decoding import Decoders
 from streamcot_connectors.kafka.fleet.links import Links
 from streamcot_connectors.kafka.lanes import places_of
 from streamcot_connectors.kafka.sample import by_id, require_alike, sample
-from streamcot_connectors.kafka.topics import Names, absent, names_in
+from streamcot_connectors.kafka.topics import Names, absent, names_in, refusals
 from streamcot_connectors.kafka.watch import survey
 
 Line = tuple[str, str]
@@ -48,6 +48,8 @@ def _findings(client: Client, names: Names, settings: Settings) -> list[Line]:
     lines = [("brokers", f"{','.join(settings.brokers)}, through {settings.kafka.client}")]
     with closing(client.admin()) as admin:
         lines += _needs(admin, names, settings)
+        own = getattr(Links(settings), settings.role) if settings.role else names
+        lines += [(PROBLEM, why) for why in refusals(admin, own)]
         try:
             found = survey(admin, names)
         except UserError as error:
@@ -55,7 +57,7 @@ def _findings(client: Client, names: Names, settings: Settings) -> list[Line]:
     if found.members and not settings.role:
         lines.append(("group", f"has {len(found.members)} member(s) now; a plain `run` must be its only one"))
     messages, decoders = sample(client, found), Decoders(settings)
-    lines += [*_contents(messages, names, decoders), *_joins(messages, names, decoders, settings.view_wait)]
+    lines += [*_contents(messages, names, decoders, settings), *_joins(messages, names, decoders, settings.view_wait)]
     try:
         require_alike(names, found, messages, decoders)
     except UserError as error:
@@ -95,26 +97,41 @@ def _rights(names: Names, settings: Settings) -> tuple[list[tuple[str, str]], st
     return [*own.rights.items(), (links.models, "READ")], own.group
 
 
-def _contents(messages: list[Message], names: Names, decoders: Decoders) -> Iterator[Line]:
+def _contents(messages: list[Message], names: Names, decoders: Decoders, settings: Settings) -> Iterator[Line]:
     batches, faults = {}, {}
     for topic in names.inputs:
         own = [message for message in messages if message.topic == topic]
         yield "sampled", f"the newest {len(own):,} messages of {topic}" if own else f"nothing: {topic} is empty"
         batches[topic] = decoders.alone(topic, own, places_of(own, range(len(own))))
         faults[topic] = list(_faults(batches[topic], own))
-    if ids := batches[names.records].ids:
-        yield "records", f"{len(ids):,}, with ids like {shown(ids[-1])}"
-    for topic, batch in batches.items():
-        for key, view in batch.records.views.items():
-            among = "the records" if topic == names.records else f"the messages of {topic}"
-            yield "views", f"{shown(view_name(key))}: {described(key)}, in {view.present.mean():.0%} of {among}"
-    classes = Counter(canonical(event.label) for batch in batches.values() for event in batch.labels)
-    commonest = ", ".join(f"{shown(label)} ({count})" for label, count in classes.most_common(8))
-    if classes:
-        yield "labels", f"{classes.total():,} in {len(classes):,} classes: {commonest}{', …' * (len(classes) > 8)}"
+    leading = batches.pop(names.records)
+    if leading.ids:
+        yield "records", f"{len(leading.ids):,}, with ids like {shown(leading.ids[-1])}"
+    elif leading.labels and not any(heading == PROBLEM for heading, _ in faults[names.records]):
+        cause = "unless these are all labels, name their fields in the `views` setting"
+        yield PROBLEM, f'no sampled message of topic "{names.records}" has a view; {cause}'
+    joined = {topic: batches.pop(topic) for topic in names.lookups}
+    read = _profiled([leading, *batches.values()], settings)
+    warnings = list(read.warnings)
+    yield from (("views", line) for line in read.view_lines())
+    for topic, batch in joined.items():
+        unmet = {path: setting for path, setting in batch.unmet.items() if setting.startswith("views.")}
+        own_read = _profiled([replace(batch, unmet=unmet)], settings)
+        yield from (("views", line) for line in own_read.view_lines(f"the messages of {topic}"))
+        warnings += [warning for warning in own_read.warnings if warning.view or warning.kind == "unmet"]
+    if read.classes:
+        yield "labels", f"{sum(read.classes.values()):,} in {len(read.classes):,} classes: {read.class_counts()}"
     elif messages:
         yield "labels", "none in the sample; predictions are null until one comes"
+    yield from (("warning", warning.message) for warning in warnings)
     yield from chain.from_iterable(faults.values())
+
+
+def _profiled(batches: Iterable[Batch], settings: Settings) -> Description:
+    profile = Profile(settings, settings.learning.rename, quiet=True)
+    for batch in batches:
+        profile.see(batch)
+    return profile.finish()
 
 
 def _faults(batch: Batch, messages: list[Message]) -> Iterator[Line]:

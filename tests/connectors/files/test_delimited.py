@@ -68,10 +68,8 @@ def test_an_odd_first_cell_does_not_make_text_of_an_embedding(saved, odd):
     assert rows(saved(f"id,label,e\n1,,{odd}\n" + '2,,"[0.5, 1]"\n' * 3))[1:] == [{"2:e": [0.5, 1]}] * 3
 
 
-@pytest.mark.parametrize("cell", ["[0.5 1. ]", "{0.5,1}", "{'a': 1}"])
-def test_arrays_and_objects_in_other_notations_are_not_taken_for_text(saved, cell):
-    (shown,), _ = problems(saved(f'id,label,e\n1,,"{cell}"\n'))
-    assert 'view "e": not valid JSON' in shown
+def test_an_object_as_pandas_writes_it(saved):
+    assert rows(saved("id,label,e\n1,,{'a': 1}\n")) == [{"object:e": {"a": 1}}]
 
 
 def test_labels_are_typed_only_where_that_loses_nothing(saved):
@@ -136,3 +134,41 @@ def test_a_long_file_goes_through_arrow(saved, monkeypatch):
     monkeypatch.setattr(arrow, "read_csv", lambda *given: results.append(read_csv(*given)) or results[-1])
     assert rows(saved(HEADER + BODY.replace("Ulm", '"Ulm"') * 3000), cut=9000)[-3:] == rows(saved(CLEAN))
     assert results and all(results)
+
+
+@pytest.mark.parametrize("units", [",,°C,kPa", "-,-,[°C],"])
+def test_a_row_of_units_is_passed_over(saved, caplog, units):
+    path = saved(f"id,label,heat,load\n{units}\nr1,a,20.5,3\nr2,b,21,4\n")
+    assert problems(path) == ([], ["r1", "r2"]) and ":2: this row is taken for the columns' units" in caplog.text
+
+
+def test_na_in_most_rows_is_no_label_unless_the_settings_say_otherwise(saved, caplog):
+    path = saved("label,x\nNA,1\nNA,2\nboots,3\n")
+    assert [event.label for event in read(path)[0].labels] == ["boots"] and 'the label "NA"' in caplog.text
+    assert len(read(path, no_label=[])[0].labels) == 3
+
+
+@pytest.mark.parametrize("cell", ['"{0.5,1,2.5}"', "[0.5 1. 2.5]", "0.5 1 2.5", '"(0.5, 1, 2.5)"', "0.5;1;2.5"])
+def test_an_array_in_a_cell(saved, cell):
+    assert rows(saved(f"label,x,e\na,1,{cell}\nb,1,NA\n")) == [
+        {"3:e": [0.5, 1, 2.5], "object:columns": {"x": 1}},
+        {"object:columns": {"x": 1}},
+    ]
+
+
+def test_timestamps_are_numbers_and_ignored_columns_are_left_out(saved):
+    path = saved("label,at,note\na,1970-01-01 00:01:00,some words\nb,1970-01-01 00:02:00,more words\n")
+    assert rows(path, ignore=["note"]) == [{"object:columns": {"at": 60}}, {"object:columns": {"at": 120}}]
+
+
+def test_a_file_may_hold_labels_alone(saved):
+    (batch,) = read(saved("id,label\nr1,a\n"), views={"v": "title"})
+    assert (batch.ids, [event.label for event in batch.labels]) == ([], ["a"])
+    (batch,) = read(saved("entity,from,until,label\nm7,1970-01-02,1970-01-03,worn\n"))
+    assert [(found.start, found.end, found.label) for found in batch.ranges] == [(86_400, 172_800, "worn")]
+
+
+def test_a_line_past_the_limit_is_refused_whole(saved):
+    path = saved("id,text\n" + "1,a b\n" * 200 + "2," + "x" * 2**22 + "\n3,c d\n")
+    shown, ids = problems(path)
+    assert (shown, ids[-2:]) == ([":202: the line is longer than 4 MiB"], ["1", "3"])

@@ -1,6 +1,7 @@
 from datetime import UTC, datetime
 from decimal import Decimal
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -37,6 +38,40 @@ def test_the_types_that_warehouses_write(table):
     (batch,) = read(path)
     assert (batch.ids, batch.records.times.tolist(), batch.labels[0].label) == ([str(2**60 + 1)], [1706691600], "a")
     assert rows(path) == [{"object:columns": {"price": 1.25, "new=true": 1}, "object:counts": {"x": 2}}]
+
+
+def test_a_tensor_is_an_array(table):
+    tensors = pa.FixedShapeTensorArray.from_numpy_ndarray(np.arange(8.0).reshape(2, 2, 2))
+    path = table(e=tensors, x=[1, 2])
+    assert [row["4:e"] for row in rows(path)] == [[0, 1, 2, 3], [4, 5, 6, 7]]
+    assert rows(path, views={"x": "x"}) == [{"1:x": [1]}, {"1:x": [2]}]
+
+
+@pytest.mark.parametrize(
+    ("kind", "day", "endless"),
+    [
+        (pa.date32(), 1, 2**31 - 1),
+        (pa.timestamp("us"), 86_400 * 10**6, 2**63 - 1),
+        (pa.timestamp("ns"), 864 * 10**11, -(2**63) + 1),
+    ],
+)
+def test_dates_are_seconds_and_infinity_is_missing(table, kind, day, endless):
+    dates = pa.array([day, endless], kind)
+    path = table(time=dates, at=dates, x=[1, 2], o=pa.StructArray.from_arrays([dates], ["at"]))
+    first, second = rows(path)
+    assert (first["object:columns"], first["object:o"]) == ({"at": 86_400, "x": 1}, {"at": 86_400})
+    assert (second["object:columns"], second["object:o"]) == ({"x": 2}, {})
+    np.testing.assert_equal(read(path)[0].records.times, [86_400, np.nan])
+
+
+def test_wide_rows_come_in_small_batches(table):
+    assert max(batch.records.nbytes for batch in read(table(e=[np.zeros(16_384)] * 300))) <= 2**24
+
+
+def test_sparks_vectors_and_lists_in_strings_are_arrays(table):
+    vector = {"type": 0, "size": 2, "indices": [1], "values": [2.5]}
+    path = table(v=[vector, {"type": 1, "values": [0, 2.5]}], s=["{0,2.5}", "[0, 2.5]"])
+    assert rows(path) == [{"2:v": [0, 2.5], "2:s": [0, 2.5]}] * 2
 
 
 def test_the_column_that_holds_the_label_is_no_view(table):

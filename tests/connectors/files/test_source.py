@@ -133,6 +133,9 @@ def test_a_bad_line_is_named_by_its_number(saved):
         (b"PK\x03\x04 and so on", "a workbook"),
         (FILES["a.jsonl.gz"][:-200], "cut short or damaged"),
         (FILES["nested.parquet"][:-200], "not a whole Parquet file"),
+        ("", "holds no records or labels"),
+        ("\n \n", "holds no records or labels"),
+        ("id,x,label\n", "holds no records or labels"),
         ("just some words\n", "not JSON Lines, Parquet, or CSV"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "",
@@ -143,7 +146,6 @@ def test_a_file_that_cannot_be_read_says_why(saved, content, message):
     assert message in str(error.value)
 
 
-def test_an_empty_file_has_no_events_and_an_absent_one_is_named(saved, tmp_path):
-    assert read(saved("")) == []
+def test_an_absent_file_is_named(tmp_path):
     with pytest.raises(UserError, match=r"cannot read .*absent: No such file"):
         read(tmp_path / "absent")

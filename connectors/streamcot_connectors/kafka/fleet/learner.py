@@ -56,7 +56,6 @@ class LearnerSession(Session):
         self.published = UNPUBLISHED
 
     def _connect(self) -> None:
-        self.links.create(self.client)
         super()._connect()
         self.reader = Without(self.reader, self.names.records)
         with closing(self.client.reader()) as reader:

@@ -1,13 +1,10 @@
 """The two topics between the scorers and their learner."""
 
-from contextlib import closing
-
 from msgspec.structs import replace
 
 from streamcot.errors import UserError
 from streamcot.settings.root import Settings
-from streamcot_connectors.kafka.client import Client, ClientError
-from streamcot_connectors.kafka.topics import absent, create, names_in
+from streamcot_connectors.kafka.topics import names_in
 
 LIMIT = {"max.message.bytes": "1048588"}
 """Kafka's own default, which digests and pieces of models are cut to fit. A cluster's may be lower."""
@@ -26,19 +23,10 @@ class Links:
             )
         if self.digests == self.models or {self.digests, self.models} & names.rights.keys():
             raise UserError("`digests_topic` and `models_topic` each need a topic that is used for nothing else")
+        names = replace(
+            names, configs={self.digests: LIMIT, self.models: LIMIT | COMPACTED}
+        )  # Either role creates both.
         self.scorer = replace(names, labels=None, alarms=None, queries=None, to_fleet=self.digests)
         self.learner = replace(
             names, group=f"{names.group}.learner", predictions="", from_fleet=self.digests, to_fleet=self.models
         )
-
-    def create(self, client: Client) -> None:
-        """Whichever role starts first does, unless the records' topic is missing, as after a slip in its name."""
-        with closing(client.admin()) as admin:
-            found = admin.topics([self.names.records, self.digests, self.models])
-            if self.names.records not in found:
-                raise absent(self.names.records)
-            for name, config in ((self.digests, LIMIT), (self.models, LIMIT | COMPACTED)):
-                if name not in found:
-                    create(admin, name, 1, config)
-            if len(admin.topics([self.digests, self.models])) < 2:
-                raise ClientError("the brokers do not show the new topics yet")

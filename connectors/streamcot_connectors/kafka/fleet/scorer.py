@@ -98,7 +98,6 @@ class ScorerSession(Session):
         return self._id
 
     def _connect(self) -> None:
-        self.links.create(self.client)
         super()._connect()
         self.waves = []
         self._clients.enter_context(closing(Follower(self.client, self.links.models, self._adopt)))

@@ -4,17 +4,18 @@ import gc
 import logging
 import sys
 from contextlib import ExitStack
-from pathlib import Path
 
 from streamcot_connectors import kafka
 from streamcot_connectors.kafka import fleet
 
 from streamcot.cli.signals import stopping
+from streamcot.cli.states import with_saved
 from streamcot.errors import UserError
 from streamcot.fleet.roles import Learner, Scorer
 from streamcot.runtime.daemon import Daemon
 from streamcot.runtime.loop import Loop
 from streamcot.settings.root import Settings
+from streamcot.state.disk import state_directory
 from streamcot.telemetry.logs import start_logging
 from streamcot.telemetry.recorder import Recorder
 from streamcot.telemetry.server import serving
@@ -27,13 +28,13 @@ SWITCH_SECONDS = 0.0005
 
 def serve(settings: Settings) -> None:
     start_logging(structured=True)
-    recorder = Recorder()
+    recorder = Recorder(live=True)
     daemon = in_role(settings, recorder)
     sys.setswitchinterval(SWITCH_SECONDS)
     gc.freeze()  # A full collection would otherwise walk every imported object, and stall the answers.
     with stopping(daemon.stop), ExitStack() as stack:
         try:
-            port = stack.enter_context(serving(recorder, settings.host, settings.port))
+            port = stack.enter_context(serving(recorder, settings.host, settings.port, settings.topic or "streamcot"))
         except OSError as error:
             raise UserError(
                 f"cannot listen on {settings.host}:{settings.port}: {error.strerror}; choose another with --port"
@@ -47,8 +48,8 @@ def serve(settings: Settings) -> None:
 def in_role(settings: Settings, recorder: Recorder) -> Loop:
     if settings.role == "scorer":
         return Scorer(settings, *fleet.connect_scorer(settings), recorder)
-    directory = settings.state or Path("streamcot-state", settings.topic or "")
-    settings = settings.model_copy(update={"state": directory})
+    directory = state_directory(settings)
+    settings = with_saved(settings, directory).model_copy(update={"state": directory})
     if settings.role == "learner":
         return Learner(settings, *fleet.connect_learner(settings, directory), recorder)
     return Daemon(settings, *kafka.connect(settings, directory), recorder, live=True)

@@ -1,4 +1,4 @@
-"""`streamcot snapshots` and `streamcot rollback`."""
+"""`streamcot snapshots` and `streamcot rollback`, and the settings that a state brings."""
 
 from pathlib import Path
 
@@ -8,12 +8,18 @@ from streamcot.engine import Engine
 from streamcot.errors import UserError
 from streamcot.joins.labels import gone_back
 from streamcot.runtime.pipeline import State
+from streamcot.settings.changes import inheriting
 from streamcot.settings.root import Settings
 from streamcot.state import snapshot, store
 
 
+def with_saved(settings: Settings, directory: Path | None) -> Settings:
+    """The settings, with those of the state in that directory where none are given."""
+    return inheriting(settings, store.settings(directory)) if directory else settings
+
+
 def show(directory: Path) -> None:
-    snapshots, defaults = _listed(directory), Settings()
+    snapshots, pins, defaults = _listed(directory), store.pinned(directory), Settings()
     print(
         f"{'number':>6}  {'taken (UTC)':19}  {'MB':>6}  {'records':>13}  {'labels':>11}  {'classes':>7}  {'model':>7}"
     )
@@ -31,7 +37,7 @@ def show(directory: Path) -> None:
                 f"{size / 1e6:6.1f}  {status.records:13,}  {learning.labels_learned:11,}  "
                 f"{len(learning.classes) - learning.classes.count(None):7}  {learning.model:7}"
             )
-        print(f"{stored.number:6}  {stored.time:%Y-%m-%d %H:%M:%S}  {figures}")
+        print(f"{stored.number:6}  {stored.time:%Y-%m-%d %H:%M:%S}  {figures}{'  pinned' * (stored.number in pins)}")
 
 
 def go_back(directory: Path, number: int) -> None:
@@ -46,11 +52,13 @@ def go_back(directory: Path, number: int) -> None:
         newest = store.load(directory, State)[0] or older
         join = gone_back(newest.join, older.join)
         state = replace(older, join=join, index=newest.index, marks=newest.marks, written=newest.written)
+        before = store.listed(directory)[-1].number
+        store.pin(directory, number, before)
         saved = store.save(directory, snapshot.pack(state))
     print(
         f"Snapshot {saved} now has the model of snapshot {number}. The "
         f"{newest.engine.learner.labels - older.engine.learner.labels:,} labels learned since are dropped; "
-        "send again any that were right."
+        f"send again any that were right. To undo this, go back to snapshot {before}."
     )
 
 

@@ -1,7 +1,7 @@
 """A model as messages of a compacted topic, however large it is.
 
-Editions take turns in two sets of keys. So a learner that dies halfway through one has overwritten nothing of the
-edition before it, and compaction keeps that one whole.
+Releases take turns in two sets of keys. So a learner that dies halfway through one has overwritten nothing of the
+release before it, and compaction keeps that one whole.
 """
 
 import struct
@@ -48,7 +48,7 @@ class Assembler:
         self._pieces: list[bytes] = []
 
     def add(self, value: bytes | None) -> None:
-        """Take the topic's next message. Whatever does not add up to an edition is passed over."""
+        """Take the topic's next message. Whatever does not add up to a release is passed over."""
         if value is None or len(value) <= _HEADER.size:
             return
         version, slot, checksum, number, count = _HEADER.unpack_from(value)

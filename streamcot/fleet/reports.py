@@ -1,7 +1,9 @@
 """What a scorer tells the learner: a few numbers for every record, and the views of a sample."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import accumulate, chain, islice
+from typing import Any
 
 import numpy as np
 from msgspec import Struct, field, structs
@@ -16,10 +18,12 @@ SAMPLE_RATE = 100
 """Records a second of which one scorer sends the views. More would tell the learner's windows nothing new."""
 SAMPLE_BURST = 10_000
 """So many go at once after a quiet spell, so that the learner sees a stream that comes in batches whole."""
+RECORD_BYTES = 8 << 10
+"""A larger record counts as several, so that the sample is bounded in bytes."""
 MESSAGE_BYTES = 900_000
 """Below Kafka's default limit of a megabyte."""
 MOST_NAMES = 2000
-"""Of columns, in one digest, so that they leave room for its records."""
+"""Of columns, in one report, so that they leave room for its records."""
 
 
 class Served(Batch, frozen=True):
@@ -40,10 +44,21 @@ class Served(Batch, frozen=True):
         """What came between two offsets of one lane."""
         offsets = self.places["offset"]
         kept = (self.places["lane"] == lane) & (start <= offsets) & (offsets < stop)
-        labels = [label for label in self.labels if (lane, start) <= label.place < (lane, stop)]
-        afters = np.searchsorted(offsets[kept], [label.place[1] for label in labels], "right").tolist()
-        labels = [structs.replace(label, after=after) for label, after in zip(labels, afters, strict=True)]
-        return structs.replace(self if kept.all() else self.take(np.flatnonzero(kept)), labels=labels)
+        records = offsets[kept].tolist() if self.labels or self.ranges else []
+        return (self if kept.all() else self.take(np.flatnonzero(kept))).with_events(
+            lambda events: [
+                structs.replace(event, after=bisect_right(records, event.place[1]))
+                for event in events
+                if (lane, start) <= event.place < (lane, stop)
+            ]
+        )
+
+    def label_places(self) -> list[tuple[int, int]]:
+        return [label.place for label in self.labels] + [label.place for label in self.ranges]
+
+    def with_events(self, change: Callable[[list[Any]], list[Any]]) -> "Served":
+        """With the same change made to its labels and to its labels for ranges."""
+        return structs.replace(self, labels=change(self.labels), ranges=change(self.ranges))
 
     def numbered(self, numbers: Mapping[str, int]) -> Array:
         """What was served, in other class numbers."""
@@ -67,12 +82,13 @@ def joined(parts: Sequence[Served]) -> Served:
     if len(parts) < 2:
         return parts[0] if parts else NOTHING
     numbers = {name: n for n, name in enumerate(dict.fromkeys(chain(*(part.classes for part in parts))))}
-    firsts = zip(accumulate((len(part.ids) for part in parts), initial=0), parts, strict=False)
+    firsts = list(zip(accumulate((len(part.ids) for part in parts), initial=0), parts, strict=False))
     return Served(
         ids=list(chain(*(part.ids for part in parts))),
         places=np.concatenate([part.places for part in parts]),
         records=concatenate([part.records for part in parts]),
         labels=[structs.replace(label, after=first + label.after) for first, part in firsts for label in part.labels],
+        ranges=[structs.replace(each, after=first + each.after) for first, part in firsts for each in part.ranges],
         names={column: name for part in parts for column, name in part.names.items()},
         served=np.concatenate([part.numbered(numbers) for part in parts]),
         classes=tuple(numbers),
@@ -84,14 +100,15 @@ def joined(parts: Sequence[Served]) -> Served:
 class Sampler:
     def __init__(self, seed: int | None = None) -> None:
         self.thinning = False  # whether the last batch had more records than the sample had room for
-        self._dice = np.random.default_rng(seed)
+        self._random = np.random.default_rng(seed)
         self._allowance, self._then = float(SAMPLE_BURST), 0.0
 
     def __call__(self, batch: Batch, answers: Predictions, stamps: Array, now: float) -> Served:
         """Cut a batch down to what the learner needs. `now` is in seconds."""
         self._allowance, self._then = min(self._allowance + SAMPLE_RATE * (now - self._then), SAMPLE_BURST), now
-        sampled = self._dice.random(len(stamps)) * len(stamps) < self._allowance
-        self._allowance -= np.count_nonzero(sampled)
+        cost = max(len(stamps), batch.records.nbytes / RECORD_BYTES)
+        sampled = self._random.random(len(stamps)) * cost < self._allowance
+        self._allowance -= cost * np.count_nonzero(sampled) / max(len(stamps), 1)
         served = answers.served.copy()
         used = np.setdiff1d(np.concatenate([served["label"], served["twin"]]), -1)
         for side in ("label", "twin"):
@@ -102,6 +119,7 @@ class Sampler:
             places=batch.places,
             records=batch.records,
             labels=batch.labels,
+            ranges=batch.ranges,
             names=batch.names,
             served=served,
             classes=classes,
@@ -115,23 +133,23 @@ class Sampler:
         return _hollowed(whole, sampled | labelled)
 
 
-def encoded(digest: ScorerReport, lane: int) -> Iterator[bytes]:
-    """One message, or several digests that each fit into one. They must be sent in order."""
-    batch = structs.replace(digest.batch, names=dict(islice(digest.batch.names.items(), MOST_NAMES)))
-    data = wire.dumps(structs.replace(digest, batch=batch))
+def encoded(report: ScorerReport, lane: int) -> Iterator[bytes]:
+    """One message, or several reports that each fit into one. They must be sent in order."""
+    batch = structs.replace(report.batch, names=dict(islice(report.batch.names.items(), MOST_NAMES)))
+    data = wire.dumps(structs.replace(report, batch=batch))
     if len(data) <= MESSAGE_BYTES:
         yield data
         return
     batch = structs.replace(batch, names={})
-    offsets = sorted({*batch.places["offset"].tolist(), *(label.place[1] for label in batch.labels)})
+    offsets = sorted({*batch.places["offset"].tolist(), *(offset for _, offset in batch.label_places())})
     if len(offsets) < 2:  # Should it get a label, the learner reads it again.
-        yield wire.dumps(structs.replace(digest, batch=_hollowed(batch, np.zeros(len(batch.ids), bool))))
+        yield wire.dumps(structs.replace(report, batch=_hollowed(batch, np.zeros(len(batch.ids), bool))))
         return
     middle = offsets[len(offsets) // 2]
-    first, second = batch.part(lane, 0, middle), batch.part(lane, middle, digest.mark.offset)
-    halfway = structs.replace(digest.mark, offset=middle)
+    first, second = batch.part(lane, 0, middle), batch.part(lane, middle, report.mark.offset)
+    halfway = structs.replace(report.mark, offset=middle)
     yield from encoded(ScorerReport(halfway, int(first.stamps.max(initial=0)), first), lane)
-    yield from encoded(structs.replace(digest, batch=second), lane)
+    yield from encoded(structs.replace(report, batch=second), lane)
 
 
 def _hollowed(batch: Served, kept: Array) -> Served:

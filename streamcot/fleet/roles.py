@@ -8,15 +8,17 @@ from msgspec.structs import replace
 
 from streamcot.engine import Reported, Status, answer
 from streamcot.errors import UserError
-from streamcot.events.batch import Batch
+from streamcot.events.batch import Array, Batch
 from streamcot.events.shapes import Shapes
 from streamcot.fleet.releases import ModelRelease
 from streamcot.fleet.reports import NOTHING, Served
 from streamcot.learning.status import LearningStatus
 from streamcot.monitoring.status import MonitorStatus
+from streamcot.runtime.accounts import outcomes
 from streamcot.runtime.connector import Sink, Source, Start
 from streamcot.runtime.daemon import Daemon
 from streamcot.runtime.loop import Loop
+from streamcot.runtime.overlap import Overlap, is_from
 from streamcot.runtime.pipeline import Result
 from streamcot.scoring.predictions import Predictions
 from streamcot.settings.root import Settings
@@ -25,7 +27,7 @@ from streamcot.telemetry.recorder import Recorder
 
 class ScorerSource(Source, Protocol):
     @property
-    def edition(self) -> ModelRelease:
+    def release(self) -> ModelRelease:
         """The latest that has come whole."""
 
 
@@ -41,9 +43,9 @@ class LearnerSink(Sink, Protocol):
 
     @property
     def ready(self) -> bool:
-        """Whether the last edition is long enough ago."""
+        """Whether the last release is long enough ago."""
 
-    def publish(self, edition: ModelRelease) -> None: ...
+    def publish(self, release: ModelRelease) -> None: ...
 
 
 class Scorer(Loop):
@@ -53,26 +55,30 @@ class Scorer(Loop):
 
     def __init__(self, settings: Settings, source: ScorerSource, sink: ScorerSink, recorder: Recorder) -> None:
         super().__init__(settings, source, sink, recorder)
-        self._shapes = Shapes()
+        self._shapes, self._verified = Shapes(), False
 
     def _start(self) -> None:
         self._retry(self.source.start, [])
+        if not self._verified:
+            self._retry(self.source.verify, True)
+            self._verified = True
         self._retry(self.sink.start, {})
         if not self._shapes.usual:
-            self._shapes.usual = {name: replace(usual, last=0) for name, usual in self.source.edition.shapes.items()}
+            self._shapes.usual = {name: replace(usual, last=0) for name, usual in self.source.release.shapes.items()}
 
     def _handle(self, batch: Batch) -> None:
-        began, edition = time.perf_counter(), self.source.edition
-        if batch.ids or batch.labels or batch.rejects:
+        began, release = time.perf_counter(), self.source.release
+        if batch.ids or batch.labels or batch.ranges or batch.rejects:
             batch = self._shapes.admit(batch)
-            answers = answer(edition.model, batch.records, self.settings.output, edition.estimated_accuracy)
+            answers = answer(release.model, batch.records, self.settings.output, release.estimated_accuracy)
             self._send(Result(batch.ids, batch.places, answers, rejects=batch.rejects))
             self.sink.served(batch, answers)
+        self._account(batch, outcomes(batch, len(batch.ids), {label.place for label in batch.labels}, {}))
         seconds = time.perf_counter() - began if batch.ids else None
         self.recorder.observe(self._read, self._shapes.records, seconds=seconds)
 
     def _status(self) -> Status:
-        return Status(self._shapes.records, LearningStatus(model=self.source.edition.model.version), MonitorStatus())
+        return Status(self._shapes.records, LearningStatus(model=self.source.release.model.version), MonitorStatus())
 
 
 class Learner(Daemon):
@@ -97,13 +103,25 @@ class Learner(Daemon):
         self._published: tuple[int, float | None] | None = None
         return start
 
+    def _poll(self) -> Batch | None:
+        """Reports come again after a scorer's crash, and when the scorers' offsets are moved back."""
+        learned = dict(enumerate(mark.offset for mark in self.source.marks()))
+        batch = super()._poll()
+        self._overlap = Overlap(Start(answered=self._overlap.answered), self._pipeline.join)
+        if batch and _goes_below(batch, learned):
+            self._overlap.learned = learned
+        return batch
+
+    def _sampled(self, batch: Batch) -> Array | None:
+        return batch.sampled if isinstance(batch, Served) else None
+
     def _reported(self, batch: Batch) -> Reported:
         report = batch if isinstance(batch, Served) else NOTHING
         return Reported(report.numbered(self._pipeline.engine.learner.classes.numbers), report.sampled)
 
     def _send(self, result: Result) -> None:
         """The scorers have answered the records, and reported those of an odd shape."""
-        result = self._overlap.unanswered(replace(result, rejects=[r for r in result.rejects if r.kind != "shape"]))
+        result = self._unanswered(replace(result, rejects=[r for r in result.rejects if r.kind != "shape"]))
         Loop._send(self, replace(result, ids=[]))
 
     def _commit(self) -> None:
@@ -116,3 +134,9 @@ class Learner(Daemon):
             self._retry(self.sink.publish, ModelRelease(model, estimate, self._pipeline.state().shapes.usual))
             self._published, self._uncommitted = news, True
         super()._commit()
+
+
+def _goes_below(batch: Batch, offsets: dict[int, int]) -> bool:
+    lanes, firsts = batch.places["lane"], batch.places["offset"]
+    below = any((firsts[lanes == lane] < offset).any() for lane, offset in offsets.items())
+    return below or not all(is_from(label.place, offsets) for label in batch.labels)

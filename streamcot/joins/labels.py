@@ -6,53 +6,25 @@ the order of events: not on how they were cut into batches, nor on which records
 
 import math
 import zlib
-from collections import Counter, OrderedDict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from heapq import merge
 
 import numpy as np
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from streamcot.events.batch import PLACE, Array, Batch, JoinedLabel, Label, LabelEvent, Records
 from streamcot.events.identity import canonical
-from streamcot.joins import stripped
-from streamcot.joins.recent import Recent
+from streamcot.joins import fingerprints, stripped
+from streamcot.joins.early import Early, Waiting
+from streamcot.joins.late import Chunk, Entry, Late, LateQueue
+from streamcot.joins.recent import Recent, largest
 from streamcot.settings.labels import LabelSettings
 from streamcot.state.index import ENTRY, Index, sift
 
-MOST_WAITING = 50_000
-"""Labels that wait for their records. Past this the oldest goes; at half of it a labels topic is paused."""
-
 NOWHERE = (-1, 0)  # the place of views that came with their label
 _UNANSWERED = (-1, -1, 0.0)
-
-
-class Entry(Struct, array_like=True):
-    """One row of the index; see ENTRY."""
-
-    position: int
-    place: tuple[int, int]
-    served: tuple[int, int, float]
-    stripped: int
-    label: int
-
-
-class Early(Struct, frozen=True, array_like=True):
-    """A label that waits for its record."""
-
-    label: Label
-    audit: bool
-    since: int  # the position at which it came
-
-
-class Late(Struct, frozen=True):
-    """A label whose record has to be read again."""
-
-    key: int
-    entry: Entry
-    label: Label
-    audit: bool
-    corrects: bool
 
 
 Joined = tuple[int, JoinedLabel | Late]
@@ -62,9 +34,10 @@ Joined = tuple[int, JoinedLabel | Late]
 class JoinState(Struct):
     position: int = 0  # records seen
     early: dict[int, Early] = {}  # by key, oldest first
-    late: list[Late] = []  # those whose records are being read again, in order
+    late: list[Chunk] = []  # those whose records are to be read again
     skipped: list[tuple[int, int]] = []  # positions, from and to, that the engine lost by going back to a snapshot
     era: int = 0  # how often it has gone back; a label sent again after that is no repeat
+    largest: int = 0  # the bytes of the largest record so far
 
 
 class Counts(Struct):
@@ -81,38 +54,42 @@ class LabelJoin:
         self.settings, self.state, self.index, self.counts = settings, state, index, counts
         self.sampled = False  # whether most records come without their views, and so must be read again for a label
         self._kept_from = math.inf  # records from this position on are joined, however far back they are
-        self._early = OrderedDict(state.early)  # A plain dict takes ever longer to find its oldest key.
+        self.early, self.queue = Waiting(state.early, state.position), LateQueue(list(state.late))
         self._recent = Recent()
         self._labelled: dict[int, Entry] = {}  # by key: what labels changed about records of earlier batches
         self._marked: dict[int, int] = {}  # by row: the hashes of the labels of this batch's records
         self._places = np.empty(0, PLACE)  # of this batch's records
         self._unanswered: list[Entry] = []  # those of them that are to be read again
+        self._deferred: Sequence[Late] = ()
+        self._room = math.inf  # for labels that are joined from memory, in this batch
 
     def frozen(self) -> JoinState:
-        state = self.state
-        return JoinState(state.position, dict(self._early), list(state.late), state.skipped, state.era)
+        return replace(self.state, early=dict(self.early.labels), late=list(self.queue.chunks))
 
     @property
     def position(self) -> int:
-        """That of the next record, as examples count them."""
+        """That of the next record, as the engine counts them."""
         return self.state.position - sum(end - start for start, end in self.state.skipped)
 
     def keep_from(self, position: int) -> None:
-        """Stretch the horizon back to the example with this position."""
+        """Stretch the horizon back to the record with this position."""
         self._kept_from = position
 
     @property
     def waiting(self) -> int:
-        return len(self._early)
+        return len(self.early.labels)
 
     @property
     def crowded(self) -> bool:
-        return len(self._early) > MOST_WAITING // 2
+        return self.early.crowded(self.state.position)
 
-    def match(self, records: Records, labels: Sequence[LabelEvent], places: Array) -> list[Joined]:
-        """The labels that now have a record, in order."""
+    def match(
+        self, records: Records, labels: Sequence[LabelEvent], places: Array, room: float = math.inf
+    ) -> list[Joined]:
+        """The labels that now have a record, in order. Past `room`, those of earlier batches are all `Late`."""
         self.counts.read += len(labels)
         self._labelled, self._marked, self._places, self._unanswered = {}, {}, places, []
+        self._room = room
         events = list(self._events(records, labels))
         known = self._look_up(events)
         rows: dict[int, int] = {}  # by key: its latest record so far in this batch
@@ -122,9 +99,11 @@ class LabelJoin:
             if event is None:
                 self._expire(self.state.position + after)
                 rows[key] = after - 1
-                if early := self._early.pop(key, None):
+                if early := self.early.claim(key, self.state.position + after):
                     found = self._join_in_batch(records, rows[key], early, after)
             elif key in rows and self._in_reach(self.state.position + rows[key], self.state.position + after):
+                if event.place != places[rows[key]].item():
+                    self.early.matched()
                 found = self._join_in_batch(records, rows[key], event, after)
             else:
                 found = self._join_to_earlier(known, event)
@@ -133,22 +112,32 @@ class LabelJoin:
         self._expire(self.state.position + len(records))
         return joined
 
+    def defer(self, labels: Sequence[Late]) -> None:
+        """Have `remember` queue these, once it is known what was served for their records."""
+        self._deferred = labels
+
+    def unrepeated(self, labels: Sequence[JoinedLabel]) -> list[JoinedLabel]:
+        """Without those that came before with a record of the same id and views. Call it before `remember`."""
+        keys, first, kept, noted = fingerprints.of_labelled(labels), self.state.position, [], {}
+        known = {key: Entry(*entry) for key, entry in self.index.find(keys).items()}
+        for key, label in zip(keys, labels, strict=True):
+            before, entry = known.get(key), Entry(first + label.after, NOWHERE, _UNANSWERED, 0, self._hash(label.label))
+            if before and before.label == entry.label and entry.position - before.position <= self.settings.horizon:
+                self.counts.repeated += 1
+            else:
+                known[key] = noted[key] = entry
+                kept.append(label)
+        self._append(noted)
+        return kept
+
     def remember(self, decoded: Records, records: Records, places: Array, served: Array) -> None:
         """Index a batch. `decoded` is what a second read will give, and `records` what was left of it to answer."""
-        if self._labelled:  # These go first, so that a newer record with the same id is found instead.
-            changed = [(e.position, e.place, e.served, e.stripped, e.label) for e in self._labelled.values()]
-            self.index.append(np.fromiter(self._labelled, np.uint64), np.array(changed, ENTRY))
-        if not len(records):
-            return
-        entries = np.zeros(len(records), ENTRY)
-        entries["position"] = np.arange(self.state.position, self.state.position + len(records))
-        entries["place"], entries["served"], entries["stripped"] = places, served, stripped.masks(decoded, records)
-        entries["label"][list(self._marked)] = list(self._marked.values())
-        for entry in self._unanswered:
-            _, _, entry.served, entry.stripped, _ = entries[entry.position - self.state.position].item()
-        self.index.append(records.keys, entries)
-        self._recent.add(self.state.position, records)
-        self.state.position += len(records)
+        self._append(self._labelled)  # These go first, so that a newer record with the same id is found instead.
+        if len(records):
+            self._append_records(decoded, records, places, served)
+        if self._deferred:
+            self._count("overflow", self.queue.add(self._deferred))
+            self._deferred = ()
 
     def tidy(self) -> None:
         oldest = min(self.state.position - self.settings.horizon, self._kept_from)
@@ -158,21 +147,37 @@ class LabelJoin:
         """Complete late labels with their records. The id is checked too: another message may be at that place."""
         found = zip(reread.places.tolist(), reread.records.keys.tolist(), strict=True)
         rows = {place_and_key: row for row, place_and_key in enumerate(found)}
-        examples = []
+        labels = []
         for after, late in joined:
             if isinstance(late, JoinedLabel):
-                examples.append(late)
+                labels.append(late)
             elif (row := rows.get((late.entry.place, late.key))) is not None:
-                examples.append(self._example(*stripped.strip(reread.records, row, late.entry.stripped), late, after))
+                labels.append(self._with_record(*stripped.strip(reread.records, row, late.entry.stripped), late, after))
             else:
                 self.counts.unjoined["gone"] += 1
-        return examples
+        return labels
+
+    def _append(self, entries: dict[int, Entry]) -> None:
+        if entries:
+            self.index.append(np.fromiter(entries, np.uint64), np.array([e.row() for e in entries.values()], ENTRY))
+
+    def _append_records(self, decoded: Records, records: Records, places: Array, served: Array) -> None:
+        entries = np.zeros(len(records), ENTRY)
+        entries["position"] = np.arange(self.state.position, self.state.position + len(records))
+        entries["place"], entries["served"], entries["stripped"] = places, served, stripped.masks(decoded, records)
+        entries["label"][list(self._marked)] = list(self._marked.values())
+        for entry in self._unanswered:
+            _, _, entry.served, entry.stripped, _ = entries[entry.position - self.state.position].item()
+        self.index.append(records.keys, entries)
+        self._recent.add(self.state.position, records)
+        self.state.position += len(records)
+        self.state.largest = max(self.state.largest, largest(decoded))
 
     def _events(self, records: Records, labels: Sequence[LabelEvent]) -> Iterator[tuple[int, int, LabelEvent | None]]:
         """(after, key, label) for the labels, and with None for the records that any label may concern, in order."""
-        if not labels and not self._early:
+        if not labels and not self.early.labels:
             return iter(())
-        named, early = {label.key for label in labels}, self._early
+        named, early = {label.key for label in labels}, self.early.labels
         rows = np.arange(len(records)) if early else sift(records.keys, np.fromiter(named, np.uint64))
         candidates = zip(rows.tolist(), records.keys[rows].tolist(), strict=True)
         arrivals = [(row + 1, key, None) for row, key in candidates if key in named or key in early]
@@ -205,6 +210,7 @@ class LabelJoin:
                 self._wait(label, now)
                 return None
             entry = known[label.key] = Entry(now - 1, NOWHERE, _UNANSWERED, 0, 0)
+        self.early.matched()
         before, entry.label = entry.label, self._hash(label.label)
         if before == entry.label:
             self.counts.repeated += 1
@@ -212,9 +218,12 @@ class LabelJoin:
         self._labelled[label.key] = entry
         late = Late(label.key, entry, label.label, label.audit, bool(before))
         if label.record is not None:
-            return self._example(label.record, 0, late, label.after)
-        held = self._recent.get(entry.position) if entry.place != NOWHERE else None
-        return self._example(*held, late, label.after) if held and not self._is_hollow(*held) else late
+            return self._with_record(label.record, 0, late, label.after)
+        self._room -= 1
+        if self._room < 0 or entry.place == NOWHERE or (before and self.queue and self._room < math.inf):
+            return late  # A correction must not overtake the label that it replaces.
+        held = self._recent.get(entry.position)
+        return self._with_record(*held, late, label.after) if held and not self._is_hollow(*held) else late
 
     def _in_reach(self, position: int, now: int) -> bool:
         return now - position - 1 <= self.settings.horizon or position >= self._kept_from
@@ -222,25 +231,23 @@ class LabelJoin:
     def _is_hollow(self, records: Records, row: int) -> bool:
         return self.sampled and not any(rows.present[row] for rows in records.views.values())
 
-    def _example(self, records: Records, row: int, late: Late, after: int) -> JoinedLabel:
+    def _with_record(self, records: Records, row: int, late: Late, after: int) -> JoinedLabel:
         position = None if late.entry.place == NOWHERE else self._engine_position(late.entry.position)
         served = None if position is None else late.entry.served
         return JoinedLabel(records, row, late.label, after, position, served, late.audit, late.corrects)
 
     def _wait(self, label: LabelEvent, now: int) -> None:
         self._expire(now)
-        earlier = self._early.pop(label.key, None)
-        if earlier is not None:
-            self.counts.repeated += 1
-        self._early[label.key] = Early(label.label, label.audit, now)
-        if len(self._early) > MOST_WAITING:
-            self._early.popitem(last=False)
-            self.counts.unjoined["overflow"] += 1
+        replaced, dropped = self.early.add(label.key, Early(label.label, label.audit, now))
+        self.counts.repeated += replaced
+        self._count("overflow", dropped)
 
     def _expire(self, now: int) -> None:
-        while self._early and now - next(iter(self._early.values())).since > self.settings.wait:
-            self._early.popitem(last=False)
-            self.counts.unjoined["no_record"] += 1
+        self._count("no_record", self.early.expire(now - self.settings.wait))
+
+    def _count(self, reason: str, count: int) -> None:
+        if count:
+            self.counts.unjoined[reason] += count
 
     def _hash(self, label: Label) -> int:
         """Never 0, which means no label."""
@@ -259,4 +266,4 @@ def gone_back(newest: JoinState, older: JoinState) -> JoinState:
     """The join for an engine that goes back to `older` while the stream goes on from `newest`."""
     early = {key: label for key, label in older.early.items() if key in newest.early}
     skipped = [*older.skipped, (older.position, newest.position)]
-    return JoinState(newest.position, early, older.late, skipped, newest.era + 1)
+    return replace(newest, early=early, late=older.late, skipped=skipped, era=newest.era + 1)

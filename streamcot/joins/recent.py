@@ -2,7 +2,9 @@
 
 from bisect import bisect_right
 
-from streamcot.events.batch import Records
+import numpy as np
+
+from streamcot.events.batch import Dense, Records
 
 BUDGET = 48 << 20
 """Bytes. A record that has left is read again from its source, so this decides only the cost of a label."""
@@ -28,6 +30,14 @@ class Recent:
         if batch < 0 or (row := position - self._firsts[batch]) >= len(self._batches[batch]):
             return None
         return self._batches[batch], row
+
+
+def largest(records: Records) -> int:
+    """At least the bytes of the largest of them."""
+    return 64 + sum(
+        view.values[:1].nbytes if isinstance(view, Dense) else 12 * int(np.diff(view.starts).max(initial=0))
+        for view in records.views.values()
+    )
 
 
 def _size(records: Records) -> int:

@@ -4,6 +4,7 @@ Bit j of a record's mask stands for the j-th of its own views, in the order of t
 """
 
 import numpy as np
+from msgspec.structs import replace
 
 from streamcot.events.batch import Array, Records
 
@@ -22,4 +23,4 @@ def strip(records: Records, row: int, mask: int) -> tuple[Records, int]:
         return records, row
     one = records.take(slice(row, row + 1))
     views = {key: one.views[key] for bit, key in enumerate(sorted(one.views)) if not mask >> bit & 1}
-    return Records(one.keys, one.times, views), 0
+    return replace(one, views=views), 0

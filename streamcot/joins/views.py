@@ -5,16 +5,19 @@ messages pair off in order.
 """
 
 import math
+from bisect import bisect_right
 from collections import OrderedDict, deque
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Sequence
 from itertools import compress
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from streamcot.events.batch import Batch, Records
+from streamcot.events.batch import Batch, LabelEvent, RangeLabel
+
+Event = TypeVar("Event", LabelEvent, RangeLabel)
 
 
 class Part(Struct, frozen=True, gc=False):
@@ -71,7 +74,9 @@ class Lookup:
     def oldest(self) -> int | None:
         return next(iter(self._parts), None)
 
-    def add(self, parts: Iterable[Part]) -> None:
+    def add(self, parts: Sequence[Part]) -> int:
+        """Returns how many of them were taken before the restart."""
+        before = len(self._parts)
         for part in parts:
             self.for_views.times.append(part.time)
             if part.offset not in self._taken:
@@ -79,6 +84,7 @@ class Lookup:
                 self.bytes += part.size
                 if part.key is not None:
                     self._by_key.setdefault(part.key, []).append(part)
+        return len(parts) - (len(self._parts) - before)
 
     def find(self, record: Part) -> Part | None:
         for part in self._by_key.get(record.key or 0, ()):
@@ -125,7 +131,8 @@ def merged(leading: Batch, others: Sequence[Batch], order: Sequence[tuple[int, i
     """
     places = leading.places.tolist()
     rows = {found: row for row, found in enumerate(zip(places, leading.records.keys.tolist(), strict=True))}
-    views, labels, rejects, names = dict(leading.records.views), [], list(leading.rejects), dict(leading.names)
+    views, rejects, names = dict(leading.records.views), list(leading.rejects), dict(leading.names)
+    labels, ranges = list[LabelEvent](), list[RangeLabel]()
     for other in others:
         found = [rows.get(pair) for pair in zip(other.places.tolist(), other.records.keys.tolist(), strict=True)]
         matched = [row is not None for row in found]  # A second read may find another message at that offset.
@@ -138,10 +145,15 @@ def merged(leading: Batch, others: Sequence[Batch], order: Sequence[tuple[int, i
         labels += other.labels
         rejects += other.rejects
         names |= other.names
-    if labels:
+        ranges += other.ranges
+    if labels or ranges:
         numbers = {place: number for number, place in enumerate(order)}
-        labels = sorted([*leading.labels, *labels], key=lambda label: numbers[label.place])
-        afters = np.searchsorted([numbers[p] for p in places], [numbers[label.place] for label in labels], "right")
-        labels = [replace(label, after=after) for label, after in zip(labels, afters.tolist(), strict=True)]
-    records = Records(leading.records.keys, leading.records.times, dict(sorted(views.items())))
-    return replace(leading, records=records, labels=labels or leading.labels, rejects=rejects, names=names)
+        rows_before = [numbers[place] for place in places]
+
+        def placed(events: list[Event]) -> list[Event]:
+            events = sorted(events, key=lambda event: numbers[event.place])
+            return [replace(event, after=bisect_right(rows_before, numbers[event.place])) for event in events]
+
+        leading = replace(leading, labels=placed(leading.labels + labels), ranges=placed(leading.ranges + ranges))
+    records = replace(leading.records, views=dict(sorted(views.items())))
+    return replace(leading, records=records, rejects=rejects, names=names)

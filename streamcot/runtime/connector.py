@@ -8,6 +8,7 @@ No call blocks for more than a second or so. One that cannot be done yet raises 
 can raises `UserError`.
 """
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -19,6 +20,7 @@ from streamcot.scoring.predictions import Predictions
 
 if TYPE_CHECKING:
     from streamcot.monitoring.alarms import Alarm
+    from streamcot.telemetry.reading import Cause, Outcome
 
 
 class Aborted(Exception):
@@ -42,8 +44,18 @@ class Start(Struct, frozen=True):
 
 
 class Source(Protocol):
-    missed: int
+    """What has a default here matters only to a live source."""
+
+    missed: int = 0
     """How many messages aged out of the source before they were read."""
+
+    absorbed: Counter["Outcome"] = Counter()
+    """The messages that were read and are in no batch's count, by what became of them."""
+
+    @property
+    def held_up(self) -> "Cause | None":
+        """What keeps new records from being answered, though polls go on."""
+        return None
 
     def start(self, marks: Sequence[Mark]) -> Start:
         """Go to the lower of each lane's two marks, given the snapshot's.
@@ -51,11 +63,18 @@ class Source(Protocol):
         New lanes are numbered after those given. Lanes of other sources keep their numbers and marks.
         """
 
+    def verify(self, new_mapping: bool) -> None:
+        """Refuse, after `start`, if no recent message fits the field mapping."""
+        return
+
+    def rewind(self) -> int:
+        """After `start`, go back to the oldest message of every lane that has been committed. Gives how many it is."""
+        return 0
+
     def poll(self, timeout: float, labels_wanted: bool = True) -> Batch | None:
         """The messages that are there, as soon as there is one: empty after `timeout` seconds, None at the end.
 
-        A labels topic is held back while it is ahead of records that are still to be read: always by message
-        time, and altogether while labels are not wanted, which means that many already wait for their records.
+        Lanes are merged by message time. A labels topic is not read while labels are not wanted.
         """
 
     def marks(self) -> list[Mark]:
@@ -72,6 +91,10 @@ class Source(Protocol):
 
     def lag(self) -> dict[str, int]:
         """How many messages are still to be read, by topic, as last known; without I/O."""
+
+    def backlog(self) -> int:
+        """How many of them are on the records' topic and can be read now."""
+        return 0
 
     def close(self) -> None: ...
 

@@ -9,25 +9,26 @@ import logging
 import time
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from msgspec.structs import replace
 
 from streamcot.engine import Reported, Status
-from streamcot.events.batch import Batch
+from streamcot.events.batch import Array, Batch
 from streamcot.joins.labels import Counts
-from streamcot.joins.reread import NOTHING
 from streamcot.joins.trial import Trial
+from streamcot.monitoring.alarms import Alarm
+from streamcot.runtime.accounts import outcomes
 from streamcot.runtime.connector import Sink, Source, Start
 from streamcot.runtime.loop import IDLE_SECONDS, Loop
-from streamcot.runtime.overlap import Overlap
+from streamcot.runtime.overlap import Overlap, in_order
 from streamcot.runtime.pipeline import Pipeline, Result, State
 from streamcot.runtime.threads import Inline
-from streamcot.settings.changes import note_changes, shaping
+from streamcot.settings.changes import note_changes, same_mapping, shaping
 from streamcot.settings.root import Settings
 from streamcot.state import store
+from streamcot.state.disk import Forecaster
 from streamcot.state.index import Index
 from streamcot.state.keeper import Keeper
 from streamcot.state.snapshot import pack
@@ -40,10 +41,12 @@ REREAD_SECONDS = 0.02
 """The longest poll while late labels' records are on their way."""
 BACKLOG = 1000
 """With more unread messages than this, the stream is not being answered as it comes."""
+MISMATCH = 0.9
+"""If a larger share of the latest labels finds no record, their ids are probably not the records'."""
 
 
 class Daemon(Loop):
-    """`live` puts rounds, snapshots and second reads on other threads, so that none holds up an answer."""
+    """`live` puts refits, snapshots and second reads on other threads, so that none holds up an answer."""
 
     def __init__(
         self,
@@ -58,6 +61,8 @@ class Daemon(Loop):
         self.resumed = False  # whether it went on with the input of its snapshot
         self._live, self._trial = live, trial
         self._labels, self._fallbacks = Counts(), 0
+        self._forecaster = Forecaster(settings)
+        self._verified = self._relearning = self._mismatched = False
 
     @property
     def views(self) -> list[str]:
@@ -65,8 +70,13 @@ class Daemon(Loop):
 
     def run(self) -> Reading:
         with ExitStack() as stack:
-            self._directory = self.settings.state or Path(stack.enter_context(TemporaryDirectory(prefix="streamcot-")))
-            stack.enter_context(store.locked(self._directory))
+            if self.settings.state:
+                self._directory = self.settings.state
+                stack.enter_context(store.locked(self._directory))
+                if self.recorder.history.live:
+                    stack.enter_context(self.recorder.kept_in(self._directory))
+            else:
+                self._directory = Path(stack.enter_context(TemporaryDirectory(prefix="streamcot-")))
             return super().run()
 
     def _serve(self) -> None:
@@ -87,8 +97,8 @@ class Daemon(Loop):
         self._fallbacks += fallbacks
         state = saved or State()
         index = Index(self._directory / "index", state.index, worker or Inline())
-        reread = self.source.reread if reader else partial(self._retry, self.source.reread)
-        self._pipeline = Pipeline(self.settings, state, index, self._labels, reread, worker, reader, self._trial)
+        self._reader, self._saved_settings = reader, saved.settings if saved else None
+        self._pipeline = Pipeline(self.settings, state, index, self._labels, self._reread, worker, reader, self._trial)
         self._keeper = Keeper(self._directory, index, worker or Inline())
         self._committed, self._written = state.marks, state.written
         if saved:
@@ -97,7 +107,17 @@ class Daemon(Loop):
 
     def _start(self) -> None:
         start = self._open()
-        self.resumed, self._overlap = start.resumed, Overlap(start)
+        self.resumed, self._overlap = start.resumed, Overlap(start, self._pipeline.join)
+        if self._saved_settings is None and (answered := self._retry(self.source.rewind)):
+            self._relearning = True
+            log.warning(
+                "%s holds no state, but the group has answered messages before. Learning again from the %d that the "
+                "topics still hold, without answering them; new records wait until then",
+                self._directory,
+                answered,
+            )
+        if self._relearning:  # No answer waits for them, and the model is to have them all.
+            self._pipeline.rereader.thread = None
         saved, self._committed = self._committed, self.source.marks()
         self._snapshot_at = time.monotonic() + self.settings.snapshot_seconds
         self._uncommitted = self._unsaved = False
@@ -107,41 +127,63 @@ class Daemon(Loop):
 
     def _open(self) -> Start:
         start = self._retry(self.source.start, self._committed)
+        if not self._verified:
+            self._retry(self.source.verify, not same_mapping(self._saved_settings, self.settings))
+            self._verified = True
         self._retry(self.sink.start, self._written if start.resumed else {})
         return start
 
     def _poll(self) -> Batch | None:
-        rereader = self._pipeline.rereader
-        if rereader.swamped:
-            time.sleep(REREAD_SECONDS)
-            return NOTHING
-        timeout = min(REREAD_SECONDS if rereader.busy else IDLE_SECONDS, self.sink.commit_interval)
-        return self._retry(self.source.poll, timeout, not self._pipeline.join.crowded)
+        join = self._pipeline.join
+        timeout = min(REREAD_SECONDS if join.queue else IDLE_SECONDS, self.sink.commit_interval)
+        too_many = join.queue.crowded or (join.crowded and self.source.backlog() > 0)
+        return self._retry(self.source.poll, timeout, not too_many)
+
+    def _reread(self, places: Array) -> Batch:
+        if self._pipeline.rereader.thread:
+            return self.source.reread(places)
+        return self._retry(self.source.reread, places)
 
     def _handle(self, batch: Batch) -> None:
-        pipeline, began = self._pipeline, time.perf_counter()
-        idle = not (batch.ids or batch.labels or batch.rejects)
-        alarms = []
+        pipeline, began, answered = self._pipeline, time.perf_counter(), self._predictions
+        idle = not (batch.ids or batch.labels or batch.ranges or batch.rejects)
+        alarms, joined = list[Alarm](), set[tuple[int, int]]()
         if not idle or pipeline.rereader.arrived():
-            pipeline.engine.behind = self._live and sum(self.source.lag().values()) > BACKLOG
-            old, new = self._overlap.split(batch)
-            if old.ids or old.rejects:
-                self._send(pipeline.answer(old))
-            result = pipeline.step(new, self._reported(batch))
-            self._send(result)
+            for part in pipeline.parts(batch):
+                pipeline.engine.behind = self._live and (self._relearning or self.source.backlog() > BACKLOG)
+                old, new = self._overlap.split(part)
+                earlier = pipeline.answer(old) if old.ids else None
+                result = pipeline.step(new, self._reported(new))
+                self._send(in_order(part, earlier, result) if earlier else result)
+                alarms += result.alarms
+                joined.update(label.place for label in new.labels)
             self._uncommitted = self._unsaved = True
-            alarms = result.alarms
         if idle and self._live:
             pipeline.engine.rest()
+        self._account(batch, outcomes(batch, self._predictions - answered, joined, self._overlap.answered))
         seconds = time.perf_counter() - began if batch.ids else None
-        self.recorder.observe(self._read, pipeline.engine.state.records, alarms, seconds)
+        self.recorder.observe(self._read, pipeline.engine.state.records, [] if self._relearning else alarms, seconds)
+        if self._relearning and self.source.held_up != "relearning":
+            self._finish_relearning()
+
+    def _finish_relearning(self) -> None:
+        engine = self._pipeline.engine
+        engine.rest()  # begins a refit,
+        engine.rest()  # and waits for it if the model is young
+        self._relearning, self._pipeline.rereader.thread = False, self._reader
+        status = engine.status()
+        log.warning("learned again from %d records and %d labels", status.records, status.learning.labels_learned)
 
     def _reported(self, batch: Batch) -> Reported | None:
         """What scorers made of a batch, in a fleet."""
         return None
 
     def _send(self, result: Result) -> None:
-        super()._send(self._overlap.unanswered(result))
+        super()._send(self._unanswered(result))
+
+    def _unanswered(self, result: Result) -> Result:
+        unanswered = self._overlap.unanswered(result)
+        return replace(unanswered, alarms=[], queries=[]) if self._relearning and not unanswered.ids else unanswered
 
     def _keep_up(self) -> None:
         self._retry(self._pipeline.join.tidy)
@@ -157,6 +199,18 @@ class Daemon(Loop):
             self._written = self._retry(self.sink.commit, marks)
             self._committed, self._uncommitted = marks, False
         self._overlap.advance(marks)
+        if self._live:
+            self._look_ahead()
+
+    def _look_ahead(self) -> None:
+        """Log the troubles that would otherwise show only when it is too late."""
+        join = self._pipeline.join
+        self._forecaster.see(join.position, self._pipeline.time, join.index.nbytes)
+        unmatched = join.early.unmatched or 0
+        if unmatched > MISMATCH and not self._mismatched and join.position and not any(self.source.lag().values()):
+            log.warning("the latest labels match no record; check that `id` gives the same value for both")
+            self._mismatched = True
+        self._mismatched &= unmatched > 0.5
 
     def _snapshot(self, wait: bool = False) -> None:
         """Save the state, of which all has just been committed."""
@@ -172,14 +226,20 @@ class Daemon(Loop):
         return self._pipeline.engine.status()
 
     def _read(self) -> Reading:
+        reading = super()._read()
         return replace(
-            super()._read(),
+            reading,
+            waiting=reading.waiting or ("relearning" if self._relearning else None),
             labels=self._labels.read,
             labels_waiting=self._pipeline.join.waiting,
+            labels_queued=len(self._pipeline.join.queue),
+            labels_unmatched=self._pipeline.join.early.unmatched,
             labels_repeated=self._labels.repeated,
             labels_defaulted=self._labels.defaulted,
             labels_maturing=self._pipeline.maturing,
             unjoined=dict(self._labels.unjoined),
+            disk_needed=self._forecaster.needed,
+            disk_free=self._forecaster.free,
             snapshot_time=self._keeper.saved_at,
             snapshot_seconds=self._keeper.seconds,
             snapshot_failures=self._keeper.failures,

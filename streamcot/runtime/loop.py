@@ -4,22 +4,24 @@ import logging
 import time
 from abc import ABC, abstractmethod
 from collections import Counter
+from collections.abc import Mapping
 from contextlib import closing
 from typing import Literal
 
 from streamcot.engine import Status
-from streamcot.events.batch import Batch
+from streamcot.events.batch import Array, Batch
+from streamcot.events.profile import Profile
 from streamcot.runtime.connector import Aborted, Sink, Source
 from streamcot.runtime.pipeline import Result
 from streamcot.runtime.retry import GaveUp, Retry
 from streamcot.settings.root import Settings
-from streamcot.telemetry.reading import Reading
+from streamcot.telemetry.reading import Outcome, Reading
 from streamcot.telemetry.recorder import Recorder
 
 log = logging.getLogger(__name__)
 
 IDLE_SECONDS = 0.2
-"""A poll returns with the first message, so this bounds only how long a stop or a finished round goes unnoticed."""
+"""A poll returns with the first message, so this bounds only how long a stop or a finished refit goes unnoticed."""
 
 
 class Loop(ABC):
@@ -29,9 +31,11 @@ class Loop(ABC):
 
     def __init__(self, settings: Settings, source: Source, sink: Sink, recorder: Recorder) -> None:
         self.settings, self.source, self.sink, self.recorder = settings, source, sink, recorder
+        self.profile = Profile(settings, settings.learning.rename)
         self._retry = Retry(self._publish)
         self._serving = False
         self._predictions, self._rejects, self._queries = 0, Counter[str](), Counter[str]()
+        self._messages, self._outcomes = 0, Counter[Outcome]()
 
     def stop(self) -> None:
         """Ask the loop to save and end. A signal handler or any thread may call this."""
@@ -66,20 +70,27 @@ class Loop(ABC):
     def _serve(self) -> None:
         self._publish()
         self._start()
-        self._commit_at, self._serving = time.monotonic() + self.sink.commit_interval, True
+        self._committed_at, self._serving = time.monotonic(), True
         self._publish()
         while not self._retry.stopping and (batch := self._poll()) is not None:
+            self.profile.see(batch, self._sampled(batch))
             self._handle(batch)
             self._keep_up()
+        self.profile.finish()
         self._commit()
 
     def _poll(self) -> Batch | None:
         return self._retry(self.source.poll, min(IDLE_SECONDS, self.sink.commit_interval))
 
+    def _sampled(self, batch: Batch) -> Array | None:
+        """Which records have come whole, if not all."""
+        return None
+
     def _send(self, result: Result) -> None:
         if result.ids:
             self._retry(self.sink.predictions, result.ids, result.places, result.answers)
             self._predictions += len(result.ids)
+            self.recorder.count_served(result.answers)
         if result.alarms:
             self._retry(self.sink.alarms, result.alarms)
         if result.queries:
@@ -89,11 +100,15 @@ class Loop(ABC):
             self._retry(self.sink.rejects, result.rejects)
             self._rejects.update(reject.kind for reject in result.rejects)
 
+    def _account(self, batch: Batch, outcomes: Mapping[Outcome, int]) -> None:
+        self._messages += batch.messages
+        self._outcomes.update(outcomes)
+
     def _keep_up(self) -> None:
         """Do whatever is due between two batches."""
-        if time.monotonic() >= self._commit_at:
+        if time.monotonic() >= self._committed_at + self.sink.commit_interval:  # A sink that is full shortens it.
             self._commit()
-            self._commit_at = time.monotonic() + self.sink.commit_interval
+            self._committed_at = time.monotonic()
 
     def _commit(self) -> None:
         self._retry(self.sink.commit, self.source.marks())
@@ -105,10 +120,13 @@ class Loop(ABC):
         return Reading(
             status=self._status(),
             role=self.role,
+            input=self.profile.description,
+            messages=self._messages + self.source.absorbed.total(),
+            outcomes=dict(self._outcomes + self.source.absorbed),
             predictions=self._predictions,
             queries=dict(self._queries),
             rejects=dict(self._rejects),
             missed=self.source.missed,
             lag=dict(self.source.lag()),
-            waiting=self._retry.cause or (None if self._serving else "starting"),
+            waiting=self._retry.cause or (self.source.held_up if self._serving else "starting"),
         )

@@ -5,67 +5,102 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from msgspec.structs import asdict, replace
 
-from streamcot.events.batch import Array, Batch
+from streamcot.events.batch import Array, Batch, LabelEvent
+from streamcot.joins.labels import NOWHERE, LabelJoin
+from streamcot.joins.late import Entry
 from streamcot.joins.reread import NOTHING
+from streamcot.labelling.pieces import together
 from streamcot.runtime.connector import Mark, Start
+from streamcot.runtime.parts import subset
 from streamcot.runtime.pipeline import Result
 from streamcot.scoring.predictions import Predictions
 
 Offsets = Mapping[int, int]  # by lane
+Place = tuple[int, int]
 
 
 class Overlap:
-    def __init__(self, start: Start) -> None:
-        self._answered = start.answered
-        self._learned = {lane: mark for lane, mark in start.learned.items() if start.answered.get(lane, -1) < mark}
+    """Below the snapshot's marks, the index tells what was learned: a wrong mapping may have left messages out."""
+
+    def __init__(self, start: Start, join: LabelJoin) -> None:
+        self.answered = start.answered
+        self.learned = {lane: mark for lane, mark in start.learned.items() if start.answered.get(lane, -1) < mark}
+        self._join, self._began = join, join.state.position
 
     def advance(self, marks: Sequence[Mark]) -> None:
         """Forget the lanes that are through it. A mark is never below the snapshot's, so only one beyond is proof."""
-        self._answered = {lane: offset for lane, offset in self._answered.items() if marks[lane].offset < offset}
-        self._learned = {lane: offset for lane, offset in self._learned.items() if marks[lane].offset <= offset}
+        self.answered = {lane: offset for lane, offset in self.answered.items() if marks[lane].offset < offset}
+        self.learned = {lane: offset for lane, offset in self.learned.items() if marks[lane].offset <= offset}
 
     def split(self, batch: Batch) -> tuple[Batch, Batch]:
-        """The messages that have been learned from, less their labels, and the rest."""
-        if not (learned := self._learned):
+        """The records that have been learned from, and all the rest that has not."""
+        if not self.learned:
             return NOTHING, batch
-        new = _are_from(batch.places, learned)
-        before = [0, *np.cumsum(new).tolist()]
-        labels = [replace(label, after=before[label.after]) for label in batch.labels if _is_from(label.place, learned)]
-
-        def part(is_new: bool) -> Batch:
-            rows = np.flatnonzero(new == is_new)
-            return replace(
-                batch,
-                ids=[batch.ids[row] for row in rows],
-                places=batch.places[rows],
-                records=batch.records.take(rows),
-                labels=labels if is_new else [],
-                rejects=[reject for reject in batch.rejects if _is_from(reject.place, learned) == is_new],
-            )
-
-        return part(False), part(True)
+        places, keys = batch.places.tolist(), batch.records.keys.tolist()
+        events = [*zip(places, keys, strict=True), *((label.place, label.key) for label in batch.labels)]
+        if not (below := {key for place, key in events if not is_from(place, self.learned)}):
+            return NOTHING, batch
+        entries = {key: Entry(*entry) for key, entry in self._join.index.find(below).items()}
+        new = np.array([self._is_new(place, entries.get(key)) for place, key in zip(places, keys, strict=True)], bool)
+        rows = np.flatnonzero(new)
+        renewed = {key for key, entry in entries.items() if entry.position >= self._began}
+        renewed.update(batch.records.keys[rows].tolist())
+        labels = self._unlearned(batch.labels, renewed, entries)
+        return subset(batch, np.flatnonzero(~new)), subset(batch, rows, labels, batch.ranges, batch.rejects)
 
     def unanswered(self, result: Result) -> Result:
         """Alarms and queries are kept: lanes may come in another order this time, and a lost one is worse than two."""
-        if not self._answered:
+        if not self.answered:
             return result
-        rows = np.flatnonzero(_are_from(result.places, self._answered))
-        rejects = [reject for reject in result.rejects if _is_from(reject.place, self._answered)]
-        ids = [result.ids[row] for row in rows]
-        return replace(
-            result, ids=ids, places=result.places[rows], answers=_take(result.answers, rows), rejects=rejects
-        )
+        rows = np.flatnonzero([is_from(place, self.answered) for place in result.places.tolist()])
+        rejects = [reject for reject in result.rejects if is_from(reject.place, self.answered)]
+        return replace(_take(result, rows), rejects=rejects)
+
+    def _is_new(self, place: Place, entry: Entry | None) -> bool:
+        """Whether a record is yet to be indexed, given the newest entry of its id."""
+        if is_from(place, self.learned):
+            return True
+        if entry is None or entry.place == NOWHERE:
+            return self._within_horizon(place)
+        return entry.place[0] == place[0] and entry.place[1] < place[1]
+
+    def _unlearned(self, labels: list[LabelEvent], renewed: set[int], entries: dict[int, Entry]) -> list[LabelEvent]:
+        """Those whose records are only now indexed, or whose ids have never had one."""
+        had_one = self._join.index.labelled(label.key for label in labels if not is_from(label.place, self.learned))
+        return [
+            label
+            for label in labels
+            if is_from(label.place, self.learned)
+            or label.key in renewed
+            or (
+                label.key not in had_one
+                and label.key not in self._join.early.labels
+                and (label.key in entries or self._within_horizon(label.place))
+            )
+        ]
+
+    def _within_horizon(self, place: Place) -> bool:
+        """Whether the index would surely still have a record there."""
+        horizon = self._join.settings.horizon
+        return self._began <= horizon or self.learned[place[0]] - place[1] <= horizon / len(self.learned)
 
 
-def _is_from(place: tuple[int, int], offsets: Offsets) -> bool:
+def is_from(place: Place, offsets: Offsets) -> bool:
     return place[1] >= offsets.get(place[0], 0)
 
 
-def _are_from(places: Array, offsets: Offsets) -> Array:
-    return np.array([_is_from(place, offsets) for place in places.tolist()], bool)
+def in_order(batch: Batch, old: Result, new: Result) -> Result:
+    """One result for both sides of a split."""
+    places = np.concatenate([old.places, new.places])
+    answers = together([old.answers, new.answers] if new.ids else [old.answers])
+    rows = {place: row for row, place in enumerate(places.tolist())}
+    order = np.array([rows[place] for place in batch.places.tolist()])
+    return _take(replace(new, ids=old.ids + new.ids, places=places, answers=answers), order)
 
 
-def _take(answers: Predictions, rows: Array) -> Predictions:
+def _take(result: Result, rows: Array) -> Result:
+    answers: Predictions = result.answers
     arrays = {name: value[rows] for name, value in asdict(answers).items() if isinstance(value, np.ndarray)}
     views = answers.view_labels and {name: labels[rows] for name, labels in answers.view_labels.items()}
-    return replace(answers, **arrays, view_labels=views)
+    ids = [result.ids[row] for row in rows.tolist()]
+    return replace(result, ids=ids, places=result.places[rows], answers=replace(answers, **arrays, view_labels=views))

@@ -1,10 +1,13 @@
 """One batch's way from the source to the sink: the gate on shapes, the label join, and the engine."""
 
 import logging
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
+from functools import partial
 from typing import Any
 
+import numpy as np
 from msgspec import Struct, field
 
 from streamcot.engine import Engine, EngineState, Reported, with_answer
@@ -20,13 +23,19 @@ from streamcot.labelling.defaults import DefaultLabels
 from streamcot.labelling.pieces import piece, together
 from streamcot.labelling.queries import Query
 from streamcot.labelling.selection import QuerySelection
+from streamcot.learning.classes import MAX_CLASSES
 from streamcot.monitoring.alarms import Alarm
 from streamcot.runtime.connector import Mark
+from streamcot.runtime.parts import parts
+from streamcot.runtime.retire import retired
 from streamcot.scoring.predictions import Predictions
 from streamcot.settings.root import Settings
 from streamcot.state.index import Index, IndexState
 
 log = logging.getLogger(__name__)
+
+RETIRE_EVERY = 256
+"""In a replay, scarce classes are retired only before a record whose position is a multiple of this."""
 
 BEFORE_DEFAULT = "a label's record was not seen while labels.default was set, so it would tilt the classes"
 
@@ -71,7 +80,8 @@ class Pipeline:
         reader: Executor | None = None,
         trial: Trial | None = None,
     ) -> None:
-        self.engine = Engine(settings.learning, settings.monitoring, settings.output, state.engine, worker)
+        self._engine_for = partial(Engine, settings.learning, settings.monitoring, settings.output, worker=worker)
+        self.engine = self._engine_for(state.engine)
         self.join = LabelJoin(settings.labels, state.join, index, counts)
         self.rereader = Rereader(self.join, reread, reader)
         self._shapes, self._trial, self._labels = state.shapes, trial, settings.labels
@@ -88,12 +98,29 @@ class Pipeline:
         return self._silence.maturing
 
     @property
+    def time(self) -> float:
+        """The event time that the stream has reached; NaN unless labels go by it."""
+        return float(np.median(self._clock.latest or np.nan))
+
+    @property
     def views(self) -> list[str]:
         return sorted(self._shapes.usual)
 
     def state(self) -> State:
         join, index = self.join.frozen(), self.join.index.state
         return State(self.engine.state, self._shapes, join, index, self._clock, self._asking, self._silence)
+
+    def parts(self, batch: Batch) -> Iterator[Batch]:
+        """Cut a batch for `step`: second reads stay within their bytes, and classes are renumbered only in between."""
+        join, live = self.join, self.engine.worker is not None
+        coming = len({label.label for label in batch.labels}) + join.waiting + len(join.queue) + self.maturing
+        may_fill = not live and len(self.engine.learner.classes.names) + coming >= MAX_CLASSES
+        rows = range(-join.position % RETIRE_EVERY, len(batch.ids), RETIRE_EVERY) if may_fill else ()
+        for part in parts(batch, sys.maxsize if self.rereader.thread else self.rereader.room, rows):
+            is_due = live or (part.ids and not join.position % RETIRE_EVERY)
+            if is_due and self.engine.learner.classes.crowded and not self.engine.learning.frozen:
+                self.engine = self._engine_for(retired(self.engine.state, self.engine.learning))
+            yield part
 
     def step(self, decoded: Batch, reported: Reported | None = None) -> Result:
         """Answer a batch and learn from it.
@@ -133,13 +160,13 @@ class Pipeline:
         self, decoded: Batch, reported: Reported | None, due: list[JoinedLabel], clock: Array | None = None
     ) -> Result:
         batch, first, classes = self._shapes.admit(decoded), self.join.position, self.engine.learner.classes
-        examples = self.rereader.complete(self.join.match(batch.records, batch.labels, batch.places))
+        examples = self.rereader.join(batch)
         if self._trial:
             examples = self._trial.reveal(examples, first, len(batch.records))
         marked = self._asking.marked(examples)
         now, held = self._silence.sort(marked) if self._wait else (marked, [])
         self._count_unlearned("before_default", [BEFORE_DEFAULT] * (len(marked) - len(now) - len(held)))
-        outcome = self.engine.process(batch.records, due + now, self._shapes.names, reported)
+        outcome = self.engine.process(batch.records, self.join.unrepeated(due + now), self._shapes.names, reported)
         answers = outcome.answers
         self.join.remember(decoded.records, batch.records, batch.places, answers.served)
         if self._labels.asks:

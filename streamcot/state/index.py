@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 ENTRY = np.dtype([("position", "i8"), ("place", PLACE), ("served", SERVED), ("stripped", "u4"), ("label", "u4")])
 """How many records came before this one, where it is, what was answered, the views it lost, and its label's hash."""
 
+ENTRY_BYTES = 8 + ENTRY.itemsize  # with its key
+
 _OPAQUE = np.dtype((np.void, ENTRY.itemsize))  # Entries are copied many times faster whole than field by field.
 _ALL = slice(None)
 
@@ -62,6 +64,11 @@ class Index:
         # The filled part of the tail is never written again, so it needs no copy.
         return IndexState(list(self._segments), self._keys[: self._count], self._entries[: self._count].view(ENTRY))
 
+    @property
+    def nbytes(self) -> int:
+        """On disk."""
+        return ENTRY_BYTES * sum(segment.count for segment in self._segments)
+
     def append(self, keys: Array, entries: Array) -> None:
         start, end = self._count, self._count + len(keys)
         if end > len(self._keys):
@@ -82,6 +89,16 @@ class Index:
             found.update(zip(wanted[hit].tolist(), entries[last[hit]].view(ENTRY).tolist(), strict=True))
             if not len(wanted := wanted[~hit]):
                 break
+        return found
+
+    def labelled(self, keys: Iterable[int]) -> set[int]:
+        """Those of the keys that have had a label, in any of their entries."""
+        wanted, found = np.unique(np.fromiter(keys, np.uint64)), set()
+        for held, entries in self._newest_first(wanted) if len(wanted) else ():
+            starts, stops = (np.searchsorted(held, wanted, side) for side in ("left", "right"))
+            for row in np.flatnonzero(stops > starts).tolist():
+                if entries[starts[row] : stops[row]].view(ENTRY)["label"].any():
+                    found.add(int(wanted[row]))
         return found
 
     def tidy(self, oldest: int, horizon: int) -> None:
@@ -151,7 +168,7 @@ class Index:
 
     def _is_whole(self, segment: Segment) -> bool:
         path = self._path(segment.number)
-        if path.exists() and path.stat().st_size == segment.count * (8 + ENTRY.itemsize):
+        if path.exists() and path.stat().st_size == segment.count * ENTRY_BYTES:
             return True
         log.warning("%s is missing or torn; labels for up to %d records cannot be joined", path, segment.count)
         return False

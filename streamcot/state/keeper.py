@@ -37,7 +37,7 @@ class Keeper:
             return
         job, self._job = self._job, None
         try:
-            # A write that has not begun may be queued behind a long round of learning.
+            # A write that has not begun may be queued behind a long refit.
             self.seconds = job.result() if job and not job.cancel() else self._write(*self._unsaved)
         except OSError:
             self.failures += 1

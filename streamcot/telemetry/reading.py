@@ -2,11 +2,12 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from streamcot import errors
 from streamcot.engine import Status
 from streamcot.events.batch import Label
+from streamcot.events.description import Description
 
 Cause = Literal["starting", "relearning", "transaction", errors.Cause]
 """What keeps the daemon from serving."""
@@ -34,6 +35,7 @@ class Reading(Struct, frozen=True, kw_only=True):
 
     status: Status
     role: Literal["scorer", "learner"] | None = None  # None is both in one process
+    input: Description = field(default_factory=Description)  # how the views and labels were read
     messages: int = 0  # read
     outcomes: dict[Outcome, int] = {}  # they add up to `messages`
     predictions: int = 0  # handed to the sink

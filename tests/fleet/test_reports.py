@@ -87,7 +87,7 @@ def test_labels_keep_their_place_among_the_records_of_all_lanes():
     first = trail_of(reported([record, record | {"label": "ant"}, record], 0, 3), 0)
     second = trail_of(reported([{"id": "same", "label": "bee"}, record], 0, 2), 1)
     labels = decoded([{"id": "same", "label": "cat"}], 2, labels_topic=True)
-    batch = interleaved([*first.take(np.inf), *second.take(np.inf)], labels, [15])
+    batch = interleaved([*first.take(np.inf), *second.take(np.inf)], labels, {labels.labels[0].place: 15})
     assert batch.places.tolist() == [(0, 0), (0, 1), (1, 1), (0, 2)]
     assert [(label.label, label.after) for label in batch.labels] == [("bee", 0), ("ant", 2), ("cat", 3)]
     assert interleaved([], NOTHING, []).ids == []

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from streamcot.events.batch import PLACE, SERVED
 from streamcot.events.decoder import Decoder
 from streamcot.events.shapes import Shapes
-from streamcot.joins import labels, recent
+from streamcot.joins import early, recent
 from streamcot.joins.labels import Counts, JoinState, LabelJoin, gone_back
 from streamcot.joins.reread import Rereader
 from streamcot.runtime.threads import Inline
@@ -22,16 +22,18 @@ from streamcot.settings.labels import LabelSettings
 from streamcot.state import index
 from streamcot.state.index import Index, IndexState
 
+MOST_WAITING = 3
+
 
 @pytest.fixture(autouse=True)
 def small_limits(monkeypatch):
     monkeypatch.setattr(index, "TAIL", 4)
     monkeypatch.setattr(recent, "BUDGET", 3000)
-    monkeypatch.setattr(labels, "MOST_WAITING", 3)
+    monkeypatch.setattr(early, "WAITING_BYTES", MOST_WAITING * (early.OVERHEAD + 1))
 
 
 class Rig:
-    """Each record's view and served confidence hold its position, so an example shows what it was joined to."""
+    """Each record's view and served confidence hold its position, so a joined label shows what it was joined to."""
 
     def __init__(self, directory, **limits):
         self.directory, self.settings, self.counts = Path(directory), LabelSettings(**limits), Counts()
@@ -55,11 +57,11 @@ class Rig:
             self.records += "views" in event and not labels_only
             self.log.append(json.dumps(event).encode())
         batch = self.shapes.admit(decoded := self.read(places, labels_only))
-        examples = self.rereader.complete(self.join.match(batch.records, batch.labels, batch.places))
+        joined = self.rereader.join(batch)
         served = np.array([(0, 0, n) for n in range(first, self.records)], SERVED)
         self.join.remember(decoded.records, batch.records, batch.places, served)
         self.join.tidy()
-        return examples
+        return joined
 
 
 def record(id_, label=None):
@@ -85,7 +87,7 @@ def by_the_contract(events, horizon, wait):
             if now - position - 1 > horizon:
                 counts["repeated"] += bool(early.pop(id_, None))
                 early[id_] = value, now
-                if len(early) > labels.MOST_WAITING:
+                if len(early) > MOST_WAITING:
                     counts["overflow"] += bool(early.pop(next(iter(early))))
             elif value == before:
                 counts["repeated"] += 1
@@ -110,10 +112,10 @@ def test_any_cut_into_batches_and_any_restarts_give_the_contracts_result(batches
         rig, joined = Rig(directory, horizon=horizon, wait=wait), []
         for batch, restart in batches:
             first = rig.records
-            for example in rig.feed(*batch):
-                assert example.records.views["1:v"].values[example.row, 0] == example.position
-                assert example.served == (None if example.position >= first else (0, 0, example.position))
-                joined.append((first + example.after, example.position, example.label, example.corrects))
+            for found in rig.feed(*batch):
+                assert found.records.views["1:v"].values[found.row, 0] == found.position
+                assert found.served == (None if found.position >= first else (0, 0, found.position))
+                joined.append((first + found.after, found.position, found.label, found.corrects))
             if restart:
                 rig.restart()
     counts = rig.counts.unjoined + Counter(repeated=rig.counts.repeated)
@@ -137,10 +139,10 @@ def test_a_record_that_another_has_replaced_is_counted_as_gone(tmp_path):
 
 def test_a_label_with_views_needs_no_record_and_counts_once(tmp_path):
     rig = Rig(tmp_path)
-    [example] = rig.feed(record("a", "x"), labels_only=True)
-    assert (example.label, example.position, example.served) == ("x", None, None)
+    [found] = rig.feed(record("a", "x"), labels_only=True)
+    assert (found.label, found.position, found.served) == ("x", None, None)
     assert rig.feed(record("a", "x"), labels_only=True) == []
-    assert [example.corrects for example in rig.feed(record("a", "y"), labels_only=True)] == [True]
+    assert [found.corrects for found in rig.feed(record("a", "y"), labels_only=True)] == [True]
 
 
 def test_a_record_read_again_loses_the_same_odd_view(tmp_path):
@@ -148,8 +150,8 @@ def test_a_record_read_again_loses_the_same_odd_view(tmp_path):
     rig.feed(*({"id": n, "views": {"a": [1, 2], "b": [1], "c": [1]}} for n in range(3)))
     rig.feed({"id": "odd", "views": {"a": [1, 2, 3], "c": [1]}}, {"id": "x", "views": {"a": [1, 2], "b": [1]}})
     rig.restart()
-    [example] = rig.feed(label("odd", "x"))
-    assert list(example.records.take(np.array([example.row])).views) == ["1:c"]
+    [found] = rig.feed(label("odd", "x"))
+    assert list(found.records.take(np.array([found.row])).views) == ["1:c"]
 
 
 def test_after_going_back_labels_can_be_sent_again_and_positions_are_the_engines(tmp_path):
@@ -159,8 +161,8 @@ def test_after_going_back_labels_can_be_sent_again_and_positions_are_the_engines
     rig.feed(record("skipped", "x"), label("early", "wrong"))
     rig.restart(gone_back(rig.join.frozen(), older))
     assert rig.feed(record("early")) == []
-    examples = rig.feed(label("before", "x"), label("skipped", "x"), label("early", "x"))
-    assert [(example.position, example.served is None) for example in examples] == [
+    joined = rig.feed(label("before", "x"), label("skipped", "x"), label("early", "x"))
+    assert [(found.position, found.served is None) for found in joined] == [
         (0, False),
         (None, True),
         (1, False),

@@ -1,44 +1,75 @@
 """Records and labels from Kafka."""
 
 import logging
-from collections.abc import Sequence
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from operator import attrgetter
 
 import numpy as np
+from msgspec.structs import replace
 
 from streamcot.errors import Unavailable
-from streamcot.events.batch import Array, Batch
+from streamcot.events.batch import Array, Batch, concatenate
 from streamcot.events.decoder import Decoder, batch_size
-from streamcot.runtime.connector import Mark, Start
+from streamcot.joins.reread import NOTHING
+from streamcot.runtime.connector import Mark, Source, Start
 from streamcot.settings.root import Settings
-from streamcot_connectors.kafka.client import ClientError, Message, OutOfRange, Partition
-from streamcot_connectors.kafka.decoding import decode
+from streamcot.telemetry.reading import Cause
+from streamcot_connectors.kafka.client import ClientError, Message, Offsets, OutOfRange, Partition
+from streamcot_connectors.kafka.decoding import Decoders, decode
+from streamcot_connectors.kafka.fit import require_fit
 from streamcot_connectors.kafka.lanes import Lane, places_of, release
+from streamcot_connectors.kafka.polling import Poller
 from streamcot_connectors.kafka.reread import Rereader
 from streamcot_connectors.kafka.session import Session, aborting
-from streamcot_connectors.kafka.watch import Survey
+from streamcot_connectors.kafka.watch import OUTAGE, Survey
 
 log = logging.getLogger(__name__)
 
 POLL_MESSAGES = 2000
-HELD_BYTES = 16 << 20
+WIDE_MESSAGES = 200
+"""In a batch whose predictions list many classes, which can make each of them a hundred times as long."""
+HELD_BYTES = 32 << 20
 """Above this, lanes that are ahead are paused. A pause can cost a client what it had prefetched, so not sooner."""
+MOST_HELD_BYTES = 128 << 20
+"""Above this, as with a great many partitions, no lane is waited for."""
+STALL_SECONDS = 5.0
+"""A lane that is behind and gives nothing for this long has lost its leader, and the others go on without it."""
+LABEL_SECONDS = 0.05
+"""The longest wait for records, where there is a labels topic to look at too."""
+BLOCKED_SECONDS = 30.0
+"""A transaction upstream that stays open for this long is reported."""
+
+_PARTITION = attrgetter("topic", "partition")
 
 
-class KafkaSource:
+class KafkaSource(Source):
     """A lane is a partition of one incarnation of a topic: its mark's note is the topic's id."""
 
     def __init__(self, session: Session, settings: Settings) -> None:
-        self.missed = 0
+        self.absorbed = Counter()
         self.last: dict[tuple[int, int], Message] = {}  # the last batch's messages, by place
         self._session, self._settings = session, settings
         self._decoder, self._late_decoder = Decoder(settings), Decoder(settings)
         self._rereader = Rereader(session.client)
-        self._limit = batch_size(settings, POLL_MESSAGES)
+        is_wide = settings.output.probabilities or settings.output.top > 20
+        self._limit = batch_size(settings, WIDE_MESSAGES if is_wide else POLL_MESSAGES)
         self._marks: list[Mark] = []
         self._lanes: dict[Partition, Lane] = {}
         self._undecoded: tuple[list[Message], Array] | None = None
+        self._answered: dict[Partition, int] = {}  # the offsets that were committed before the start, until reached
+        self._backlog: dict[Partition, int] = {}  # where the records ended at the start, or after an outage
+        self._blocked: dict[Partition, tuple[int, float]] = {}  # where an open transaction begins, and since when
+        self._rewound = False
+
+    @property
+    def held_up(self) -> Cause | None:
+        if self._relearning():
+            return "relearning"
+        overdue = (partition for partition, (_, since) in self._blocked.items() if self._is_overdue(since))
+        return "transaction" if any(topic == self._session.names.records for topic, _ in overdue) else None
 
     def start(self, marks: Sequence[Mark]) -> Start:
         self._session.open()
@@ -56,10 +87,39 @@ class KafkaSource:
                 self._add_lane(partition, survey.end[partition], survey)
             else:
                 self._add_lane(partition, committed.get(partition, survey.first[partition]), survey)
+        readers = self._session.reader, self._session.label_reader
+        self._records, self._labels = Poller(readers[0]), Poller(readers[1]) if readers[1] else None
+        self._backlog = self._of_records(survey.end)
+        self._answered = dict(committed) if self._rewound else self._of_records(committed)
         with aborting():
             self._assign(survey)
         answered = {lane.number: committed.get(partition, lane.position) for partition, lane in self._lanes.items()}
         return Start(bool(learned), answered, learned)
+
+    def verify(self, new_mapping: bool) -> None:
+        """A mapping that has worked is tried only on unread records. Trouble with labels is no reason to stop it."""
+        names, survey, decoders = self._session.names, self._whole_survey(), Decoders(self._settings)
+        read = {} if new_mapping else self._session.committed
+        for topic in filter(None, (names.records, new_mapping and names.labels)):
+            ends = {partition: end for partition, end in survey.end.items() if partition[0] == topic}
+            offsets = {p: range(max(survey.first[p], read.get(p, 0)), end) for p, end in ends.items()}
+            try:
+                require_fit(self._rereader, decoders, offsets, topic == names.labels)
+            except ClientError as error:
+                raise Unavailable(f'cannot sample topic "{topic}": {error}') from None
+
+    @aborting()
+    def rewind(self) -> int:
+        committed, first, count = self._session.committed, self._survey.first, 0
+        for partition, lane in self._lanes.items():
+            if (answered := committed.get(partition, 0) - first[partition]) > 0:
+                lane.position, count = first[partition], count + answered
+                self._marks[lane.number] = replace(self._marks[lane.number], offset=lane.position)
+        if count:
+            lookups = self._session.names.lookups  # Their marks wait for records.
+            self._rewound, self._answered = True, {p: at for p, at in committed.items() if p[0] not in lookups}
+            self._assign(self._survey)
+        return count
 
     @aborting()
     def poll(self, timeout: float, labels_wanted: bool = True) -> Batch:
@@ -81,24 +141,26 @@ class KafkaSource:
         return {partition: marks[lane.number].offset for partition, lane in self._lanes.items()}
 
     def reread(self, places: Array) -> Batch:
-        messages: list[Message] = []
-        lanes: list[int] = []
-        for partition, lane in list(self._lanes.items()):
-            found = self._read_again(partition, lane, places["offset"][places["lane"] == lane.number])
-            messages += found
-            lanes += [lane.number] * len(found)
-        places = places_of(messages, lanes)
-        order = np.argsort(places)
-        return self._decode_again([messages[row] for row in order], places[order])
+        parts = [
+            self._decode_again(messages, places_of(messages, [lane.number] * len(messages)))
+            for partition, lane in list(self._lanes.items())
+            for messages in self._read_again(partition, lane, places["offset"][places["lane"] == lane.number])
+        ] or [NOTHING]
+        ids, records = [id_ for part in parts for id_ in part.ids], concatenate([part.records for part in parts])
+        return Batch(ids, np.concatenate([part.places for part in parts]), records)
 
     def describe(self, place: tuple[int, int]) -> str:
         return f"{self._marks[place[0]].name}@{place[1]}"
 
     def lag(self) -> dict[str, int]:
+        """With the messages behind an open transaction."""
         lag = dict.fromkeys(self._session.names.inputs, 0)
         for partition, lane in self._lanes.items():
-            lag[partition[0]] += max(0, self._session.watch.latest.end.get(partition, 0) - lane.mark)
+            lag[partition[0]] += max(0, self._session.watch.latest.high.get(partition, 0) - lane.mark)
         return lag
+
+    def backlog(self) -> int:
+        return sum(max(0, lane.end - lane.mark) for lane in self._of(self._session.names.records))
 
     def close(self) -> None:
         self._rereader.close()
@@ -108,7 +170,8 @@ class KafkaSource:
         self._follow(self._session.watch.latest)
         try:
             holding = any(lane.held for lane in self._lanes.values())
-            self._fetch(0 if len(self.last) >= self._limit else 0.01 if holding else timeout)
+            more = self._labels and self._labels.full
+            self._fetch(0 if more or (holding and self.last) else 0.01 if holding else timeout)
         except OutOfRange:
             self._recover(self._session.watch.next())
         messages, places = self._release(labels_wanted)
@@ -118,7 +181,26 @@ class KafkaSource:
         return messages, places
 
     def _release(self, labels_wanted: bool) -> tuple[list[Message], Array]:
-        return release(self._lanes.values(), labels_wanted, self._limit)
+        """Only the records of a backlog wait for labels, so a burst of those delays no fresh one."""
+        self._backlog = {p: end for p, end in self._backlog.items() if self._lanes[p].mark < end}
+        lanes = [lane for (topic, _), lane in self._lanes.items() if topic not in self._session.names.lookups]
+        wanted = [lane for lane in lanes if labels_wanted or not lane.is_labels]
+        return release(wanted, self._limit, in_order=bool(self._backlog) or self._relearning())
+
+    def _relearning(self) -> bool:
+        if self._answered:
+            reached, lanes = self._reached(), self._lanes
+            self._answered = {p: at for p, at in self._answered.items() if p in lanes and reached[lanes[p].number] < at}
+        return bool(self._answered)
+
+    def _of(self, topic: str | None) -> list[Lane]:
+        return [lane for partition, lane in self._lanes.items() if partition[0] == topic]
+
+    def _of_records(self, offsets: Offsets) -> dict[Partition, int]:
+        return {p: at for p, at in offsets.items() if p[0] == self._session.names.records and p in self._lanes}
+
+    def _whole_survey(self) -> Survey:
+        return self._survey
 
     def _reached(self) -> dict[int, int]:
         """By lane, the oldest offset that a restart would need."""
@@ -130,11 +212,11 @@ class KafkaSource:
     def _decode_again(self, messages: list[Message], places: Array) -> Batch:
         return decode(self._late_decoder, messages, places, None)
 
-    def _read_again(self, partition: Partition, lane: Lane, offsets: Array) -> list[Message]:
+    def _read_again(self, partition: Partition, lane: Lane, offsets: Array) -> Iterator[list[Message]]:
         first = self._session.watch.latest.first.get(partition, 0)
         kept = (first <= offsets) & (offsets < max(lane.end, lane.position))
         try:
-            return self._rereader.read(partition, offsets[kept].tolist())
+            yield from filter(None, self._rereader.read(partition, offsets[kept].tolist()))
         except ClientError as error:
             raise Unavailable(f"cannot read late labels' records again: {error}") from None
 
@@ -147,7 +229,8 @@ class KafkaSource:
         self._marks.append(Mark(name, offset, note))
 
     def _assign(self, survey: Survey) -> None:
-        self._session.reader.assign({partition: lane.position for partition, lane in self._lanes.items()})
+        for poller in filter(None, (self._records, self._labels)):
+            poller.reader.assign({p: lane.position for p, lane in self._lanes.items() if self._poller(lane) is poller})
         self._survey = survey
         for partition, lane in self._lanes.items():
             lane.end, lane.paused = survey.end[partition], False
@@ -162,24 +245,67 @@ class KafkaSource:
             for partition in added:
                 self._add_lane(partition, survey.first[partition], survey)
             self._assign(survey)
+        if survey.time - self._survey.time > OUTAGE:
+            self._backlog = self._of_records(survey.end)
+        self._note_transactions(survey)
         self._survey = survey
         for partition, end in survey.end.items():
             self._lanes[partition].end = end
 
+    def _note_transactions(self, survey: Survey) -> None:
+        before, self._blocked = self._blocked, {}
+        for partition, end in survey.end.items():
+            if survey.high[partition] > end:
+                offset, since = before.get(partition, (-1, 0.0))
+                self._blocked[partition] = end, since if offset == end else survey.time
+                if offset == end and self._survey.time < since + BLOCKED_SECONDS <= survey.time:
+                    log.warning(
+                        "%s: a producer's transaction at offset %d has been open for %d s, and the %d messages from "
+                        "there on cannot be read until it ends",
+                        _identity(partition, survey)[0],
+                        end,
+                        BLOCKED_SECONDS,
+                        survey.high[partition] - end,
+                    )
+
+    def _is_overdue(self, since: float) -> bool:
+        return self._survey.time >= since + BLOCKED_SECONDS
+
+    def _poller(self, lane: Lane) -> Poller:
+        """Labels have a consumer of their own, or records would queue behind them in the client."""
+        return self._labels if lane.is_labels and self._labels else self._records
+
     def _fetch(self, timeout: float) -> None:
-        reader = self._session.reader
-        for partition, run in groupby(reader.poll(timeout, self._limit), attrgetter("topic", "partition")):
-            self._lanes[partition].add(list(run))
+        if self._labels:
+            self._fetch_with(self._records, min(timeout, LABEL_SECONDS), self._limit)
+            self._fetch_with(self._labels, 0, max(1, self._limit // 4))
+        else:
+            self._fetch_with(self._records, timeout, self._limit)
+
+    def _fetch_with(self, poller: Poller, timeout: float, limit: int) -> None:
+        for messages in poller.poll(timeout, limit):
+            for partition, run in groupby(sorted(messages, key=_PARTITION), _PARTITION):
+                self._lanes[partition].add(list(run))
+        lanes, now = {p: lane for p, lane in self._lanes.items() if self._poller(lane) is poller}, time.monotonic()
         # Compaction and transactions leave offsets that no message will come for.
-        if behind := [partition for partition, lane in self._lanes.items() if lane.behind]:
-            for partition, position in reader.positions(behind).items():
-                self._lanes[partition].position = max(self._lanes[partition].position, position)
+        if not poller.full and (behind := [partition for partition, lane in lanes.items() if lane.behind]):
+            for partition, position in poller.reader.positions(behind).items():
+                lanes[partition].position = max(lanes[partition].position, position)
+        overfull = self._held_bytes() > MOST_HELD_BYTES
+        for lane in lanes.values():
+            silent = lane.behind and not lane.held and (lane.stalled or not poller.full)
+            lane.silent_since = (lane.silent_since or now) if silent else None
+            lane.stalled = overfull or now - (lane.silent_since or now) > STALL_SECONDS
+
+    def _held_bytes(self) -> int:
+        return sum(lane.held_bytes for lane in self._lanes.values())
 
     def _pause_those_ahead(self) -> None:
-        full = sum(lane.held_bytes for lane in self._lanes.values()) > HELD_BYTES
+        full, share = self._held_bytes() > HELD_BYTES, HELD_BYTES / max(len(self._lanes), 1)
         for partition, lane in self._lanes.items():
-            if (pause := bool(lane.held) and (full or lane.paused)) != lane.paused:
-                self._session.reader.pause(partition, pause)
+            pause = lane.held_bytes > share / 2 if lane.paused else full and lane.held_bytes > share
+            if pause != lane.paused:
+                self._poller(lane).reader.pause(partition, pause)
                 lane.paused = pause
 
     def _recover(self, survey: Survey) -> None:

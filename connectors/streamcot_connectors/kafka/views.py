@@ -9,9 +9,11 @@ import logging
 from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
+from msgspec.structs import replace
 
 from streamcot.events.batch import Array, Batch
 from streamcot.joins.views import Lookup, Part
@@ -20,7 +22,7 @@ from streamcot.settings.root import Settings
 from streamcot.state.partners import NONE, Partners
 from streamcot_connectors.kafka.client import Message, Partition
 from streamcot_connectors.kafka.decoding import Decoders
-from streamcot_connectors.kafka.lanes import Lane, places_of, release
+from streamcot_connectors.kafka.lanes import Lane, places_of
 from streamcot_connectors.kafka.sample import ADVICE, require_alike, sample
 from streamcot_connectors.kafka.session import Session, aborting
 from streamcot_connectors.kafka.source import KafkaSource
@@ -108,7 +110,7 @@ class JoiningSource(KafkaSource):
             lookup.for_records.other_reached(reached[pair.leading.number])
             # Labels and the ends of transactions take up offsets too.
             pair.partners.forget(max(first, reached[pair.leading.number] - 2 * self._settings.labels.horizon))
-        if (unmatched := sum(pair.lookup.unmatched for pair in self._all_pairs())) >= self._warn_at:
+        if (unmatched := self.absorbed["unmatched_view"]) >= self._warn_at:
             self._warn_at = 4 * unmatched
             log.warning(
                 "%d messages of %s met no record. If they should have, check their ids, or raise `view_wait`. %s",
@@ -133,13 +135,16 @@ class JoiningSource(KafkaSource):
             ready.append(self._queue.popleft())
         self._queued_bytes -= sum(part.size for _, part in ready)
         ready += [(pair.lane.number, stray) for pair in self._all_pairs() for stray in pair.lookup.expire()]
+        self.absorbed["view"] += sum(map(len, self._found.values()))
+        for pair in self._all_pairs():
+            self.absorbed["unmatched_view"] += pair.lookup.unmatched
+            pair.lookup.unmatched = 0
         messages = [part.message for _, part in ready]
         return messages, places_of(messages, [lane for lane, _ in ready])
 
     def _enqueue(self, labels_wanted: bool) -> None:
         if self._arrived is None and self._queued_bytes < QUEUE_BYTES:
-            lanes = [lane for (topic, _), lane in self._lanes.items() if topic not in self._names.lookups]
-            self._arrived = release(lanes, labels_wanted, self._limit)  # Their ids may wait for a schema registry.
+            self._arrived = super()._release(labels_wanted)  # Their ids may wait for a schema registry.
         if self._arrived:
             parts = self._parts(self._names.records, self._arrived[0])
             self._queue.extend(zip(self._arrived[1]["lane"].tolist(), parts, strict=True))
@@ -148,8 +153,8 @@ class JoiningSource(KafkaSource):
     def _feed(self, pair: Pair) -> None:
         """A lane that is not emptied gets paused."""
         if pair.lane.held and not self._is_full(pair):
-            pair.lookup.add(self._parts(pair.partition[0], pair.lane.held))
-            pair.lane.take(np.inf)
+            self.absorbed["read_before"] += pair.lookup.add(self._parts(pair.partition[0], pair.lane.held))
+            pair.lane.take(len(pair.lane.held))
         pair.lookup.for_views.other_reached(pair.lane.mark)
 
     def _parts(self, topic: str, messages: list[Message]) -> list[Part]:
@@ -197,14 +202,14 @@ class JoiningSource(KafkaSource):
                 found = self._found[pair.partition[0]]
                 partners = [found[row].offset if row in found else NONE for row in rows]
                 pair.partners.write(places["offset"][rows], np.array(partners))
-        return self._decoders.together(messages, places, self._found)
+        return replace(self._decoders.together(messages, places, self._found), messages=len(messages))
 
     def _decode_again(self, messages: list[Message], places: Array) -> Batch:
         found: dict[str, dict[int, Message]] = defaultdict(dict)
         for pair in self._all_pairs():
             rows = np.flatnonzero(places["lane"] == pair.leading.number)
             partners = pair.partners.read(places["offset"][rows])
-            views = {m.offset: m for m in self._read_again(pair.partition, pair.lane, np.unique(partners))}
+            views = {m.offset: m for m in chain(*self._read_again(pair.partition, pair.lane, np.unique(partners)))}
             pairs = zip(rows.tolist(), partners.tolist(), strict=True)
             found[pair.partition[0]] |= {row: views[offset] for row, offset in pairs if offset in views}
         in_order = {topic: dict(sorted(by_row.items())) for topic, by_row in found.items()}

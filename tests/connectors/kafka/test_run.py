@@ -80,7 +80,7 @@ def test_records_and_late_labels_give_predictions_and_metrics(broker, library, t
 
 @pytest.mark.parametrize("hours_later", [-1, 1])
 def test_a_backlog_loses_no_label_though_few_can_wait(broker, tmp_path, monkeypatch, hours_later):
-    monkeypatch.setattr("streamcot.joins.labels.MOST_WAITING", 100)
+    monkeypatch.setattr("streamcot.joins.early.WAITING_BYTES", 25_000)
     monkeypatch.setattr("streamcot_connectors.kafka.source.POLL_MESSAGES", 20)
     topic, labels, then = broker.topic(), broker.topic(), int(time.time() - 7200) * 1000
     produce_records(broker, topic, range(1000), timestamp=then)

@@ -7,6 +7,8 @@ from collections.abc import Collection, Sequence
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
+
 from streamcot.errors import UserError
 from streamcot.events.batch import Array, Batch
 from streamcot.fleet import wire
@@ -27,9 +29,9 @@ from streamcot_connectors.kafka.watch import Survey
 log = logging.getLogger(__name__)
 
 PUBLISH_SECONDS = 0.25
-"""The least time between editions."""
+"""The least time between releases."""
 PUBLISH_RATE = 2 << 20
-"""Bytes a second. Every scorer reads every edition, so a larger model is published less often."""
+"""Bytes a second. Every scorer reads every release, so a larger model is published less often."""
 UNPUBLISHED = Whole(version=0, slot=1, data=b"")
 
 
@@ -80,7 +82,7 @@ class LearnerSource(KafkaSource):
     _session: LearnerSession
 
     def start(self, marks: Sequence[Mark]) -> Start:
-        self._trails: dict[int, PartitionProgress] = {}  # by lane
+        self._progress: dict[int, PartitionProgress] = {}  # by lane
         self._due: list[Served] = []
         return super().start(marks)
 
@@ -88,49 +90,43 @@ class LearnerSource(KafkaSource):
         """That of the records is the scorers' to show."""
         return {topic: lag for topic, lag in super().lag().items() if topic != self._session.names.records}
 
-    def _of(self, topic: str | None) -> list[Lane]:
-        return [lane for partition, lane in self._lanes.items() if partition[0] == topic]
-
     def _add_lane(self, partition: Partition, offset: int, survey: Survey) -> None:
         """Digests are read from the oldest, since the records' marks decide where learning begins."""
         is_new = partition[0] == self._session.links.digests and partition not in self._lanes
         super()._add_lane(partition, survey.first[partition] if is_new else offset, survey)
 
     def _fetch(self, timeout: float) -> None:
-        """Labels may be held for long, and the digests that free them end the wait anyway."""
+        """Labels may be held for long, and the reports that free them end the wait anyway."""
         super()._fetch(timeout and max(timeout, 0.1))
 
     def _release(self, labels_wanted: bool) -> tuple[list[Message], Array]:
         for lane in self._of(self._session.links.digests):
             while lane.held:
                 self._absorb(lane.held[0], lane.number)
-                del lane.held[0]
-            lane.held_bytes = 0
-        lanes = self._of(self._session.names.labels)
-        # As a lane that is always behind, the records set the time up to which labels are released.
-        records = Lane(-1, is_labels=False, position=0, end=1, time=self._records_reached(lanes, labels_wanted))
-        released = release([*lanes, records], True, self._limit)
-        # Records wait in turn for the labels before them, which would otherwise go to a later record with the same id.
-        waiting = [lane.held[0].time if lane.held else lane.time for lane in lanes if lane.held or lane.behind]
-        until = min(waiting, default=math.inf)
-        held_bytes = sum(held.size for trail in self._trails.values() for held in trail.held)
-        if not labels_wanted or held_bytes > HELD_BYTES:
-            until = math.inf
-        self._due += [part for trail in self._trails.values() for part in trail.take(until)]
+                lane.take(1)
+        lanes = self._of(self._session.names.labels) if labels_wanted else []
+        released = release(lanes, self._limit, until=self._records_reached(lanes))
+        # Records wait in turn for the labels before them, which would otherwise go to a later record with the same id,
+        # and for the partitions that are behind them.
+        waiting = [lane.next_time for lane in lanes if lane.held or lane.awaited]
+        waiting += [lane.time for lane in self._of(self._session.names.records) if lane.awaited]
+        held_bytes = sum(held.size for progress in self._progress.values() for held in progress.held)
+        until = min(waiting, default=math.inf) if held_bytes <= HELD_BYTES else math.inf
+        for progress in self._progress.values():
+            self._due += progress.repeats + progress.take(until)
+            progress.repeats = []
         return released
 
-    def _records_reached(self, lanes: list[Lane], wanted: bool) -> float:
+    def _records_reached(self, lanes: list[Lane]) -> float:
         """The time up to which every record has been reported."""
-        records = self._of(self._session.names.records)
-        if not wanted and any(lane.behind for lane in records):
-            return -math.inf
         # A partition that is not behind has reported all that it held at the last survey, and so before these labels.
-        surveyed = max((m.time for lane in lanes for m in lane.held if m.offset < lane.end), default=-math.inf)
+        surveyed = max((lane.time_before(lane.end) for lane in lanes), default=-math.inf)
+        records = self._of(self._session.names.records)
         return min(lane.time if lane.behind else max(lane.time, surveyed) for lane in records)
 
     def _absorb(self, message: Message, lane_number: int) -> None:
         try:
-            digest = wire.loads(message.value or b"", ScorerReport)
+            report = wire.loads(message.value or b"", ScorerReport)
         except wire.Unreadable as why:
             trouble = f"the digest at {self.describe((lane_number, message.offset))} cannot be used, as {why}"
             if isinstance(why, wire.OtherFormat):  # To pass over it would lose labels.
@@ -139,16 +135,17 @@ class LearnerSource(KafkaSource):
                 ) from None
             log.warning("%s; only scorers should write to that topic", trouble)
             return
-        lane = self._lane_of(digest.mark)
-        if lane is None and digest.mark.note == self._survey.topics[self._session.names.records].id:
+        lane = self._lane_of(report.mark)
+        if lane is None and report.mark.note == self._survey.topics[self._session.names.records].id:
             self._follow(self._session.watch.next())  # A new partition.
-            lane = self._lane_of(digest.mark)
+            lane = self._lane_of(report.mark)
         if lane is not None:  # Or it is of a topic that has since been deleted.
-            trail = self._trails.setdefault(
+            progress = self._progress.setdefault(
                 lane.number, PartitionProgress(lane.number, self._marks[lane.number].offset)
             )
-            trail.add(digest, (lane_number, message.offset), len(message.value or b""))
-            lane.position, lane.time = trail.reached, trail.time
+            progress.add(report, (lane_number, message.offset), len(message.value or b""))
+            lane.position, lane.time = progress.reached, progress.time
+            lane.silent_since, lane.stalled = None, False
 
     def _lane_of(self, mark: Mark) -> Lane | None:
         topic, _, number = mark.name.removesuffix("]").partition("[")
@@ -159,14 +156,14 @@ class LearnerSource(KafkaSource):
         if not (messages or self._due):
             return NOTHING
         labels = super()._decode(messages, places) if messages else NOTHING
-        times = dict(zip(places.tolist(), (message.time for message in messages), strict=True))
+        times = np.minimum.accumulate([message.time for message in reversed(messages)])[::-1]
         due, self._due = self._due, []
-        return interleaved(due, labels, [times[label.place] for label in labels.labels])
+        return interleaved(due, labels, dict(zip(places.tolist(), times.tolist(), strict=True)))
 
     def _reached(self) -> dict[int, int]:
-        reached = super()._reached() | {number: trail.mark for number, trail in self._trails.items()}
-        for trail in self._trails.values():
-            for lane, offset in (held.place for held in trail.held):
+        reached = super()._reached() | {number: progress.mark for number, progress in self._progress.items()}
+        for progress in self._progress.values():
+            for lane, offset in (held.place for held in progress.held):
                 reached[lane] = min(reached.get(lane, offset), offset)
         return reached
 
@@ -177,7 +174,7 @@ class LearnerSink(KafkaSink):
 
     @property
     def commit_interval(self) -> float:
-        """Editions go out with commits."""
+        """Releases go out with commits."""
         return min(PUBLISH_SECONDS, super().commit_interval)
 
     @property
@@ -189,9 +186,9 @@ class LearnerSink(KafkaSink):
         return time.monotonic() >= self._ready_at
 
     @aborting()
-    def publish(self, edition: ModelRelease) -> None:
+    def publish(self, model: ModelRelease) -> None:
         """The commit that follows waits until it has arrived, so the one before is whole until then."""
         session = self._session
-        whole = Whole(edition.model.version, 1 - session.published.slot, wire.dumps(edition))
+        whole = Whole(model.model.version, 1 - session.published.slot, wire.dumps(model))
         session.writer().send(session.links.models, [(0, key, value) for key, value in pieces(whole)])
         session.published, self._ready_at = whole, time.monotonic() + len(whole.data) / PUBLISH_RATE

@@ -1,4 +1,4 @@
-"""Reading the models topic: its latest edition, and each that follows."""
+"""Reading the models topic: its latest release, and each that follows."""
 
 import logging
 import threading
@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 
 def catch_up(client: Client, reader: Reader, topic: str) -> Assembler:
-    """Find the latest whole edition by reading ever further back from the end, and leave the reader there."""
+    """Find the latest whole release by reading ever further back from the end, and leave the reader there."""
     partition = topic, 0
     with closing(client.admin()) as admin:
         first, end = (admin.offsets([partition], end)[partition] for end in (False, True))
@@ -36,7 +36,7 @@ def catch_up(client: Client, reader: Reader, topic: str) -> Assembler:
 
 
 class Follower:
-    """Calls `adopt` with the latest edition before it returns, and from its own thread with each later one."""
+    """Calls `adopt` with the latest release before it returns, and from its own thread with each later one."""
 
     def __init__(self, client: Client, topic: str, adopt: Callable[[Whole], None]) -> None:
         self._client, self._topic, self._adopt = client, topic, adopt

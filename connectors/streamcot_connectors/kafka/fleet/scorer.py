@@ -62,12 +62,12 @@ class ScorerSession(Session):
     def __init__(self, settings: Settings) -> None:
         self.links = Links(settings)
         super().__init__(settings, Path(), self.links.scorer)
-        self.edition = ModelRelease()
+        self.release = ModelRelease()
         self.waves: list[Wave] = []  # digests that the next commit sends, each wave once the last is acknowledged
         self._id = f"streamcot-scorer-{uuid.uuid4()}"
         self._settled = False  # nothing has been read since the last commit
         self._moved = False  # the source starts again only because its share changed
-        self._outdated = False  # the latest edition was unreadable
+        self._outdated = False  # the latest release was unreadable
 
     def open(self) -> None:
         if not self._moved:
@@ -140,13 +140,13 @@ class ScorerSession(Session):
 
     def _adopt(self, whole: Whole) -> None:
         try:
-            self.edition, self._outdated = wire.loads(whole.data, ModelRelease), False
+            self.release, self._outdated = wire.loads(whole.data, ModelRelease), False
         except wire.Unreadable as why:
             trouble = f'model {whole.version} on topic "{self.links.models}" cannot be used, as {why}'
-            if not self.edition.model.version:
+            if not self.release.model.version:
                 raise UserError(f"{trouble}; run the same version of streamcot as the learner") from None
             if not self._outdated:
-                log.warning("%s; model %d stays", trouble, self.edition.model.version)
+                log.warning("%s; model %d stays", trouble, self.release.model.version)
             self._outdated = True
 
 
@@ -154,8 +154,8 @@ class ScorerSource(KafkaSource):
     _session: ScorerSession
 
     @property
-    def edition(self) -> ModelRelease:
-        return self._session.edition
+    def release(self) -> ModelRelease:
+        return self._session.release
 
     @aborting()
     def poll(self, timeout: float, labels_wanted: bool = True) -> Batch:
@@ -166,6 +166,9 @@ class ScorerSource(KafkaSource):
             self._session.watch.check()
             return NOTHING
         return super().poll(timeout)
+
+    def _whole_survey(self) -> Survey:
+        return self._session.watch.whole.latest
 
     def times(self) -> dict[int, float]:
         """By lane, that of the latest message."""
@@ -212,7 +215,7 @@ class ScorerSink(KafkaSink):
         batch, messages = joined(self._served), []
         for lane, latest in self._source.times().items():
             mark, part = marks[lane], batch.part(lane, 0, marks[lane].offset)
-            if mark not in self._reported or part.ids or part.labels:
+            if mark not in self._reported or part.ids or part.label_places():
                 digests = encoded(ScorerReport(mark, latest, part), lane)
                 messages.append([(None, mark.name.encode(), data) for data in digests])
                 batch = replace(batch, names={})

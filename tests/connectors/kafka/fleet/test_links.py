@@ -62,7 +62,7 @@ def labelled(directory):
 
 def test_labels_wait_for_lagging_scorers_and_find_records_that_were_not_sampled(broker, fleet, tmp_path, monkeypatch):
     monkeypatch.setattr(reports, "SAMPLE_BURST", 20)
-    monkeypatch.setattr("streamcot.joins.labels.MOST_WAITING", 10)
+    monkeypatch.setattr("streamcot.joins.early.WAITING_BYTES", 2500)
     then = int(time.time() * 1000) - 60_000
     for round_ in range(2):  # Every id comes twice, with other views, and is labelled only the first time.
         events = [{"id": n, "views": {"size": [n, round_]}} for n in range(200)]

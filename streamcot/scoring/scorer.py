@@ -1,6 +1,7 @@
 """The scorer: a pure function from a model and records to predictions."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 from msgspec import Struct, structs
@@ -32,11 +33,12 @@ def score(model: Model, records: Records, position: int | None = None) -> Scored
         served["label"] = served["twin"] = -1
         return ScoredBatch(records, served, np.zeros((n, k), np.float32), {})
     tile, before, after = (None, 0, 0) if position is None else (TILE, position % TILE, -(position + n) % TILE)
-    features = featurise(model.maps, _padded(records, before, after), tile)
-    logits, twin, view_labels = _logits(model, features, before + n + after, tile)
+    padded = _padded(records, before, after)
+    features, says = featurise(model.maps, padded, tile), view_says(model, padded, tile)
+    logits, twin, view_labels = _logits(model, features, says, before + n + after, tile)
     rows = slice(before, before + n)
     if model.trees:
-        _add_trees(model, records, _complete(model, features, len(logits))[rows], logits[rows], twin[rows])
+        _add_trees(model, records, _complete(model, says, len(logits))[rows] == 1, logits[rows], twin[rows])
     labels, probabilities = (part[rows] for part in conclude(model, logits))
     served["label"], served["confidence"] = labels, probabilities[np.arange(n), labels]
     served["twin"] = (conclude(model, twin, TWIN)[0] if model.decision else (twin + model.bias[TWIN]).argmax(1))[rows]
@@ -60,42 +62,47 @@ def conclude(model: Model, logits: Array, whose: int = 0) -> tuple[Array, Array]
     return logits.argmax(1), probabilities
 
 
+def view_says(model: Model, records: Records, tile: int | None = None) -> dict[str, Array]:
+    """(n,) each view's say in each record, from 0 where it is absent, benched or plainly broken, to 1."""
+    says = {}
+    for view, rows in records.views.items():
+        gate = model.gates.get(view)
+        says[view] = rows.present * (gate.say(rows, tile) if gate else np.float32(view not in model.benched))
+    return says
+
+
 def _logits(
-    model: Model, features: dict[str, Features], n: int, tile: int | None
+    model: Model, features: dict[str, Features], says: dict[str, Array], n: int, tile: int | None
 ) -> tuple[Array, Array, dict[str, Array]]:
-    """The served logits, the twin's, and each view's own label."""
-    k = len(model.classes)
-    panel, voters, view_labels = np.zeros((n, 2 * k), np.float32), [], {}
+    """The served logits, the twin's, and each view's own label.
+
+    The ensemble decides as far as all of its core views have their say. For the rest, the single views vote.
+    """
+    k, complete = len(model.classes), _complete(model, says, n)
+    ensemble, voters, view_labels = np.zeros((n, 2 * k), np.float32), [], {}
     for block in model.blocks:
         views = block.space.views
         if any(view not in features for view in views):
             continue
-        present, outputs = block(features, tile)
-        if not present.all():
-            outputs[~present] = 0
+        (present, outputs), say = block(features, tile), reduce(np.minimum, [says[view] for view in views])
         if block.single:
             view_labels[views[0]] = np.where(present, outputs[:, 2 * k :].argmax(1), -1)
-        if not any(view in model.benched for view in views):
-            panel += outputs[:, : 2 * k]
-            if block.single:
-                voters.append((present, outputs[:, 2 * k :]))
+            voters.append((say, outputs[:, 2 * k :]))
+        say = np.minimum(say, complete)
+        ensemble += outputs[:, : 2 * k] if say.min() == 1 else outputs[:, : 2 * k] * say[:, None]
 
-    complete = _complete(model, features, n)
-    logits, twin = panel[:, :k], panel[:, k:]
-    if not complete.all():
-        votes = sum((own[~complete] for _, own in voters), np.zeros_like(logits[~complete]))
-        count = sum((present[~complete] for present, _ in voters), np.zeros(len(votes), np.float32))[:, None]
-        logits[~complete] = np.where(count, votes / np.maximum(count, 1) ** np.float32(model.overlap), model.log_priors)
-        twin[~complete] = np.where(count, twin[~complete], model.log_priors)
-    return logits, twin, view_labels
+    if len(rest := np.flatnonzero(complete < 1)):
+        votes = sum((own[rest] * say[rest, None] for say, own in voters), np.zeros((len(rest), k), np.float32))
+        count = sum((say[rest] for say, _ in voters), np.zeros(len(rest), np.float32))[:, None]
+        votes = votes / np.maximum(count, 1) ** np.float32(model.overlap) + np.maximum(1 - count, 0) * model.log_priors
+        ensemble[rest] += np.tile(votes * (1 - complete[rest, None]), 2)
+    return ensemble[:, :k], ensemble[:, k:], view_labels
 
 
-def _complete(model: Model, features: dict[str, Features], n: int) -> Array:
-    """Which records have every view that the whole ensemble needs."""
-    complete = np.full(n, bool(model.core))
-    for view in model.core:
-        complete &= features[view].present if view in features and view not in model.benched else False
-    return complete
+def _complete(model: Model, says: dict[str, Array], n: int) -> Array:
+    """(n,) the least say among the views that the whole ensemble needs."""
+    none = np.zeros(n, np.float32)
+    return reduce(np.minimum, [says.get(view, none) for view in model.core] or [none])
 
 
 def _add_trees(model: Model, records: Records, complete: Array, served: Array, twin: Array) -> None:
@@ -119,17 +126,17 @@ def _padded(records: Records, before: int, after: int) -> Records:
     return Records(views=views)
 
 
-def merge(digests: Sequence[ScoredBatch]) -> ScoredBatch:
-    """One digest of consecutive ones, which later models with more classes or views may have made."""
-    if len(digests) == 1:
-        return digests[0]
-    served = np.concatenate([digest.served for digest in digests])
-    probabilities = np.zeros((len(served), digests[-1].probabilities.shape[1]), np.float32, order="F")
-    view_labels = {key: np.full(len(served), -1) for key in sorted({key for d in digests for key in d.view_labels})}
+def merge(batches: Sequence[ScoredBatch]) -> ScoredBatch:
+    """One batch of consecutive ones, which later models with more classes or views may have made."""
+    if len(batches) == 1:
+        return batches[0]
+    served = np.concatenate([batch.served for batch in batches])
+    probabilities = np.zeros((len(served), batches[-1].probabilities.shape[1]), np.float32, order="F")
+    view_labels = {key: np.full(len(served), -1) for key in sorted({key for d in batches for key in d.view_labels})}
     start = 0
-    for digest in digests:
-        rows = slice(start, start := start + len(digest.served))
-        probabilities[rows, : digest.probabilities.shape[1]] = digest.probabilities
-        for key, labels in digest.view_labels.items():
+    for batch in batches:
+        rows = slice(start, start := start + len(batch.served))
+        probabilities[rows, : batch.probabilities.shape[1]] = batch.probabilities
+        for key, labels in batch.view_labels.items():
             view_labels[key][rows] = labels
-    return ScoredBatch(concatenate([digest.records for digest in digests]), served, probabilities, view_labels)
+    return ScoredBatch(concatenate([batch.records for batch in batches]), served, probabilities, view_labels)

@@ -50,10 +50,9 @@ def of_alarm(alarm: Alarm, absent: bool = False) -> Problem:
 
 
 def standing(frame: Frame, now: float, usual_accuracy: float | None) -> list[Problem]:
-    found = [*_serving(frame, now), *_storage(frame)]
-    if frame.reading.role != "scorer":
-        found += [*_model(frame.reading, usual_accuracy), *_labels(frame)]
-    return found
+    """Of those that begin together, the last is shown first."""
+    learning = [*_labels(frame), *_model(frame.reading, usual_accuracy)] if frame.reading.role != "scorer" else []
+    return [*_storage(frame), *_messages(frame), *learning, *_serving(frame, now)]
 
 
 def accuracy_fallen(reading: Reading, usual: float | None) -> bool:
@@ -73,6 +72,9 @@ def _serving(frame: Frame, now: float) -> Iterator[Problem]:
     elif rise > 0 and lag > max(1000, frame.rise("predictions", MINUTE)):
         detail = f"{lag:,} messages are unread, {rise:,} more than 10 minutes ago."
         yield Problem("StreamcotLagGrowing", "Falling behind", detail)
+
+
+def _messages(frame: Frame) -> Iterator[Problem]:
     if count := frame.rise("dead_letters", 15 * MINUTE):
         yield Problem("StreamcotDeadLetters", f"{_counted(count, 'message')} could not be used")
     if count := frame.rise("missed", HOUR):

@@ -139,14 +139,15 @@ def test_a_start_a_stall_and_an_outage(visit, clock):
     until(page, "Not serving: stalled")
     expect(page.locator(".problem")).to_contain_text(re.compile("22:13:20 · for 7 min.*restart it"))
     recorder.publish(reading(waiting="broker"))
-    until(page, "Not serving: waiting")
+    until(page, "Not serving: waiting for the broker")
     expect(page.locator(".problem")).to_contain_text(re.compile("for the broker.*22:20:00.*the credentials"))
 
 
 def test_long_names_and_many_of_everything_fit_a_phone(visit, clock):
     page = visit(crowded(clock), **PHONE)
     assert page.evaluate("document.documentElement.scrollWidth") == 390
-    assert page.locator("#legend table:last-of-type label").all_text_contents() == VIEWS
+    names = page.locator("#legend table:last-of-type label").all_text_contents()
+    assert len(set(names)) == 32 and max(map(len, names)) < 40
     colours = page.locator("#legend table:last-of-type :checked").evaluate_all("all => all.map(box => box.style.color)")
     assert len(set(colours)) == len(colours) == 4
     page.get_by_label("Search classes").fill("1999")

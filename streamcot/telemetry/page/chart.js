@@ -25,16 +25,17 @@ function chart(status, width) {
   const points = Array.from({ length: last - first + 1 }, (_, i) => first + i);
   const nearest = (x) => points.reduce((best, i) => (Math.abs(xs[i] - x) < Math.abs(xs[best] - x) ? i : best));
   const at = cursor == null ? last : nearest(cursor);
-  const px = (x) => LEFT + ((width - LEFT) * (Math.min(Math.max(x, start), end) - start)) / (end - start);
+  const px = (x) => LEFT + ((width - LEFT) * (x - start)) / (end - start);
   const episodes = [...status.past, ...status.problems]
-    .filter((episode) => episode.alarm || episode.end || episode.alert === "StreamcotStalled")
+    .filter((episode) => episode.alarm || episode.end || isWait(episode))
     .map((episode) => ({ ...episode, from: episode.start[history.by] ?? xs[0], to: episode.end?.[history.by] ?? xs.at(-1) }))
     .filter(({ from, to }) => from <= end && to >= start);
   const plot = { history, xs, start, end, points, at, px, width, episodes, nearest };
 
   const figures = FIGURES.filter(({ key }) => history[key].some(isShown)).map((line) => ({ ...line, values: history[line.key] }));
   const accuracy = figures.filter(({ key }) => chosen.get(`line-${key}`) ?? true);
-  const views = drawnViews(status);
+  const ranked = rankedViews(status);
+  const views = drawnViews(ranked);
   const byView = (key) => views.map((name) => ({ ...viewLine(name), values: history.views[name][key], benched: history.views[name].benched }));
   const any = (key, test) => Object.values(history.views).some((view) => view[key].some(test));
   const interval = accuracy[0]?.key === "estimated" && [history.lower, history.upper];
@@ -73,9 +74,9 @@ function chart(status, width) {
       end < xs.at(-1) && h("strong", { class: "warning" }, "Zoomed: the newest figures are not in the chart.")),
     h("div", { class: "plots" },
       h("div", null,
-        h("div", { id: "panels", ...pointer }, panels, axis(plot)),
+        h("div", { id: "panels", ...pointer }, panels[0], axis(plot), panels.length > 1 && [panels.slice(1), axis(plot)]),
         h("input", { ...slider, oninput: (event) => point(event.target.valueAsNumber === last ? null : xs[event.target.value]) })),
-      legend(plot, where, figures, views)),
+      legend(plot, where, figures, ranked, views)),
   ];
 }
 
@@ -98,11 +99,15 @@ function range({ history, problems }, xs) {
   return [Math.max(end - span, xs[0]), end];
 }
 
-/** Those that the reader ticked, and unless unticked, the few with the latest trouble. Each keeps its colour. */
-function drawnViews({ history, problems, past }) {
+/** Those with the latest trouble first. */
+function rankedViews({ history, problems, past }) {
   const names = Object.keys(history.views);
-  const troubled = new Set([...problems, ...past].map(({ view }) => view).concat(names));
-  const offered = [...troubled].filter((name) => names.includes(name)).slice(0, VIEWS_AT_FIRST);
+  return [...new Set([...problems, ...past].map(({ view }) => view).concat(names))].filter((name) => names.includes(name));
+}
+
+/** Those that the reader ticked, and the first few unless unticked. Each keeps its colour while it is drawn. */
+function drawnViews(names) {
+  const offered = names.slice(0, VIEWS_AT_FIRST);
   const ticked = (name) => chosen.get(viewLine(name).id);
   const drawn = [...names.filter(ticked), ...offered.filter((name) => ticked(name) == null)].slice(0, COLOURS);
   for (const name of colours.keys()) if (!drawn.includes(name)) colours.delete(name);
@@ -141,7 +146,7 @@ function panel({ xs, points, at, px, width, episodes }, heading, lines, options)
     points.map((i) => (known(values, i) && known(values, i - 1) && !down.has(i) && wanted(i) ? `M${xy(values, i - 1)}L${xy(values, i)}` : "")).join("");
   const stroke = ({ values, colour, benched, dotted }) =>
     [false, true].map((dots) => {
-      const d = trace(values, (i) => Boolean(dotted || benched?.[i]) === dots).replace(/L([^M]+)M\1(?=L)/g, "L$1");
+      const d = trace(values, (i) => Boolean(dotted || benched?.[i - 1]) === dots).replace(/L([^M]+)M\1(?=L)/g, "L$1");
       return h("path", { d, class: dots && "dotted", style: `color: ${colour}` });
     });
   const outline = ([lower, upper], inside = points.filter((i) => lower[i] != null)) =>
@@ -151,14 +156,15 @@ function panel({ xs, points, at, px, width, episodes }, heading, lines, options)
   return [
     h("h3", null, heading),
     h("svg", { height, role: "img", "aria-label": `${heading}. The legend has the values at the point chosen with the slider.` },
-      h("g", { class: "bands" },
-        episodes.map(({ from, to, severity }) => band(from, to, severity)),
-        dragFrom != null && band(Math.min(dragFrom, cursor), Math.max(dragFrom, cursor), "info")),
       multiples(step, low, high).map((value) => [across(value), h("text", { x: LEFT - 6, y: py(value), dy: 4, "text-anchor": "end" }, format(value + 0))]),
       level && across(level, "level"),
-      interval && h("path", { d: outline(interval), class: "interval", style: "color: var(--c0)" }),
-      lines.toReversed().map(stroke),
-      cursor != null && h("line", { x1: px(xs[at]), x2: px(xs[at]), y1: 8, y2: height - 8, class: "cursor" })),
+      h("svg", { x: LEFT, width: width - LEFT + 1, height, viewBox: `${LEFT} 0 ${width - LEFT + 1} ${height}` }, // It clips.
+        h("g", { class: "bands" },
+          episodes.map(({ from, to, severity }) => band(from, to, severity)),
+          dragFrom != null && band(Math.min(dragFrom, cursor), Math.max(dragFrom, cursor), "info")),
+        interval && h("path", { d: outline(interval), class: "interval", style: "color: var(--c0)" }),
+        lines.toReversed().map(stroke),
+        cursor != null && h("line", { x1: px(xs[at]), x2: px(xs[at]), y1: 8, y2: height - 8, class: "cursor" }))),
   ];
 }
 
@@ -180,16 +186,18 @@ function axis({ history, start, end, px, width, nearest }) {
   return h("svg", { height: 32, "aria-hidden": "true" }, multiples(step, start, end, offset).map(tick));
 }
 
-function legend({ history, xs, at, episodes }, where, figures, views) {
-  const row = ({ id, name, colour }, checked, disabled, ...values) =>
+function legend({ history, xs, at, episodes }, where, figures, ranked, views) {
+  const short = shortener(ranked);
+  const row = ({ id, name, colour, title }, checked, disabled, ...values) =>
     h("tr", null,
-      h("td", null, h("label", null,
+      h("td", null, h("label", { title },
         h("input", { type: "checkbox", checked, disabled, style: colour && `color: ${colour}`, onchange: () => choose(id, !checked) }),
         h("span", null, name))),
       values.map((value) => h("td", { class: "number" }, value)));
-  const viewRow = ([name, { drift, disagreement, present, benched }]) => {
+  const viewRow = (name) => {
+    const { drift, disagreement, present, benched } = history.views[name];
     const [line, drawn] = [viewLine(name), views.includes(name)];
-    const named = { ...line, name: [name, benched[at] === 1 && h("strong", { class: "warning" }, " benched")] };
+    const named = { ...line, title: name, name: [short(name), benched[at] === 1 && h("strong", { class: "warning" }, " benched")] };
     return row(named, drawn, !drawn && views.length === COLOURS, decimal(drift[at]), wholePercent(disagreement[at]), wholePercent(present[at]));
   };
   const figureRow = ({ key, values, ...line }) => row({ id: `line-${key}`, ...line }, chosen.get(`line-${key}`) ?? true, false, percent(values[at]));
@@ -198,8 +206,8 @@ function legend({ history, xs, at, episodes }, where, figures, views) {
   return h("div", { id: "legend" },
     h("strong", null, `At ${where}`),
     h("table", null, figures.map(figureRow)),
-    Object.keys(history.views).length > 0 &&
-      h("table", null, h("tr", null, h("th", null, "View; dotted while benched"), headings), Object.entries(history.views).map(viewRow)),
+    ranked.length > 0 &&
+      h("table", null, h("tr", null, h("th", null, "View; dotted while benched"), headings), ranked.map(viewRow)),
     history.lag[at] > 0 && h("p", null, `${counted(history.lag[at], "message")} not yet read`),
     then.map(({ title, severity }) => h("p", null, h("strong", { class: severity }, title))));
 }

@@ -33,3 +33,16 @@ const advice = (markdown) =>
     .replace(/\[(.+?)\]\(([^#)]*).*?\)/g, (_, text, page) => (page ? `${text} (docs/${page})` : text))
     .split("`")
     .map((part, i) => (i % 2 ? h("code", null, part) : part));
+
+/** Cuts long names, keeping of each its start and the place where it parts from the name most like it. */
+function shortener(names) {
+  const shared = (a, b) => (a === b ? 0 : [...a, null].findIndex((letter, i) => letter !== b[i]));
+  const spelled = names.map((name) => [...name]);
+  const cuts = spelled.map((letters) => {
+    if (letters.length <= 40) return letters.join("");
+    const parts = Math.max(...spelled.map((other) => shared(letters, other)));
+    const from = parts < 14 ? letters.length - 18 : Math.min(Math.max(parts - 6, 14), letters.length - 18);
+    return `${letters.slice(0, 14).join("")}…${letters.slice(from, from + 18).join("")}${from + 18 < letters.length ? "…" : ""}`;
+  });
+  return (name) => (new Set(cuts).size === names.length ? cuts[names.indexOf(name)] : name);
+}

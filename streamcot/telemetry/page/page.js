@@ -3,6 +3,7 @@
 const POLL_MS = 2000;
 const PATIENCE_MS = 8000;
 const STALE_SECONDS = 10;
+const IDLE_SECONDS = 120;
 const OPEN_PROBLEMS = 3;
 
 const data = JSON.parse(document.getElementById("data").textContent);
@@ -12,6 +13,7 @@ let answeredAt = Date.now();
 let gone = false; // the last request failed
 
 const part = (id, children) => fill(document.getElementById(id), children);
+const isWait = ({ alert }) => alert === "StreamcotStalled";
 const now = () => status.now + (Date.now() - answeredAt) / 1000; // by the daemon's clock
 
 function draw() {
@@ -46,7 +48,7 @@ function headline({ state, role, problems }) {
   const work = role === "learner" ? "learning" : "serving";
   if (gone) return ["critical", "Stopped, or out of reach"];
   if (state === "starting") return [serious.length ? tone : "info", "Starting"];
-  if (state === "waiting" || state === "stalled") return ["critical", `Not ${work}: ${state}`];
+  if (state === "waiting" || state === "stalled") return ["critical", `Not ${work}: ${problems.find(isWait).title.toLowerCase()}`];
   if (state === "partial") return ["warning", `Partial: stopped before the end${trouble}`];
   if (state === "finished") return [tone, `Finished${trouble}`];
   if (problems.some(({ alert }) => alert === "StreamcotNoModel")) return ["warning", `Running with no model${trouble}`];
@@ -72,18 +74,19 @@ function drawHeader() {
 }
 
 /** The estimate is the figure to believe: it is of the latest predictions, and labels are of older ones. */
-function figures({ accuracy, messages, labels, model, role, classes }) {
+function figures({ accuracy, messages, labels, model, role, classes, history }) {
   const tile = (name, value, beside, note) => h("div", null, h("dt", null, name), h("dd", null, h("strong", null, value), beside, h("p", null, note)));
   const { estimated, interval, before, usual } = accuracy;
   const against = before != null ? `was ${percent(before)}` : usual != null && `usually ${percent(usual)}`;
   const since = polls ? "since the start" : "in this run";
+  const idle = polls && status.now - history.time[history.records.findLastIndex((n) => n !== history.records.at(-1)) + 1];
   return [
     role === "scorer" ? tile("Model", count(model), "", "the version being served")
     : estimated == null ? tile("Accuracy", "Not known", "", "It takes labels to estimate it.")
     : tile("Accuracy", percent(estimated), against, `estimated on the latest predictions; ${interval.map(wholePercent).join(" to ")}`),
-    tile("Records", count(messages.records), "", since),
+    tile("Records", count(messages.records), "", idle > IDLE_SECONDS ? `${since}; none for ${duration(idle)}` : since),
     role !== "scorer" && tile("Labels", count(labels.learned), "", `learned ${since}`),
-    status.history.by === "time" ? tile("Lag", count(sum(messages.lag)), "", "messages not yet read") : tile("Classes", count(classes.length)),
+    history.by === "time" ? tile("Lag", count(sum(messages.lag)), "", "messages not yet read") : tile("Classes", count(classes.length)),
   ];
 }
 
@@ -100,7 +103,7 @@ function problem(episode, index) {
       ["What", detail],
       ["Moved most", alarm && moved(alarm)],
       ["By kind", alert === "StreamcotDeadLetters" && Object.entries(status.messages.dead_letters).map(([kind, n]) => `${count(n)} ${kind}`).join(", ")],
-      ["Entities", alarm?.entities?.join(", ")],
+      ["Entities", alarm?.entities.join(", ")],
       ["The view now", state && `${state.state}; in ${wholePercent(state.present)} of recent records`],
       ["Effect", effect(episode)],
       ["Already done", alarm?.action || advice(done)],
@@ -110,8 +113,9 @@ function problem(episode, index) {
   return disclosure(`problem-${alert}-${alarm?.kind}-${view}`, { class: `problem ${severity}` }, summary, body, index < OPEN_PROBLEMS);
 }
 
-function effect({ alert, alarm, accuracy_before: before, accuracy_lowest: lowest }) {
+function effect({ alert, alarm, cause, accuracy_before: before, accuracy_lowest: lowest }) {
   const { estimated } = status.accuracy;
+  if (cause === "transaction") return "Records behind it get no predictions.";
   if (alert === "StreamcotStalled") return status.role === "learner" ? "Nothing is learned. Scorers serve the last model." : "No predictions are made.";
   if (!(alarm || alert === "StreamcotAccuracyDown" || alert === "StreamcotViewBenched") || estimated == null || before == null) return null;
   const points = Math.round(100 * (estimated - before));
@@ -119,7 +123,7 @@ function effect({ alert, alarm, accuracy_before: before, accuracy_lowest: lowest
   return `Accuracy is ${percent(estimated)}, and was ${percent(before)} before: ${change}.${lowest < estimated - 0.01 ? ` At its lowest, ${percent(lowest)}.` : ""}`;
 }
 
-function moved({ shifts = [], columns }) {
+function moved({ shifts, columns }) {
   const shift = ({ column, before, after, unit }) => {
     const format = unit === "share" || unit === "missing" ? percent : figure;
     return h("div", null, h("bdi", null, column), h("span", { class: "quiet" }, `: ${unit} `), `${format(before)} → ${format(after)}`);
@@ -137,7 +141,7 @@ function past(episodes) {
   const lasted = ({ start, end }) => end[by] - (start[by] ?? end[by]);
   return table("past alarms", [
     { heading: "What", value: (e) => `${e.title} ${e.detail}`,
-      show: (_, e) => [h("strong", null, e.title), h("p", { class: "quiet" }, e.detail, " ", e.alarm?.action), e.alarm?.shifts?.length > 0 &&
+      show: (_, e) => [h("strong", null, e.alarm ? `${e.alarm.kind} alarm` : e.title), h("p", null, e.detail, " ", e.alarm?.action), e.alarm?.shifts.length > 0 &&
         disclosure(`moved-${e.alert}-${e.view}-${e.start.records}`, null, "Moved most", () => moved(e.alarm))] },
     { heading: "Began", number: true, value: (e) => e.start[by],
       show: (_, e) => h("button", { class: "plain", title: "Show it in the chart", onclick: show(e) }, moment(e.start)) },

@@ -33,6 +33,7 @@ class Recorder:
     """The loop's thread calls it; any thread may read `frame` and `history`.
 
     A `live` history goes by the clock. Any other goes by the records read, so the same file gives the same chart.
+    With no `history`, it keeps nothing that only a page or a scrape would show.
     """
 
     def __init__(self, history: bool = True, live: bool = False) -> None:
@@ -57,6 +58,8 @@ class Recorder:
             self.publish(read(), alarms)
 
     def count_served(self, predictions: Predictions) -> None:
+        if not self._remembers:
+            return
         counts = np.bincount(predictions.served["label"] + 1)  # -1 is the null label
         for number in counts.nonzero()[0].tolist():
             label = predictions.classes[number - 1] if number else None

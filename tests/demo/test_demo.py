@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import signal
 import socket
@@ -28,9 +29,10 @@ def test_the_demo_learns_breaks_and_recovers_though_its_port_is_busy(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["page.html"]
 
 
-def test_the_demo_serves_metrics_and_sums_up_when_interrupted():
+def test_the_demo_serves_metrics_and_sums_up_when_interrupted(tmp_path):
     command = [*STREAMCOT, "demo", "--port", "0", "--rate", "300"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, encoding="utf-8") as demo:
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, encoding="utf-8", env=environment) as demo:
         try:
             url = next(found[0] for line in demo.stdout if (found := re.search(r"http://\S+/metrics", line)))
             next(line for line in demo.stdout if "1,500" in line)
@@ -38,7 +40,9 @@ def test_the_demo_serves_metrics_and_sums_up_when_interrupted():
                 assert float(re.search(rb"\nstreamcot_records_total (\S+)", response.read())[1]) >= 1500
         finally:
             demo.send_signal(signal.SIGINT)
-        assert "Summary" in demo.stdout.read()
+        assert "Summary" in (ending := demo.stdout.read())
+    [report] = tmp_path.iterdir()
+    assert ending.split()[-1] == report.resolve().as_uri() and '"state":"partial"' in report.read_text(encoding="utf-8")
     assert demo.returncode == 0
 
 

@@ -80,6 +80,17 @@ def test_a_fall_of_the_estimate_is_a_problem_with_no_alarm(clock):
     assert problems(recorder) == [("AccuracyDown", None)]
 
 
+def test_classes_come_in_the_order_of_the_errors_that_they_cause():
+    classes = [f"tiny{number}" for number in range(297)] + ["fine", "common", "unlabelled"]
+    confusion = [(number, 297, 1, 1.0) for number in range(297)]
+    confusion += [(297, 297, 900, 900.0), (298, 298, 12, 12.0), (298, 297, 300, 300.0), (298, 0, 16, 16.0)]
+    rows = status(recorded(changed(reading(classes=classes), "monitoring", confusion=confusion)), "")["classes"]
+    assert [row["name"] for row in (rows[0], *rows[-2:])] == ["common", "fine", "unlabelled"] and len(rows) == 300
+    assert (rows[0]["labels"], rows[0]["right"], rows[0]["taken_for"]) == (328, 12, [("fine", 300), ("tiny0", 16)])
+    assert (rows[0]["errors"], rows[-2]["precision"]) == pytest.approx((316 / 613, 900 / 1497), abs=1e-3)
+    assert (rows[1]["recall"], rows[-1]["recall"]) == (0, None)
+
+
 def test_an_absent_view_is_called_absent():
     now = reading(standing=[alarm(4000, kind="missing")])
     shown = status(recorded(changed(now, "monitoring", views={"image": ViewStatus(0.0, None, None, False)})), "")

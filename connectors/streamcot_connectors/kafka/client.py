@@ -177,12 +177,6 @@ class Client(Protocol):
         """With an id, any earlier writer that had it is fenced off and its open transaction aborted."""
 
 
-def open_client(brokers: list[str], settings: ClientSettings) -> Client:
-    from streamcot_connectors.kafka import contact
-
-    return contact.open_client(brokers, settings)
-
-
 def security_protocol(settings: ClientSettings) -> str:
     return ("SASL_" if settings.sasl else "") + ("SSL" if settings.tls or settings.uses_iam else "PLAINTEXT")
 

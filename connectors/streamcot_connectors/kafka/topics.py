@@ -143,9 +143,5 @@ def _create(admin: Admin, topic: NewTopic, dry_run: bool = False) -> None:
         _create(admin, replace(topic, config=config), dry_run)
 
 
-def create(admin: Admin, name: str, partitions: int, config: Mapping[str, str] = {}) -> None:
-    _create(admin, NewTopic(name, partitions, config=config))
-
-
 def absent(name: str) -> UserError:
     return UserError(f'topic "{name}" does not exist; create it, or correct the name')

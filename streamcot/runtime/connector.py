@@ -49,7 +49,7 @@ class Source(Protocol):
     missed: int = 0
     """How many messages aged out of the source before they were read."""
 
-    absorbed: Counter["Outcome"] = Counter()
+    absorbed: Counter["Outcome"] = Counter()  # noqa: RUF012
     """The messages that were read and are in no batch's count, by what became of them."""
 
     @property

@@ -25,7 +25,7 @@ from streamcot.runtime.loop import IDLE_SECONDS, Loop
 from streamcot.runtime.overlap import Overlap, in_order
 from streamcot.runtime.pipeline import Pipeline, Result, State
 from streamcot.runtime.threads import Inline
-from streamcot.settings.changes import note_changes, same_mapping, shaping
+from streamcot.settings.changes import note_changes, proven, same_mapping
 from streamcot.settings.root import Settings
 from streamcot.state import store
 from streamcot.state.disk import Forecaster
@@ -97,7 +97,7 @@ class Daemon(Loop):
         self._fallbacks += fallbacks
         state = saved or State()
         index = Index(self._directory / "index", state.index, worker or Inline())
-        self._reader, self._saved_settings = reader, saved.settings if saved else None
+        self._threads, self._saved_settings = (worker, reader), saved.settings if saved else None
         self._pipeline = Pipeline(self.settings, state, index, self._labels, self._reread, worker, reader, self._trial)
         self._keeper = Keeper(self._directory, index, worker or Inline())
         self._committed, self._written = state.marks, state.written
@@ -116,8 +116,8 @@ class Daemon(Loop):
                 self._directory,
                 answered,
             )
-        if self._relearning:  # No answer waits for them, and the model is to have them all.
-            self._pipeline.rereader.thread = None
+        if self._relearning:  # No answer is due meanwhile, and the first one after it is to have the whole model.
+            self._pipeline.use(None, None)
         saved, self._committed = self._committed, self.source.marks()
         self._snapshot_at = time.monotonic() + self.settings.snapshot_seconds
         self._uncommitted = self._unsaved = False
@@ -150,7 +150,7 @@ class Daemon(Loop):
         alarms, joined = list[Alarm](), set[tuple[int, int]]()
         if not idle or pipeline.rereader.arrived():
             for part in pipeline.parts(batch):
-                pipeline.engine.behind = self._live and (self._relearning or self.source.backlog() > BACKLOG)
+                pipeline.engine.behind = self.source.backlog() > BACKLOG
                 old, new = self._overlap.split(part)
                 earlier = pipeline.answer(old) if old.ids else None
                 result = pipeline.step(new, self._reported(new))
@@ -167,11 +167,9 @@ class Daemon(Loop):
             self._finish_relearning()
 
     def _finish_relearning(self) -> None:
-        engine = self._pipeline.engine
-        engine.rest()  # begins a refit,
-        engine.rest()  # and waits for it if the model is young
-        self._relearning, self._pipeline.rereader.thread = False, self._reader
-        status = engine.status()
+        self._pipeline.engine.rest()
+        self._pipeline.use(*self._threads)
+        self._relearning, status = False, self._status()
         log.warning("learned again from %d records and %d labels", status.records, status.learning.labels_learned)
 
     def _reported(self, batch: Batch) -> Reported | None:
@@ -216,7 +214,9 @@ class Daemon(Loop):
         """Save the state, of which all has just been committed."""
         if self.settings.state:
             place = {"marks": self._committed, "written": self._written}
-            self._keeper.begin(pack(replace(self._pipeline.state(), **place, settings=shaping(self.settings))))
+            records = bool(self._outcomes["answered"] or self._outcomes["answered_before"])
+            settings = proven(self.settings, self._saved_settings or {}, records, bool(self._labels.read))
+            self._keeper.begin(pack(replace(self._pipeline.state(), **place, settings=settings)))
             self._retry(self._keeper.settle, wait)
         else:
             self._pipeline.join.index.prune(())

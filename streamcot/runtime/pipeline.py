@@ -80,8 +80,8 @@ class Pipeline:
         reader: Executor | None = None,
         trial: Trial | None = None,
     ) -> None:
-        self._engine_for = partial(Engine, settings.learning, settings.monitoring, settings.output, worker=worker)
-        self.engine = self._engine_for(state.engine)
+        self._engine_for = partial(Engine, settings.learning, settings.monitoring, settings.output)
+        self.engine = self._engine_for(state.engine, worker)
         self.join = LabelJoin(settings.labels, state.join, index, counts)
         self.rereader = Rereader(self.join, reread, reader)
         self._shapes, self._trial, self._labels = state.shapes, trial, settings.labels
@@ -110,6 +110,10 @@ class Pipeline:
         join, index = self.join.frozen(), self.join.index.state
         return State(self.engine.state, self._shapes, join, index, self._clock, self._asking, self._silence)
 
+    def use(self, worker: Executor | None, reader: Executor | None) -> None:
+        """Have slow work go to other threads from here on."""
+        self.engine.worker, self.rereader.thread = worker, reader
+
     def parts(self, batch: Batch) -> Iterator[Batch]:
         """Cut a batch for `step`: second reads stay within their bytes, and classes are renumbered only in between."""
         join, live = self.join, self.engine.worker is not None
@@ -119,7 +123,7 @@ class Pipeline:
         for part in parts(batch, sys.maxsize if self.rereader.thread else self.rereader.room, rows):
             is_due = live or (part.ids and not join.position % RETIRE_EVERY)
             if is_due and self.engine.learner.classes.crowded and not self.engine.learning.frozen:
-                self.engine = self._engine_for(retired(self.engine.state, self.engine.learning))
+                self.engine = self._engine_for(retired(self.engine.state, self.engine.learning), self.engine.worker)
             yield part
 
     def step(self, decoded: Batch, reported: Reported | None = None) -> Result:

@@ -51,6 +51,13 @@ def shaping(settings: Settings) -> dict[str, Any]:
     return {name: value for name, value in saved.items() if value != {}}
 
 
+def proven(settings: Settings, saved: Mapping[str, Any], records: bool, labels: bool) -> dict[str, Any]:
+    """What to save, given whether any records and labels were read. A mapping that read none is not saved."""
+    untried = {name for name in _MAPPING if not (labels if name == "label" else records)}
+    kept = {name: value for name, value in saved.items() if name in untried}
+    return {name: value for name, value in shaping(settings).items() if name not in untried} | kept
+
+
 def inheriting(settings: Settings, saved: Mapping[str, Any]) -> Settings:
     """Take from the saved settings each key of the mapping, and each section, that these do not give."""
     given = settings.model_dump(include={*_MAPPING, *_SECTIONS}, exclude_unset=True)

@@ -51,3 +51,20 @@ def test_two_cannot_share_a_directory(tmp_path):
         pass
     with store.locked(tmp_path):
         assert (tmp_path / "lock").exists()
+
+
+def test_a_directory_that_was_made_for_nothing_is_removed_and_no_other(tmp_path):
+    with pytest.raises(UserError), store.locked(tmp_path / "states" / "events"):
+        raise UserError
+    with store.locked(tmp_path / "used"):
+        store.save(tmp_path / "used", pack([1]))
+    with store.locked(tmp_path):
+        pass
+    assert [path.name for path in tmp_path.iterdir() if path.is_dir()] == ["used"]
+
+
+def test_only_the_latest_pins_hold(tmp_path, monkeypatch):
+    monkeypatch.setattr(store, "PINS_KEPT", 3)
+    for numbers in [(1, 2), (3, 1), (4, 4)]:
+        store.pin(tmp_path, *numbers)
+    assert store.pinned(tmp_path) == [3, 1, 4]

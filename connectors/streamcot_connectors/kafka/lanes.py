@@ -129,6 +129,13 @@ def release(
     return messages, places_of(messages, numbers)
 
 
+def holds_a_batch(lanes: Collection[Lane], limit: int) -> bool:
+    """Whether a full batch can be released with nothing more fetched."""
+    if any(lane.awaited and len(lane.held) < 3 for lane in lanes):
+        return False
+    return sum(len(lane.held) for lane in lanes) >= limit or sum(lane.held_bytes for lane in lanes) >= BATCH_BYTES
+
+
 def places_of(messages: Sequence[Message], lanes: Array | Sequence[int]) -> Array:
     places = np.empty(len(messages), PLACE)
     places["lane"], places["offset"] = lanes, [message.offset for message in messages]

@@ -20,7 +20,7 @@ from streamcot.telemetry.reading import Cause
 from streamcot_connectors.kafka.client import ClientError, Message, Offsets, OutOfRange, Partition
 from streamcot_connectors.kafka.decoding import Decoders, decode
 from streamcot_connectors.kafka.fit import require_fit
-from streamcot_connectors.kafka.lanes import Lane, places_of, release
+from streamcot_connectors.kafka.lanes import Lane, holds_a_batch, places_of, release
 from streamcot_connectors.kafka.polling import Poller
 from streamcot_connectors.kafka.reread import Rereader
 from streamcot_connectors.kafka.session import Session, aborting
@@ -170,7 +170,7 @@ class KafkaSource(Source):
         self._follow(self._session.watch.latest)
         try:
             holding = any(lane.held for lane in self._lanes.values())
-            more = self._labels and self._labels.full
+            more = self._labels and self._labels.full and self.last
             self._fetch(0 if more or (holding and self.last) else 0.01 if holding else timeout)
         except OutOfRange:
             self._recover(self._session.watch.next())
@@ -283,15 +283,17 @@ class KafkaSource(Source):
             self._fetch_with(self._records, timeout, self._limit)
 
     def _fetch_with(self, poller: Poller, timeout: float, limit: int) -> None:
+        lanes = {p: lane for p, lane in self._lanes.items() if self._poller(lane) is poller}
+        if self.last and holds_a_batch(lanes.values(), limit):
+            return
         for messages in poller.poll(timeout, limit):
             for partition, run in groupby(sorted(messages, key=_PARTITION), _PARTITION):
                 self._lanes[partition].add(list(run))
-        lanes, now = {p: lane for p, lane in self._lanes.items() if self._poller(lane) is poller}, time.monotonic()
         # Compaction and transactions leave offsets that no message will come for.
         if not poller.full and (behind := [partition for partition, lane in lanes.items() if lane.behind]):
             for partition, position in poller.reader.positions(behind).items():
                 lanes[partition].position = max(lanes[partition].position, position)
-        overfull = self._held_bytes() > MOST_HELD_BYTES
+        now, overfull = time.monotonic(), self._held_bytes() > MOST_HELD_BYTES
         for lane in lanes.values():
             silent = lane.behind and not lane.held and (lane.stalled or not poller.full)
             lane.silent_since = (lane.silent_since or now) if silent else None

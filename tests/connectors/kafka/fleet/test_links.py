@@ -1,7 +1,6 @@
 """The roles on threads of this process, where their limits can be made small."""
 
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import numpy as np
@@ -9,7 +8,6 @@ import pytest
 from streamcot_connectors.kafka import session
 from streamcot_connectors.kafka.fleet import scorer as scorer_ends
 
-from streamcot.cli.serving import in_role
 from streamcot.errors import UserError
 from streamcot.fleet import reports, wire
 from streamcot.fleet.releases import ModelRelease, Whole, pieces
@@ -17,28 +15,9 @@ from streamcot.runtime.pipeline import State
 from streamcot.scoring.model import Model
 from streamcot.settings.root import Settings
 from streamcot.state import store
-from streamcot.telemetry.recorder import Recorder
 from tests.connectors.kafka.events import label, produce_records, record
+from tests.connectors.kafka.running import Running, move_back
 from tests.servers.parts import wait_for
-
-
-class Running:
-    def __init__(self, stack, settings):
-        self.loop = in_role(settings, Recorder())
-        self.outcome = stack.enter_context(ThreadPoolExecutor(1)).submit(self.loop.run)
-        stack.callback(self.loop.stop)
-
-    def until(self, condition):
-        def holds():
-            assert not self.outcome.done(), self.outcome.result()
-            return (frame := self.loop.recorder.frame) and not frame.reading.waiting and condition(frame.reading)
-
-        wait_for(holds, "a reading")
-        return self
-
-    def stop(self):
-        self.loop.stop()
-        return self.outcome.result(120)
 
 
 @pytest.fixture
@@ -169,3 +148,25 @@ def test_default_labels_mature_in_the_learner(broker, fleet):
     learner = fleet("learner", **settings).until(lambda reading: len(reading.status.learning.classes) == 2)
     reading = learner.until(lambda reading: reading.status.records == 400).stop()
     assert 100 < reading.labels_defaulted <= 170 and reading.labels_maturing >= 30
+
+
+def test_what_scorers_dead_lettered_is_learned_once_the_mapping_is_mended(broker, fleet):
+    learner, scorer = fleet("learner"), fleet("scorer", id="sku").until(lambda reading: reading.lag)
+    wait_for(lambda: scorer.loop.source.marks(), "the scorer's share")
+    produce_records(broker, fleet.topic, range(50))
+    broker.produce(fleet.topic, map(label, range(10)), map(str, range(10)))
+    assert scorer.until(lambda reading: reading.messages == 60).stop().outcomes == {"dead_letter": 60}
+    wait_for(
+        lambda: (
+            sum(mark.offset for mark in learner.loop.source.marks() if mark.name.startswith(fleet.topic + "[")) == 60
+        ),
+        "the reports",
+    )
+    for _ in range(2):  # The second time, all of it is a repeat.
+        move_back(broker, f"streamcot.{fleet.topic}")
+        read = learner.loop.recorder.frame.reading.messages
+        fleet("scorer").until(lambda reading: reading.messages == 60).stop()
+        learner.until(lambda reading, read=read: reading.messages == read + 60 and reading.status.records == 50)
+    reading = learner.stop()
+    assert reading.status.learning.labels_learned == 10
+    assert reading.outcomes == {"answered_before": 100, "label": 10, "read_before": 10}

@@ -49,12 +49,14 @@ class LabelPropensity(Struct):
         if not len(controls):
             return
         labels, weights = self.labels, self.labels["weight"].astype(float)
+        # Labels that are close together share their controls, which then count for less.
+        distinct = effective_size(np.unique(controls.view("u8"), return_counts=True)[1].astype(float))
         self.edges = np.unique(np.quantile(controls["confidence"], QUANTILES))
         bins = (np.searchsorted(self.edges, side["confidence"]) for side in (labels, controls))
-        self.by_confidence, doubt = _ratios(next(bins), weights, next(bins), len(self.edges) + 1)
+        self.by_confidence, doubt = _ratios(next(bins), weights, next(bins), distinct, len(self.edges) + 1)
         weights *= self.by_confidence[np.searchsorted(self.edges, labels["confidence"])]
         classes = max(labels["served"].max(), controls["label"].max()) + 1
-        by_class, favour = _ratios(labels["served"], weights, controls["label"], classes)
+        by_class, favour = _ratios(labels["served"], weights, controls["label"], distinct, classes)
         self.by_class, self.distance = np.r_[by_class, 1], max(doubt, favour)
 
     def weights(self, confidence: Array, served: Array | None = None) -> Array:
@@ -74,13 +76,13 @@ class LabelPropensity(Struct):
         return self.distance >= PLAIN or self.only_mistakes
 
 
-def _ratios(labels: Array, weights: Array, controls: Array, bins: int) -> tuple[Array, float]:
+def _ratios(labels: Array, weights: Array, controls: Array, distinct: float, bins: int) -> tuple[Array, float]:
     """Each bin's share of the controls over its share of the labels, and the distance between the two histograms."""
     size = effective_size(weights)
     seen = np.bincount(labels, weights, bins) / weights.sum()
     due = np.bincount(controls, minlength=bins) / len(controls)
-    pooled = (seen + CONTROLS * due) / (1 + CONTROLS)
-    chi_squared = ((seen - due) ** 2 / (pooled + 1e-12)).sum() / (1 / size + 1 / len(controls))
+    pooled = (size * seen + distinct * due) / (size + distinct)
+    chi_squared = ((seen - due) ** 2 / (pooled + 1e-12)).sum() / (1 / size + 1 / distinct)
     excess = 1 - (bins + CHANCE * np.sqrt(2 * bins)) / max(chi_squared, 1e-9)
     if excess <= 0:
         return np.ones(bins), 0.0

@@ -45,3 +45,18 @@ def test_priors_are_even_unless_the_counts_say_otherwise():
     assert np.ptp(even) < 0.04
     uneven, unsure = estimate_priors(np.array([57.0, 3]))
     assert uneven[1] == pytest.approx(0.06, abs=0.02) and unsure[1] < sure.min()
+
+
+@pytest.mark.parametrize("share", [0.1, 1])
+def test_frequent_labels_of_many_classes_are_a_random_sample(share):
+    rng, served, propensity = np.random.default_rng(0), np.zeros(10_000, SERVED), LabelPropensity()
+    served["label"], served["confidence"] = rng.integers(300, size=10_000), rng.beta(6, 1.2, 10_000)
+    for start in range(0, 10_000, 256):
+        propensity.see(served[start : start + 256], start)
+    rows = np.flatnonzero(rng.random(10_000) < share)
+    notes = np.zeros(len(rows), NOTE)
+    notes["position"], notes["weight"], notes["confidence"] = rows, 1, served["confidence"][rows]
+    notes["served"] = notes["label"] = served["label"][rows]
+    propensity.receive(notes)
+    propensity.refresh()
+    assert not propensity.skewed

@@ -4,8 +4,9 @@ Models change only at points that the events fix, so the answers do not depend o
 """
 
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor, Future
+from functools import partial
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -96,8 +97,9 @@ class Status(Struct, frozen=True):
 class _Pass:
     """One batch on its way through the engine."""
 
-    def __init__(self, records: Records, start: int, names: Mapping[int, str]) -> None:
+    def __init__(self, records: Records, start: int, names: Mapping[int, str], online: bool) -> None:
         self.records, self.start, self.names = records, start, names
+        self.online = online  # whether a label can count from the next record on
         self.served = np.zeros(len(records), SERVED)
         self.models = np.zeros(len(records), np.int64)
         self.estimates = np.full(len(records), np.nan)
@@ -138,17 +140,21 @@ class Engine:
         state, first, n = self.state, self.state.records, len(records)
         if reported is None:
             state.records += n
-            return self._process(records, labels, names)
+            return self._process(_Pass(records, state.seen, names, online=not self.learning.frozen), labels)
         served, sampled = reported
         before = np.concatenate([[0], np.cumsum(sampled)])
         state.pass_over(n, int(before[-1]))
         labels = [structs.replace(with_answer(each, served, first), after=int(before[each.after])) for each in labels]
-        outcome = self._process(records if sampled.all() else records.take(np.flatnonzero(sampled)), labels, names)
+        records = records if sampled.all() else records.take(np.flatnonzero(sampled))
+        outcome = self._process(_Pass(records, state.seen, names, online=False), labels)
         predictions = Predictions(self.learner.classes.names, served, np.full(n, self.learner.model.version))
         return structs.replace(outcome, answers=predictions)
 
     def answer(self, records: Records) -> Predictions:
-        return answer(self.learner.model, records, self.output, self.state.monitor.estimated_accuracy)
+        """Predict each record as if it were the stream's next, and learn nothing."""
+        state, model = self.state, self.learner.model
+        online = partial(self.learner.online.stacker.predict, model, records, np.full(len(records), state.seen))
+        return answer(model, records, self.output, state.monitor.estimated_accuracy, online)
 
     def rest(self) -> None:
         """Use a pause in a live stream to catch up on learning."""
@@ -158,8 +164,8 @@ class Engine:
     def status(self) -> Status:
         return Status(self.state.records, self.learner.status(), self.state.monitor.status())
 
-    def _process(self, records: Records, labels: Sequence[JoinedLabel], names: Mapping[int, str]) -> Outcome:
-        batch, refused = _Pass(records, self.state.seen, names), []
+    def _process(self, batch: _Pass, labels: Sequence[JoinedLabel]) -> Outcome:
+        refused, end = [], batch.start + len(batch.records)
         self._finish_refit()
         for label, following in zip_longest(labels, labels[1:]):
             self._advance(batch, batch.start + label.after)
@@ -173,8 +179,8 @@ class Engine:
             if len(batch.labels) > self.learner.room() and not burst:
                 self._serve(batch, batch.start + label.after)
                 self._learn(update=True)
-        self._advance(batch, batch.start + len(records))
-        self._serve(batch, batch.start + len(records))
+        self._advance(batch, end)
+        self._serve(batch, end)
         predictions = Predictions(self.learner.classes.names, batch.served, batch.models)
         unseen = self.state.records - self.state.seen
         alarms = [structs.replace(alarm, at=alarm.at + unseen) for alarm in batch.alarms]
@@ -182,14 +188,17 @@ class Engine:
 
     def _advance(self, batch: _Pass, stop: int) -> None:
         """Make every check that falls due up to this record count."""
-        state = self.state
+        state, online = self.state, self.learner.online
         while state.check_at <= stop:
             self._serve(batch, state.check_at)
             scored, outcomes = merge(state.scored), np.concatenate([np.empty(0, OUTCOME), *state.outcomes])
             state.scored, state.outcomes = [], []
             self.learner.see(scored, state.seen - len(scored.served))
             batch.alarms += self._check(scored, outcomes, batch.names)
-            state.check_at += state.monitor.stride(state.seen)
+            online.stacker.check(self.learner.model, batch.online and not self.learner.propensity.skewed)
+            if not self.learning.frozen:
+                self.learner.cotrain(scored.records, self.learning)
+            state.check_at += online.stride(state.monitor.stride(state.seen))
             self._learn(update=self.learner.update_due(state.seen))
 
     def _check(self, scored: ScoredBatch, outcomes: Array, names: Mapping[int, str]) -> list[Alarm]:
@@ -209,10 +218,14 @@ class Engine:
 
     def _serve(self, batch: _Pass, stop: int) -> None:
         """Predict the records up to this count, then hand over the labels that came among them."""
-        state, model = self.state, self.learner.model
+        state, model, stacker = self.state, self.learner.model, self.learner.online.stacker
+        if batch.labels and batch.online:
+            arrivals = batch.start + np.array([label.after for label in batch.labels])
+            stacker.receive(self.learner.window_of(batch.labels), arrivals)
         if stop > state.seen:
-            rows = slice(state.seen - batch.start, stop - batch.start)
-            scored = score(model, batch.records.take(rows), state.seen)
+            records = batch.records.take(rows := slice(state.seen - batch.start, stop - batch.start))
+            online = partial(stacker.serve, model, records, state.seen) if batch.online else None
+            scored = score(model, records, state.seen, online)
             batch.served[rows], batch.models[rows] = scored.served, model.version
             batch.estimates[rows] = state.monitor.estimated_accuracy
             batch.scored.append(scored)
@@ -221,6 +234,7 @@ class Engine:
         if batch.labels:
             state.outcomes.append(self.learner.receive([self._placed(batch, label) for label in batch.labels]))
             batch.labels = []
+            stacker.catch_up(model)
 
     def _placed(self, batch: _Pass, label: JoinedLabel) -> JoinedLabel:
         """With the position and the prediction that only the engine knows."""
@@ -255,9 +269,15 @@ class Engine:
             self._refit = None
 
 
-def answer(model: Model, records: Records, output: OutputSettings, estimate: float | None) -> Predictions:
+def answer(
+    model: Model,
+    records: Records,
+    output: OutputSettings,
+    estimate: float | None,
+    adjust: Callable[[Array], Array] | None = None,
+) -> Predictions:
     """Predict records and learn nothing from them."""
-    scored, n = score(model, records), len(records)
+    scored, n = score(model, records, adjust=adjust), len(records)
     predictions = Predictions(model.classes, scored.served, np.full(n, model.version))
     return _detailed(predictions, [scored], np.full(n, estimate, float), output)
 

@@ -4,6 +4,7 @@ None of them is changed after it is made, so they can be shared between windows 
 """
 
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -190,6 +191,12 @@ def _join_sparse(present: Array, pieces: list[Sparse]) -> Sparse:
         openings = np.concatenate(each)
     columns, values = np.concatenate([p.columns for p in pieces]), np.concatenate([p.values for p in pieces])
     return Sparse(present, starts, columns, values, openings)
+
+
+def records_of(labels: Sequence[JoinedLabel]) -> Records:
+    """Their records, in order."""
+    runs = [list(run) for _, run in groupby(labels, lambda label: id(label.records))]
+    return concatenate([run[0].records.take(np.array([label.row for label in run])) for run in runs])
 
 
 def _starts(lengths: Array) -> Array:

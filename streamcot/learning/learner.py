@@ -11,11 +11,12 @@ from itertools import groupby
 import numpy as np
 from msgspec import Struct, field, structs
 
-from streamcot.events.batch import Array, JoinedLabel, view_name
+from streamcot.events.batch import Array, JoinedLabel, Records, records_of, view_name
 from streamcot.events.identity import canonical
 from streamcot.features.spaces import having
 from streamcot.learning.classes import Classes
 from streamcot.learning.commands import (
+    EARLIEST,
     Command,
     DropRows,
     ExcludeViews,
@@ -31,6 +32,7 @@ from streamcot.learning.ensemble.members import Ensemble, Member, MemberGroup, m
 from streamcot.learning.ensemble.prequential import PrequentialWindow
 from streamcot.learning.ensemble.stacker import Stacker
 from streamcot.learning.methods import METHODS, river
+from streamcot.learning.online.learner import OnlineLearner
 from streamcot.learning.prior_shift import LATEST, PriorShift
 from streamcot.learning.priors import estimate_mix, has_rare_class, novelty
 from streamcot.learning.propensity import LabelPropensity
@@ -63,6 +65,7 @@ class Learner(Struct):
     updated: list[MemberGroup] = []  # of the methods that follow the labels between refits
     stacker: Stacker = field(default_factory=Stacker)
     blender: Blender = field(default_factory=Blender)
+    online: OnlineLearner = field(default_factory=OnlineLearner)
     benched: list[str] = []
     model: Model = field(default_factory=Model)
     schedule: Schedule = field(default_factory=Schedule)
@@ -83,13 +86,14 @@ class Learner(Struct):
         if learning.frozen:
             self.stacker.served = structs.replace(self.stacker.served, shift_coefficient=0.0)
             self.model = structs.replace(self.model, shift=np.zeros_like(self.model.shift))
+            self.online.stacker.serving = False
         self.positive = None
         if output.positive is not None:
             self.positive = canonical(self.classes.renamed(output.positive)), output.threshold
         if merged:
             self.labelled, self.waiting = renumbered(joined([self.labelled, *self.waiting]), self.classes.merged), []
             self.known = len(self.classes.names)
-            self.propensity = LabelPropensity()
+            self.propensity, self.online = LabelPropensity(), OnlineLearner()
             self._forget_tests()
             self.adopt(self.refit(self.schedule.at, learning)())
         elif self.known and (self.positive, self.classes.names) != before:
@@ -104,6 +108,12 @@ class Learner(Struct):
             self.prior_shift.see(self.latest, self.model.shift, position + len(scored.served))
             shift = self.prior_shift.bias(self.stacker.served.shift_coefficient, len(self.model.classes))
             self.model = structs.replace(self.model, shift=shift)
+
+    def cotrain(self, records: Records, settings: LearningSettings) -> None:
+        """One step of incremental co-training, on the records that `see` has just been given."""
+        self._count_pseudo_labels(self.online.cotrain(self.model, records, self.pool.recent, self.labels, settings))
+        if (head := self.online.discriminant) is not self.model.discriminant:
+            self.model = structs.replace(self.model, version=self.model.version + 1, discriminant=head)
 
     def receive(self, labels: Sequence[JoinedLabel]) -> Array:
         """Take labels whose positions are known, to wait for the next update. Returns their OUTCOMEs."""
@@ -121,6 +131,20 @@ class Learner(Struct):
             self.schedule.count(self.waiting[-1].notes)
         self.labels += len(labels)
         return np.array(outcomes, OUTCOME)
+
+    def window_of(self, labels: Sequence[JoinedLabel]) -> Window:
+        """Labels with their records, before it is known what was served for those."""
+        notes = np.zeros(len(labels), NOTE)
+        notes[["position", "label", "weight", "corrects"]] = [
+            (
+                EARLIEST if each.position is None else each.position,
+                self.classes.number(each.label),
+                each.weight,
+                each.corrects,
+            )
+            for each in labels
+        ]
+        return Window(records_of(labels), notes)
 
     def room(self) -> int:
         """How many more labels may wait for an update: the more are known, the less each one changes."""
@@ -142,6 +166,7 @@ class Learner(Struct):
             self.data_version += 1
         if len(tested) and self.groups:
             self._test(tested)
+            self.online.test(self.model, tested)
         self.labelled = trimmed(corrected(joined([self.labelled, new])))
         if not frozen:
             self._update_members()
@@ -174,12 +199,12 @@ class Learner(Struct):
             self.prequential = self.prequential.narrowed(ensemble.core)
         self.ensemble, self.diagnosis, self.fitted_version = ensemble, refitted.diagnosis, refitted.data_version
         self.refits += 1
-        taught = Counter({view_name(view): count for view, count in ensemble.pseudo_labels.items()})
-        self.pseudo_labels = dict(taught + Counter(self.pseudo_labels))
+        self._count_pseudo_labels(ensemble.pseudo_labels)
         self.failures = dict(Counter(ensemble.failed) + Counter(self.failures))
         self._update_members()
         self.stacker.fit_views(ensemble.groups, self._unbiased())
         self._publish(steps=2)
+        self.online.stacker.refresh(self.model)
 
     def apply(self, command: Command) -> None:
         """The one way in which repair changes the learner. The model follows at the next refit."""
@@ -192,11 +217,13 @@ class Learner(Struct):
                 self.waiting = [window.edited(command) for window in self.waiting]
                 self.labelled = self.labelled.edited(command)
                 self.pool.edit(command)
+                self.online.stacker.edit(command)
             case ForgetLabels(before, classes):
                 self._forget(before, classes)
             case RestoreLabels(labels):
                 labelled = joined([labels, self.labelled])
                 self.labelled = labelled.take(np.argsort(labelled.notes["position"], kind="stable"))
+        self.online.stacker.refresh(self.model)
 
     def summary(self) -> LearnerSummary:
         return LearnerSummary(
@@ -223,7 +250,7 @@ class Learner(Struct):
             skewed=self.propensity.skewed,
             rounds=self.refits,
             failures=self.failures,
-            weights=self.blender.shares(self.stacker.shares()),
+            weights=self.online.shares(self.blender.shares(self.stacker.shares())),
             pseudo_labels=self.pseudo_labels,
             pseudo_label_precision={view_name(view): p for view, p in self.diagnosis.precision.items()},
             risk=self.diagnosis.risk,
@@ -235,6 +262,10 @@ class Learner(Struct):
     def groups(self) -> list[MemberGroup]:
         return self.ensemble.groups + self.updated
 
+    def _count_pseudo_labels(self, counts: dict[str, int]) -> None:
+        taught = Counter({view_name(view): count for view, count in counts.items()})
+        self.pseudo_labels = dict(taught + Counter(self.pseudo_labels))
+
     def _forget(self, before: int, classes: list[int] | None) -> None:
         labelled = joined([self.labelled, *self.waiting])
         old = labelled.notes["position"] < before
@@ -242,7 +273,7 @@ class Learner(Struct):
             old &= np.isin(labelled.notes["label"], classes)
         self.labelled, self.waiting = labelled.take(np.flatnonzero(~old)), []
         self.known = max(self.known, int(self.labelled.notes["label"].max(initial=-1)) + 1)
-        self.stacker = Stacker()
+        self.stacker, self.online.cotraining = Stacker(), None
         self._forget_tests()
         if classes is None:
             self.pool.start = min(before, self.updated_at - 512)
@@ -319,3 +350,5 @@ class Learner(Struct):
             gates=self.model.gates,
             benched=self.benched,
         )
+        self.online.follow(self.model)
+        self.model = structs.replace(self.model, discriminant=self.online.discriminant)

@@ -8,6 +8,7 @@ from msgspec import Struct, field
 from streamcot.events.batch import Array, Label, Records
 from streamcot.features.maps import FeatureMap, Features, product
 from streamcot.features.spaces import Space, having
+from streamcot.scoring.discriminant import Discriminant
 from streamcot.scoring.trees import Blend, Trees
 from streamcot.scoring.typicality import Gate
 
@@ -59,6 +60,12 @@ class Model(Struct, frozen=True):
     overlap: float = 0.5  # Views share some of what they know, so m votes count for m ** (1 − overlap).
     benched: list[str] = []  # views that get a label of their own, but no say
     gates: dict[str, Gate] = {}  # views that have less say in the records on which they are atypical
+    discriminant: Discriminant | None = None  # of incremental co-training, while it has a share
+
+    @property
+    def trusted(self) -> list[str]:
+        """The core views that have their whole say."""
+        return [view for view in self.core if view not in self.benched and view not in self.gates]
 
 
 def featurise(maps: Mapping[str, FeatureMap], records: Records, tile: int | None = None) -> dict[str, Features]:

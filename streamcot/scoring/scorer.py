@@ -1,6 +1,6 @@
 """The scorer: a pure function from a model and records to predictions."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 
 import numpy as np
@@ -8,6 +8,7 @@ from msgspec import Struct, structs
 
 from streamcot.events.batch import SERVED, Array, Records, concatenate
 from streamcot.features.maps import Features
+from streamcot.scoring.discriminant import complete_rows
 from streamcot.scoring.model import Model, featurise, softmax
 
 TILE = 64
@@ -25,8 +26,13 @@ class ScoredBatch(Struct, frozen=True):
     view_labels: dict[str, Array]  # (n,) by view key, benched views too; -1 where the view is absent
 
 
-def score(model: Model, records: Records, position: int | None = None) -> ScoredBatch:
-    """Answer records. Given the first one's position in its stream, results do not depend on how that was cut."""
+def score(
+    model: Model, records: Records, position: int | None = None, adjust: Callable[[Array], Array] | None = None
+) -> ScoredBatch:
+    """Predict records. Given the first one's position in its stream, results do not depend on how that was cut.
+
+    `adjust` may change the (n, 2, classes) probabilities, the served and the twin's, before the classes are chosen.
+    """
     n, k = len(records), len(model.classes)
     served = np.zeros(n, SERVED)
     if not k or not n:
@@ -39,27 +45,34 @@ def score(model: Model, records: Records, position: int | None = None) -> Scored
     rows = slice(before, before + n)
     if model.trees:
         _add_trees(model, records, _complete(model, says, len(logits))[rows] == 1, logits[rows], twin[rows])
-    labels, probabilities = (part[rows] for part in conclude(model, logits))
-    served["label"], served["confidence"] = labels, probabilities[np.arange(n), labels]
-    served["twin"] = (conclude(model, twin, TWIN)[0] if model.decision else (twin + model.bias[TWIN]).argmax(1))[rows]
+    both = np.stack([_probabilities(model, own, whose)[rows] for whose, own in enumerate((logits, twin))], 1)
+    if (head := model.discriminant) and len(some := complete_rows(head.maps, records)):
+        both[some, 0] += np.float32(head.share) * (softmax(head.logits(records.take(some))) - both[some, 0])
+    both = adjust(both) if adjust else both
+    served["label"], served["twin"] = _decisions(model, both).T
+    probabilities = both[:, 0].copy()
+    served["confidence"] = probabilities[np.arange(n), served["label"]]
     return ScoredBatch(records, served, probabilities, {view: labels[rows] for view, labels in view_labels.items()})
 
 
-def conclude(model: Model, logits: Array, whose: int = 0) -> tuple[Array, Array]:
-    """The labels to serve, and the probabilities, from the sum of the blocks' logits."""
-    logits = logits + (model.bias[whose] if whose == TWIN else model.bias[whose] + model.shift)
-    probabilities = softmax(logits)
+def _probabilities(model: Model, logits: Array, whose: int) -> Array:
+    """From the sum of the blocks' logits."""
+    probabilities = softmax(logits + (model.bias[whose] if whose == TWIN else model.bias[whose] + model.shift))
     classes = len(model.classes) - model.classes.count(None)
     if classes == 1:
         probabilities *= ONLY_CLASS
     elif model.novelty:
-        probabilities += (
-            np.float32(model.novelty) * (np.float32(1 / classes) - probabilities) * (model.bias[0] > MERGED)
-        )
-    if model.decision and classes > 1:
-        positive, threshold = model.decision
-        logits[:, positive] = np.where(probabilities[:, positive] >= threshold, np.inf, -np.inf)
-    return logits.argmax(1), probabilities
+        even = np.float32(1 / classes)
+        probabilities += np.float32(model.novelty) * (even - probabilities) * (model.bias[0] > MERGED)
+    return probabilities
+
+
+def _decisions(model: Model, probabilities: Array) -> Array:
+    """The likeliest class, but for the positive one, which is served from its threshold."""
+    if model.decision and len(model.classes) - model.classes.count(None) > 1:
+        (positive, threshold), probabilities = model.decision, probabilities.copy()
+        probabilities[..., positive] = np.where(probabilities[..., positive] >= threshold, np.inf, -np.inf)
+    return probabilities.argmax(-1)
 
 
 def view_says(model: Model, records: Records, tile: int | None = None) -> dict[str, Array]:
@@ -109,7 +122,7 @@ def _add_trees(model: Model, records: Records, complete: Array, served: Array, t
     """Blend the trees into the logits of the complete records, in place."""
     records = records if complete.all() else records.take(np.flatnonzero(complete))
     trees = {method: own(records) for method, own in model.trees.items()}
-    biases = model.bias[0] + model.shift, model.bias[TWIN]  # `conclude` adds them
+    biases = model.bias[0] + model.shift, model.bias[TWIN]  # `_probabilities` adds them
     for logits, blend, bias in zip((served, twin), model.blends, biases, strict=True):
         logits[complete] = blend(logits[complete] + bias, trees) - bias
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from streamcot.events.batch import Dense, Records
 from streamcot.learning.ensemble.members import member_logits
 from streamcot.scoring.model import Model, featurise
-from streamcot.scoring.scorer import conclude, merge, score
+from streamcot.scoring.scorer import _probabilities, merge, score
 from tests.learning.blobs import blobs, engine, feed, records_of
 
 VIEWS, _ = blobs(200, seed=1)
@@ -37,7 +37,7 @@ def test_the_model_is_the_weighted_sum_of_the_panel(learner):
     records = records_of(**VIEWS)
     said = member_logits(learner.groups, featurise(learner.ensemble.maps, records), 3)
     logits = sum(weight * said[name] for name, weight in learner.stacker.served.weights.items())
-    assert score(learner.model, records).probabilities == pytest.approx(conclude(learner.model, logits)[1], abs=1e-4)
+    assert score(learner.model, records).probabilities == pytest.approx(_probabilities(learner.model, logits, 0), abs=1e-4)
 
 
 def test_an_absent_view_is_left_out_of_its_record_alone(learner):

@@ -1,0 +1,1 @@
+"""What learns between refits: from each label as it comes, and from each batch of records with no label."""

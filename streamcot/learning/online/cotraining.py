@@ -1,0 +1,206 @@
+"""Incremental co-training: Gaussian classes that follow a drifting stream with no labels.
+
+It starts as a copy of the ensemble, fitted to its predictions on recent records. With each batch:
+
+1. The feature maps move by the batch's mean residual, which takes out the drift that all classes share.
+2. Each view's class means move toward the records on which its peers are confident. A view cannot confirm its own
+   mistakes, since it has no part in choosing them. A single view chooses for itself, and moves half as fast.
+
+It is served only while the inputs have left the place where they started and its predictions have left the ensemble's.
+It has run away, and starts again from the ensemble, if its views disagree more than they did, if the classes no longer
+come in their usual mix, or if labels side with the ensemble.
+"""
+
+from collections.abc import Callable
+from itertools import accumulate, pairwise
+
+import numpy as np
+from msgspec import Struct, field, structs
+
+from streamcot.events.batch import Array, Records
+from streamcot.features.components import principal_directions
+from streamcot.learning.methods.cotraining import most_confident
+from streamcot.learning.online.gaussians import Gaussians, fit_gaussians, misfit, scatter
+from streamcot.learning.priors import alignment
+from streamcot.scoring.discriminant import Discriminant, MovingMap, complete_rows, vectors_of
+from streamcot.scoring.model import one_hot, softmax
+from streamcot.scoring.typicality import fit_statistics
+from streamcot.settings.learning import LearningSettings
+
+COLUMNS = 192  # of all views together; wider ones are projected
+FEWEST, BATCH = 192, 128  # records to start from, and the most that one step learns from
+SHIFT_MEMORY, MEANS_MEMORY, COVARIANCE_MEMORY = 100, 600, 1000  # records
+TREND, DAMPING = 0.1, 0.97  # Holt's: the share of a move that is expected again, and what is left of that each step
+ALIGNMENT = 0.9  # how far a batch's soft labels are moved toward the usual mix of classes
+TEMPERATURES = 2 ** np.arange(0, 5, 0.5)
+WINDOW = 256  # records that the signals are averaged over. Their usual levels are those of the first so many.
+MOVED = 4.0  # standard errors by which the misfit must rise; it has come back at half of that
+MIX_CHANGE = 0.15  # total variation, beyond that of sampling
+LABEL_MEMORY, PRIOR_STRENGTH = 1000, 2.0  # records that a label's evidence lasts, and the weight of having none
+SIGNALS = MISFIT, MISFIT_SQUARED, DISAGREEMENT, DEPARTURE = range(4)
+
+Ensemble = Callable[[Records], Array]
+"""Gives the ensemble's probabilities."""
+
+
+class Start(Struct, frozen=True):
+    """The classes as they were when it started."""
+
+    maps: dict[str, MovingMap]
+    means: Array
+    whitening: Array
+    labels: int  # that the learner had received
+
+
+class CoTraining(Struct):
+    start: Start
+    maps: dict[str, MovingMap]
+    ranks: list[int]
+    classes: Gaussians
+    priors: Array  # (classes,)
+    temperature: float
+    trend: Array  # (columns,) the move expected in the next step
+    mix: Array  # (classes,) its mean prediction lately
+    head: Discriminant | None = None
+    records: int = 0  # learned from
+    signals: Array = field(default_factory=lambda: np.zeros(len(SIGNALS)))
+    usual: Array | None = None  # (SIGNALS,)
+    moved: bool = False
+    evidence: Array = field(default_factory=lambda: np.zeros(2))  # Σ f·f and Σ f·e; see `test`
+
+    def step(self, records: Records, ensemble: Ensemble, settings: LearningSettings) -> dict[str, int]:
+        """Learn from a batch. Returns how many pseudo-labels each view took."""
+        self.evidence = self.evidence * np.exp(-len(records) / LABEL_MEMORY)
+        rows = complete_rows(self.maps, records)
+        if not len(rows := rows[:: len(rows) // BATCH + 1]):
+            return {}
+        records, n = records.take(rows), len(rows)
+        x, (weights, bias) = vectors_of(self.maps, records).astype(float), self.classes.discriminant()
+        before = x @ weights + bias
+        shift = (x - self._soft_labels(before) @ self.classes.means).mean(0) * n / (SHIFT_MEMORY + n / 2)
+        self.trend = DAMPING * self.trend + TREND * shift
+        x -= shift
+
+        columns = [np.arange(a, b) for a, b in pairwise(accumulate(self.ranks, initial=0))]
+        views = np.stack([_logits(self.classes.marginal(own), x[:, own]) for own in columns])
+        self._watch(records, before + np.log(self.priors), views, ensemble)
+        counts = self._teach(x, self._soft_labels(x @ weights + bias), views, columns, settings)
+        moves = (shift[own] + self.trend[own] for own in columns)
+        self.maps = {view: own.moved(move) for (view, own), move in zip(self.maps.items(), moves, strict=True)}
+        weights, bias = weights / self.temperature, (bias + np.log(self.priors)) / self.temperature
+        self.head = Discriminant(self.maps, weights.astype(np.float32), bias.astype(np.float32), self._share())
+        return dict(zip(self.maps, counts, strict=True))
+
+    def test(self, records: Records, labels: Array, ensemble: Ensemble) -> None:
+        """Let labels judge its share: least squares of e = label − ensemble on f = its probabilities − ensemble."""
+        if self.head and len(rows := complete_rows(self.maps, records)):
+            plain = ensemble(records := records.take(rows))
+            f, e = softmax(self.head.logits(records)) - plain, one_hot(labels[rows], len(self.priors)) - plain
+            self.evidence = self.evidence + np.array([np.vdot(f, f), np.vdot(f, e)])
+
+    @property
+    def ran_away(self) -> bool:
+        noise = np.sqrt(self.priors * (1 - self.priors) / WINDOW).sum() / 2
+        if np.abs(self.mix - self.priors).sum() / 2 > MIX_CHANGE + noise:
+            return True
+        if self.usual is None:
+            return False
+        chance, usual = 1 - self.priors @ self.priors, self.usual[DISAGREEMENT]
+        contradicted = self.evidence[1] + PRIOR_STRENGTH < 0.2 * self.evidence[0]
+        return bool(contradicted or self.signals[DISAGREEMENT] > usual + max(0.15, (chance - usual) / 2))
+
+    def without(self, lost: set[str]) -> "CoTraining | None":
+        """Over the other views alone. What is usual for them is learned anew."""
+        kept = [view not in lost for view in self.maps]
+        if not any(kept):
+            return None
+        columns, maps = (
+            np.flatnonzero(np.repeat(kept, self.ranks)),
+            {v: m for v, m in self.maps.items() if v not in lost},
+        )
+        ranks = [rank for rank, keep in zip(self.ranks, kept, strict=True) if keep]
+        classes = self.classes.marginal(columns)
+        return structs.replace(self, maps=maps, ranks=ranks, classes=classes, trend=self.trend[columns], head=None)
+
+    def _soft_labels(self, logits: Array) -> Array:
+        logits, expected = logits + np.log(self.priors), len(logits) * self.priors
+        return softmax(logits + alignment(logits, self.priors, ALIGNMENT * expected / (expected + 1)))
+
+    def _teach(
+        self, x: Array, soft: Array, views: Array, columns: list[Array], settings: LearningSettings
+    ) -> list[int]:
+        """Move each view's means by the residuals of the records that its peers offer, and the covariance by all."""
+        means, counts, alone = self.classes.means.copy(), [], len(views) == 1
+        residuals = x - soft @ means
+        residuals -= residuals.mean(0)
+        for own, logits in zip(columns, views, strict=True):
+            peers = softmax((logits if alone else views.sum(0) - logits) / self.temperature)
+            confidence = peers.max(1)
+            offers = np.flatnonzero(confidence > settings.tau_pseudo)
+            if settings.k_pseudo is not None:
+                labels = peers[offers].argmax(1)
+                offers = offers[most_confident(labels, confidence[offers], self.priors, settings.k_pseudo)]
+            weights = settings.lambda_agree * peers * (confidence > settings.tau_agree)[:, None]
+            weights[offers] += soft[offers]
+            memory = MEANS_MEMORY * (1 + alone) * self.priors + weights.sum(0) / 2
+            means[:, own] += weights.T @ residuals[:, own] / memory[:, None]
+            counts.append(len(offers))
+        covariance = self.classes.covariance
+        change = (scatter(x, soft, self.classes.means) - len(x) * covariance) / COVARIANCE_MEMORY
+        self.classes = Gaussians(means, covariance + change)
+        return counts
+
+    def _watch(self, records: Records, logits: Array, views: Array, ensemble: Ensemble) -> None:
+        """Update the windowed signals, from predictions that were made before the batch was learned."""
+        n, votes = len(records), views.argmax(2)
+        self.records += n
+        self.mix = self.mix + (softmax(logits).mean(0) - self.mix) * n / WINDOW
+        signals = self.signals.copy()
+        if len(complete_rows(self.start.maps, records)) == n:
+            fit = misfit(vectors_of(self.start.maps, records), self.start.means, self.start.whitening)
+            signals[MISFIT], signals[MISFIT_SQUARED] = fit.mean(), (fit * fit).mean()
+        signals[DISAGREEMENT] = (votes[:, None] != votes).sum() / max(n * len(votes) * (len(votes) - 1), 1)
+        if self.moved or self.usual is None:
+            signals[DEPARTURE] = (logits.argmax(1) != ensemble(records).argmax(1)).mean()
+        self.signals = self.signals + (signals - self.signals) * n / min(self.records, WINDOW)
+        if self.usual is None:
+            self.usual = self.signals if self.records >= WINDOW else None
+        else:
+            error = np.sqrt(max(self.usual[MISFIT_SQUARED] - self.usual[MISFIT] ** 2, 1e-6) * 1.5 / WINDOW)
+            self.moved = bool(self.signals[MISFIT] - self.usual[MISFIT] > MOVED * error / (1 + self.moved))
+
+    def _share(self) -> float:
+        if not self.moved or self.usual is None:
+            return 0.0
+        usual = self.usual[DEPARTURE]
+        share = np.clip((self.signals[DEPARTURE] - usual) / (usual / 2 + 0.03), 0, 1)
+        return float(np.clip((self.evidence[1] + PRIOR_STRENGTH * share) / (self.evidence[0] + PRIOR_STRENGTH), 0, 1))
+
+
+def start_cotraining(views: list[str], records: Records, predict: Ensemble, labels: int) -> CoTraining | None:
+    """From recent records. Text is left to the methods of the refit."""
+    views = [view for view in views if not view.startswith("text:")]
+    rows = complete_rows(dict.fromkeys(views), records)
+    if len(rows) < FEWEST:
+        return None
+    records, maps, rank = records.take(rows), {}, COLUMNS // len(views)
+    ensemble = predict(records).astype(float)
+    for view in views:
+        maps[view] = MovingMap(statistics := fit_statistics(records.views[view]), None)
+        if len(statistics.centre) > rank:
+            scores = maps[view](records.views[view])
+            maps[view] = MovingMap(statistics, principal_directions(scores - scores.mean(0), rank, iterations=2))
+    parts = [own(records.views[view]) for view, own in maps.items()]
+    x, priors = np.hstack(parts).astype(float), ensemble.mean(0) + 1e-6
+    classes = fit_gaussians(x, one_hot(ensemble.argmax(1), len(priors)).astype(float))
+    logits = _logits(classes, x) + np.log(priors)
+    confidences = np.array([softmax(logits / temperature).max(1).mean() for temperature in TEMPERATURES])
+    temperature = float(TEMPERATURES[np.abs(confidences - ensemble.max(1).mean()).argmin()])
+    start = Start(maps, classes.means, np.linalg.inv(np.linalg.cholesky(classes.shrunk())).T, labels)
+    ranks = [part.shape[1] for part in parts]
+    return CoTraining(start, maps, ranks, classes, priors, temperature, np.zeros(x.shape[1]), priors)
+
+
+def _logits(classes: Gaussians, x: Array) -> Array:
+    weights, bias = classes.discriminant()
+    return x @ weights + bias

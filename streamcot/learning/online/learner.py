@@ -1,0 +1,80 @@
+"""When the two online methods start, serve and stop. The learner holds this, and tells it of every change."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from msgspec import Struct, field, structs
+
+from streamcot.events.batch import Array, Records
+from streamcot.learning.online.cotraining import CoTraining, start_cotraining
+from streamcot.learning.online.stacking import OnlineStacker
+from streamcot.learning.training_set import IMBALANCED
+from streamcot.learning.windows import Window, joined
+from streamcot.scoring.discriminant import Discriminant
+from streamcot.scoring.model import Model
+from streamcot.scoring.scorer import score
+from streamcot.settings.learning import LearningSettings
+
+RECENT = 512  # records that co-training starts from, and that pass before it starts again after running away
+GROWTH = 1.25  # of the labels, after which it is started again from the better ensemble, unless it is serving
+STRIDE = 256  # the most records between two checks, while either method follows the stream
+
+
+class OnlineLearner(Struct):
+    stacker: OnlineStacker = field(default_factory=OnlineStacker)
+    cotraining: CoTraining | None = None
+    start_at: int = 0  # the position from which co-training may start again
+
+    @property
+    def discriminant(self) -> Discriminant | None:
+        """What co-training adds to the model."""
+        head = self.cotraining and self.cotraining.head
+        return head if head and head.share else None
+
+    def stride(self, usual: int) -> int:
+        following = self.stacker.serving or (self.cotraining and self.cotraining.moved)
+        return min(usual, STRIDE) if following else usual
+
+    def cotrain(
+        self, model: Model, records: Records, recent: Sequence[Window], labels: int, settings: LearningSettings
+    ) -> dict[str, int]:
+        """Take one step on the records since the last check. Returns how many pseudo-labels each view took."""
+        self.follow(model)
+        position, cotraining = int(recent[-1].notes["position"][-1]), self.cotraining
+        if cotraining and cotraining.ran_away:
+            cotraining, self.start_at = None, position + max(RECENT, position // 16)
+        if not settings.iterations or not model.blocks or np.exp(model.log_priors + model.bias[0]).max() > IMBALANCED:
+            self.cotraining = None
+        elif cotraining and (self.discriminant or labels <= GROWTH * cotraining.start.labels):
+            return cotraining.step(records, _ensemble(model), settings)
+        elif position >= self.start_at:
+            records = joined(recent).records.take(slice(-RECENT, None))
+            self.cotraining = start_cotraining(model.trusted, records, _ensemble(model), labels)
+            self.start_at = position + (position // 16 if self.cotraining is None else 0)
+        else:
+            self.cotraining = None
+        return {}
+
+    def test(self, model: Model, labels: Window) -> None:
+        if self.cotraining and self.cotraining.moved:
+            self.cotraining.test(labels.records, labels.notes["label"], _ensemble(model))
+
+    def follow(self, model: Model) -> None:
+        """Go on with no view that the model has given up, and not at all with classes that it did not have."""
+        if not (cotraining := self.cotraining):
+            return
+        if len(cotraining.priors) != len(model.classes):
+            self.cotraining = None
+        elif lost := cotraining.maps.keys() - model.trusted:
+            self.cotraining = cotraining.without(lost) if self.discriminant else None
+
+    def shares(self, ensemble: dict[str, float]) -> dict[str, float]:
+        """Each method's share of the served probabilities, given those within the ensemble."""
+        incremental = {"incremental_cotraining": self.discriminant.share} if self.discriminant else {}
+        for added in (incremental, self.stacker.shares()):
+            ensemble = {name: share * (1 - sum(added.values())) for name, share in ensemble.items()} | added
+        return ensemble
+
+
+def _ensemble(model: Model) -> Callable[[Records], Array]:
+    return lambda records: score(structs.replace(model, discriminant=None), records).probabilities

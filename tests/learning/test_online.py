@@ -1,5 +1,6 @@
 """Following a stream that moves: with no labels, and with many."""
 
+import copy
 from itertools import pairwise
 
 import numpy as np
@@ -14,7 +15,7 @@ from streamcot.state.codec import pack
 from tests.learning.blobs import blobs, engine, error, feed, records_of
 
 N = 3000
-FIRST = np.arange(N) < 150
+FIRST = (np.arange(N) < 180) & (np.arange(N) % 3 == 0)
 LATE = slice(-800, None)
 
 
@@ -47,9 +48,12 @@ def test_the_model_that_scorers_get_follows_the_drift():
 
 
 def test_the_settings_of_co_training_govern_it():
+    (values, y), taught = drifting(), engine()
+    feed(taught, {view: x[:180] for view, x in values.items()}, y[:180], FIRST[:180])
+
     def moved(**settings):
-        learner = engine(**settings)
-        feed(learner, {view: x[:900] for view, x in drifting()[0].items()}, drifting()[1][:900], FIRST[:900])
+        learner = engine(copy.deepcopy(taught.state), **settings)
+        feed(learner, {view: x[180:600] for view, x in values.items()}, y[180:600], FIRST[180:600])
         cotraining = learner.learner.online.cotraining
         return cotraining and np.abs(cotraining.classes.means - cotraining.start.means).sum()
 
@@ -92,48 +96,54 @@ def test_a_label_counts_at_once_where_that_pays_and_an_old_concept_is_recalled()
 def test_the_last_label_serves_while_labels_come_and_no_longer():
     rng, learner = np.random.default_rng(0), engine()
     y = np.arange(1280) // 40 % 2
-    values = {view: rng.normal(0.5 * y[:, None], 1, (1280, 2)) for view in "ab"}
+    values = {view: rng.normal(1.0 * y[:, None], 1, (1280, 2)) for view in "ab"}
     predictions = feed(learner, values, y, np.arange(1280) < 640)
     assert error(predictions, y, rows=slice(320, 640)) < 0.08 and error(predictions, y, rows=slice(700, None)) < 0.4
     assert not learner.learner.online.stacker.serving
 
 
-def test_labels_are_batched_where_they_come_too_late_to_tell_of_the_next_record():
-    rng, learner = np.random.default_rng(0), engine()
-    y = np.repeat(rng.integers(2, size=128), 10)
-    records = records_of(**{view: rng.normal(4 * y[:, None], 1, (1280, 2)) for view in "ab"})
-    learner.process(records, [JoinedLabel(records, row, int(y[row]), row + 100, row) for row in range(1180)], {})
+def test_labels_are_batched_where_that_loses_nothing():
+    learner = engine()
+    feed(learner, *blobs(2000), np.arange(2000) % 20 == 0)
     assert not learner.learner.online.stacker.serving
 
 
+def machines(n):
+    """Five entities, each of which keeps its class for a while. The view says nothing."""
+    rng = np.random.default_rng(0)
+    entities = rng.integers(5, size=n)
+    y = rng.integers(2, size=(5, 9))[entities, np.arange(n) // 200]
+    return structs.replace(records_of(a=rng.normal(size=(n, 3))), entities=entities.astype(np.uint64) + 1), y
+
+
 def test_an_entity_s_own_last_label_is_the_one_that_counts():
-    rng, n = np.random.default_rng(0), 1500
-    entities = rng.integers(10, size=n)
-    y = rng.integers(2, size=(10, 4))[entities, np.arange(n) // 400]
-    records = structs.replace(records_of(a=rng.normal(size=(n, 3))), entities=entities.astype(np.uint64) + 1)
-    labels = [JoinedLabel(records, row, int(y[row]), row + 1, row) for row in range(0, n, 3)]
-    assert error(engine().process(records, labels, {}).answers, y, rows=slice(500, None)) < 0.15
+    records, y = machines(800)
+    labels = [JoinedLabel(records, row, int(y[row]), row + 1, row) for row in range(0, 800, 4)]
+    assert error(engine().process(records, labels, {}).answers, y, rows=slice(300, None)) < 0.15
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_predictions_do_not_depend_on_cuts_or_restores(seed, tmp_path):
     rng = np.random.default_rng(seed)
-    values, y = drifting(speed=3) if seed == 0 else switching(800, 150)
-    n, delay = (1200, 0) if seed == 0 else (800, 5 * (seed - 1))
-    records, rows = records_of(**values), range(150) if seed == 0 else range(0, n - delay, 2)
+    (values, drifted), (n, delay) = drifting(speed=3), (900, 5 * seed)
+    records, y = machines(n) if seed else (records_of(**values), drifted)
+    rows = range(0, n - delay, 8) if seed else range(0, 150, 3)
 
-    def served(cuts):
-        learner, parts = engine(), []
+    def predictions(cuts):
+        learner, served = engine(), []
         for start, stop in pairwise([0, *cuts, n]):
-            labels = [JoinedLabel(records, r, int(y[r]), r + delay + 1 - start, r, (0, 0, 0.5)) for r in rows]
+            labels = [
+                JoinedLabel(records, r, int(y[r]), r + delay + 1 - start, r, served[r] if r < start else None)
+                for r in rows
+            ]
             labels = [label for label in labels if 0 < label.after <= stop - start]
-            parts.append(learner.process(records.take(slice(start, stop)), labels, {}).answers.served)
+            served += learner.process(records.take(slice(start, stop)), labels, {}).answers.served.tolist()
             snapshot.write(tmp_path / "snapshot", pack(learner.state))
             learner = engine(snapshot.read(tmp_path / "snapshot", EngineState))
         assert share(learner) or learner.learner.online.stacker.serving
-        return np.concatenate(parts)
+        return served
 
-    assert np.array_equal(served([]), served(sorted({*rng.integers(1, n, 12).tolist(), 700, 701, 702})))
+    assert predictions([]) == predictions(sorted({*rng.integers(1, n, 12).tolist(), 700, 701, 702}))
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -37,7 +37,9 @@ def test_the_model_is_the_weighted_sum_of_the_panel(learner):
     records = records_of(**VIEWS)
     said = member_logits(learner.groups, featurise(learner.ensemble.maps, records), 3)
     logits = sum(weight * said[name] for name, weight in learner.stacker.served.weights.items())
-    assert score(learner.model, records).probabilities == pytest.approx(_probabilities(learner.model, logits, 0), abs=1e-4)
+    assert score(learner.model, records).probabilities == pytest.approx(
+        _probabilities(learner.model, logits, 0), abs=1e-4
+    )
 
 
 def test_an_absent_view_is_left_out_of_its_record_alone(learner):

@@ -22,7 +22,7 @@ LATEST = 8, BLOCK  # the short memories, in labels
 MEMORIES = 4, 16, 2 * BLOCKS  # the long ones, in blocks
 RANK = 96  # wider vectors are projected at random
 GRID = 2.0**14  # Vectors are whole multiples of 1 / GRID, so that distances are exact however they are summed.
-RECALL_DECAY, RIGHT, WRONG = 0.95, 0.15, -1.0  # a block's score: its decay for each label, and what a label adds
+RECALL_DECAY, RIGHT, WRONG = 0.85, 0.3, -1.0  # a block's score: its decay for each label, and what a label adds
 SMOOTHING = 0.03  # of a vote, beside 1 for the nearest neighbour
 
 

@@ -25,6 +25,7 @@ from streamcot.scoring.model import Model, one_hot, pad_classes
 MEMBERS = 6 * ("neighbours",) + ("last_label", "last_label", "smoothing")
 DECAY, RIDGE = 1 - 1 / 300, 4.0  # for each label; and beside about 2 for a label that one member gets right
 BEGIN, END = 1.25, 0.0  # the gain over p, in standard errors, at which serving begins and ends
+LEAST_NOISE = 0.5  # added to the variance of the gain, so that a trifle is never significant
 STALE = 6  # usual gaps between labels. The members fade out from then on, and are gone at twice that.
 CHUNK = 128  # records at a time, which bounds the memory
 MOST_LABELS = BLOCKS * BLOCK // 2  # that are learned between two checks while it serves
@@ -79,7 +80,7 @@ class OnlineStacker(Struct):
             self.weights = self.weights[np.r_[0, left + 1]]
         self.history.trim()
         self.waiting, self.corrections, self.room = [], [], MOST_LABELS
-        gain = self.gains[0] / np.sqrt(self.gains[1] + 0.05)
+        gain = self.gains[0] / np.sqrt(self.gains[1] + LEAST_NOISE)
         self.serving = bool(
             usable
             and gain > (END if self.serving else BEGIN)

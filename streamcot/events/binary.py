@@ -13,9 +13,9 @@ _ID_BYTES = {0: 5, 1: 17}
 class Payload(bytes):
     """A Kafka message's key or value, with what else is needed to find its schema."""
 
-    topic: str
-    subject: str  # `<topic>-key` or `<topic>-value`
-    header: bytes  # the schema's id, if it came in a header
+    topic = ""
+    subject = ""  # `<topic>-key` or `<topic>-value`
+    header = b""  # the schema's id, if it came in a header
 
 
 class BinaryReader:
@@ -39,13 +39,13 @@ class BinaryReader:
         """JSON may share a topic with either. As Protobuf, its `{` would open a group, which proto3 does not have."""
         if data[:1] == b"\0" or names_a_schema(data):
             return True
-        return self._protobuf is not None and data[:1] != b"{"
+        return self._protobuf is not None and isinstance(data, Payload) and data[:1] != b"{"  # Not a file's line.
 
     def read(self, data: bytes) -> Any:
         """The value of a message that it `claims`."""
         header = getattr(data, "header", b"")
-        if self._protobuf and not header and data[:1] not in (b"\0", b"\1"):
-            return self._protobuf.read(data, getattr(data, "topic", ""))
+        if self._protobuf and isinstance(data, Payload) and not header and data[:1] not in (b"\0", b"\1"):
+            return self._protobuf.read(data, data.topic)
         if self._registry is None:
             where = "its headers name a schema" if header else "it starts with a schema's id"
             raise Unusable(f"{where}, as in a Schema Registry's wire format; set `schema_registry`")

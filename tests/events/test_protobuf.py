@@ -7,6 +7,7 @@ import pytest
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 
 from streamcot.errors import UserError
+from streamcot.events.binary import Payload
 from streamcot.events.envelopes import as_object
 from streamcot.events.protobuf import MessageType
 from tests.events.decoded import contents, decode, named_views, reasons
@@ -23,6 +24,7 @@ def shop(tmp_path_factory):
 
 def read(shop, messages, kind="Listing", keys=None, **fields):
     protobuf = {"descriptors": shop.descriptors, "message": f"shop.{kind}"}
+    messages = [Payload(message) if isinstance(message, bytes) else message for message in messages]
     return decode(messages, keys, protobuf=protobuf, **{"views": VIEWS} | fields)
 
 
@@ -89,6 +91,11 @@ def test_a_bad_message_is_named_and_costs_no_other(shop):
     assert named_views(batch) == named_views(decode([ROW], views=VIEWS))
     for (_, reason), expected in zip(reasons(batch), ["not a Protobuf shop.Listing"] * 2 + ["registry"], strict=True):
         assert expected in reason
+
+
+def test_a_files_lines_stay_json_under_the_same_settings(shop):
+    batch = decode([b"", b"oops"], protobuf={"descriptors": shop.descriptors, "message": "shop.Listing"}, views=VIEWS)
+    assert not batch.ids and "not valid JSON" in reasons(batch)[1][1]
 
 
 def test_damaged_messages_are_read_or_rejected(shop):

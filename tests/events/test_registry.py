@@ -186,7 +186,7 @@ def stand_in():
         def do_GET(self):
             server.logins.append(self.headers["Authorization"])
             server.paths.append(self.path)
-            if server.knows and server.knows not in self.path:
+            if server.knows and server.knows not in f"{self.path.rstrip('?')}$":
                 self.send_response(404)
                 self.end_headers()
                 self.wfile.write(b'{"error_code": 40403, "message": "Schema not found"}')
@@ -231,7 +231,7 @@ def test_a_guid_is_looked_up_whether_in_a_header_or_before_the_message(stand_in)
         assert stand_in.decode(message).ids == [7] * 3
 
 
-@pytest.mark.parametrize(("knows", "requests"), [("subject=events-value", 1), ("/ids/1?format", 2)])
+@pytest.mark.parametrize(("knows", "requests"), [("subject=events-value", 1), ("/ids/1$", 2)])
 def test_a_number_is_sought_in_its_subjects_context_and_then_in_the_default_one(stand_in, knows, requests):
     stand_in.knows = knows
     assert (stand_in.decode(payload(NUMBERED)).ids, len(stand_in.paths)) == ([7] * 3, requests)

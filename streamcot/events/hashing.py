@@ -14,10 +14,11 @@ from streamcot.events.values import Cells, number, plain
 
 MAX_CACHED = 100_000
 LONGEST_NAME = 80
+OPENING = 256  # bytes of a text's words that are kept as they are spelled
 _TERM_SLOTS = 2**18
 _TEXTS_AT_ONCE = 64  # Few enough for their terms to stay in the processor's cache.
 
-Entries = tuple[Array, Array, Array]  # starts, columns and values, as in `Sparse`
+Entries = tuple[Array, Array, Array, Array | None]  # starts, columns, values and openings, as in `Sparse`
 
 
 class Vocabulary(dict[Any, int]):
@@ -70,15 +71,17 @@ class Vocabulary(dict[Any, int]):
 
 
 def hash_terms(texts: Iterable[list[bytes]], vocabulary: Vocabulary) -> Entries:
-    """Count the terms of one text or more."""
-    parts, count, texts = [], 0, iter(texts)
+    """Count the terms of one text or more, and keep the first ones."""
+    parts, openings, count, texts = [], [], 0, iter(texts)
     while some := list(islice(texts, _TEXTS_AT_ONCE)):
         columns = vocabulary.term_columns(list(chain.from_iterable(some)))
         parts.append(np.sort((_row_numbers(some) + count) << 32 | columns))
+        openings.append(np.array(list(map(b" ".join, some)), f"S{OPENING}"))
         count += len(some)
     cells = np.concatenate(parts)
     firsts = _firsts(cells)
-    return _entries(cells[firsts], np.diff(firsts, append=len(cells)).astype(np.float64), count)
+    counts = np.diff(firsts, append=len(cells)).astype(np.float64)
+    return *_entries(cells[firsts], counts, count), _narrowed(np.concatenate(openings))
 
 
 def hash_objects(objects: Sequence[dict[Any, Any]], vocabulary: Vocabulary) -> Entries:
@@ -140,7 +143,11 @@ def _merged(rows: Array, columns: Array, numbers: Array, count: int) -> Entries:
         cells, numbers = cells[order], numbers[order]
         if len(firsts := _firsts(cells)) < len(cells):
             cells, numbers = cells[firsts], np.maximum.reduceat(numbers, firsts)
-    return _entries(cells, numbers, count)
+    return *_entries(cells, numbers, count), None
+
+
+def _narrowed(strings: Array) -> Array:
+    return strings.astype(f"S{max(np.strings.str_len(strings).max(), 1)}")
 
 
 def _given(value: Any) -> bool:
@@ -165,6 +172,6 @@ def _firsts(cells: Array) -> Array:
     return new.nonzero()[0]
 
 
-def _entries(cells: Array, values: Array, rows: int) -> Entries:
+def _entries(cells: Array, values: Array, rows: int) -> tuple[Array, Array, Array]:
     """`cells` are sorted, with the row in the high 32 bits and the column in the low."""
     return cells.searchsorted(np.arange(rows + 1) << 32), cells.astype(np.uint32), values

@@ -1,7 +1,7 @@
 """The feature map of one view: its table of numbers, scaled and projected, beside the topics of its terms."""
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from streamcot.events.batch import Array, Dense, Records, Rows, Sparse
 from streamcot.features.components import principal_directions
@@ -24,8 +24,9 @@ class Columns(Struct, frozen=True):
 
     def table(self, rows: Sparse) -> Array:
         places, known = locate(self.hashes, rows.columns)
-        table = np.tile(self.absent, (len(rows.starts) - 1, 1))
-        table[np.repeat(np.arange(len(table)), np.diff(rows.starts))[known], places[known]] = rows.values[known]
+        table = self.absent[None].repeat(len(rows.starts) - 1, 0)
+        records = np.arange(len(table)).repeat(rows.starts[1:] - rows.starts[:-1])
+        table[records[known], places[known]] = rows.values[known]
         return table
 
 
@@ -35,9 +36,11 @@ class Features(Struct, frozen=True):
     present: Array  # (n,) bool
     vectors: Array  # (n, rank) float32
     terms: Terms | None  # (n, terms)
+    words: Sparse | None = None  # those terms as they came
 
     def take(self, rows: Array | slice) -> "Features":
-        return Features(self.present[rows], self.vectors[rows], None if self.terms is None else self.terms[rows])
+        terms = None if self.terms is None else self.terms[rows]
+        return Features(self.present[rows], self.vectors[rows], terms, self.words and self.words.take(rows))
 
 
 class FeatureMap(Struct, frozen=True):
@@ -48,15 +51,26 @@ class FeatureMap(Struct, frozen=True):
     topic_gain: float
 
     def __call__(self, rows: Rows, tile: int | None = None) -> Features:
-        parts, terms = [], None
+        parts, terms, words = [], None, None
         if self.scaler is not None and self.projection is not None:
             parts.append(
                 product(_spread(self.scaler(table_of(rows, self.columns)), rows.present), self.projection, tile)
             )
-        if self.terms is not None and isinstance(rows, Sparse):
-            terms = self.terms.weigh(rows)
+        if self.terms is not None:
+            terms = self.terms.weigh(words := words_of(rows))
             parts.append(self.terms.embed(terms) * np.float32(self.topic_gain))
-        return Features(rows.present, parts[0] if len(parts) == 1 else np.hstack(parts), terms)
+        return Features(rows.present, parts[0] if len(parts) == 1 else np.hstack(parts), terms, words)
+
+
+def words_of(rows: Rows) -> Sparse:
+    """A view's hashed columns. Beside an array, those of the text that it embeds: none if it embeds none."""
+    if isinstance(rows, Sparse):
+        return rows
+    present = np.zeros(len(rows.present), bool)
+    if rows.words is None:
+        return Sparse(present, np.zeros(1, np.int64), np.empty(0, np.uint32), np.empty(0))
+    present[rows.present] = rows.words.present
+    return structs.replace(rows.words, present=present)
 
 
 @np.errstate(invalid="ignore")  # OpenBLAS raises this flag on some products of finite numbers
@@ -74,7 +88,7 @@ def fit_maps(records: Records, labels: Array, rank: int) -> dict[str, FeatureMap
         for key, rows in sorted(records.views.items())
         if rows.present.mean() >= RARE_VIEW or rows.present[: len(labels)].any()
     }
-    texts = {key: rows for key, rows in views.items() if isinstance(rows, Sparse) and key.startswith("text:")}
+    texts = {key: words_of(rows) for key, rows in views.items() if _is_text(key, rows, len(labels))}
     words = fit_terms(list(texts.values())) if texts else None
     maps = {}
     for key, rows in views.items():
@@ -85,10 +99,17 @@ def fit_maps(records: Records, labels: Array, rank: int) -> dict[str, FeatureMap
         if isinstance(rows, Dense) or columns is not None:
             scaler, projection = _fit_table(table_of(rows, columns), labels[rows.present[: len(labels)]], rank)
         if scaler is not None or terms is not None:
-            words_in_row = len(rows.values) / rows.present.sum() - (len(columns.hashes) if columns else 0)
-            voice = np.clip(words_in_row, 1, FULL_VOICE) if terms else 0
+            tabled = len(columns.hashes) if columns else 0
+            voice = np.clip(len(words_of(rows).values) / rows.present.sum() - tabled, 1, FULL_VOICE) if terms else 0
             maps[key] = FeatureMap(columns, scaler, projection, terms, float(np.sqrt(voice)) * 0.7)
     return maps
+
+
+def _is_text(key: str, rows: Rows, labelled: int) -> bool:
+    """Words beside an embedding are read once most labels have them, or they would favour those labels' classes."""
+    if isinstance(rows, Sparse):
+        return key.startswith("text:")
+    return rows.words is not None and 2 * words_of(rows).present[:labelled].sum() > rows.present[:labelled].sum()
 
 
 def _split_object(rows: Sparse) -> tuple[Columns | None, TermMap | None]:
@@ -113,12 +134,13 @@ def _fit_table(table: Array, labels: Array, rank: int) -> tuple[Scaler, Array]:
 
 
 def _relevance(scaled: Array, labels: Array) -> Array:
-    """Each column's variance between classes over that within them, pulled toward a middling value."""
+    """Each column's variance between classes, less what chance gives, over that within them, but for a prior."""
     targets = (labels[:, None] == np.unique(labels)).astype(np.float32)
     centred = scaled - scaled.sum(0) / max(len(scaled), 1)
     between = ((targets.T @ centred) ** 2 / np.maximum(targets.sum(0), 1)[:, None]).sum(0)
     within = (centred * centred).sum(0) - between
-    return (between + 1) / (np.maximum(within, 0) + 0.1 * len(scaled) + 3)
+    chance = (targets.shape[1] - 1) * (between + within) / max(len(scaled) - 1, 1)
+    return (np.maximum(between - chance, 0) + 1) / (np.maximum(within, 0) + 0.1 * len(scaled) + 3)
 
 
 def table_of(rows: Rows, columns: Columns | None) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 from streamcot.events.batch import Array
 from streamcot.learning.basis import Basis
 from streamcot.learning.training_set import TrainingSet
+from streamcot.scoring.model import ScaledNgrams
 
 MARGIN = 4.0  # the median margin that an overconfident head is scaled to
 
@@ -20,6 +21,7 @@ class FittedHead:
     weights: Array  # (basis size, classes)
     logits: Array  # (n, classes) for the training set's records
     terms: Mapping[str, Array] = field(default_factory=dict)  # (terms, classes) by view
+    ngrams: list[ScaledNgrams] = field(default_factory=list)  # over all the learner's classes; not in `logits`
 
     def tempered(self) -> "FittedHead":
         """Temperature scaling with no labels, for generative models, whose probabilities are far too sure."""

@@ -101,4 +101,5 @@ def _servable(head: FittedHead, training: TrainingSet, method: Method) -> Head:
     weights = over_all_classes(head.weights)
     if method.uses_pool:  # It has seen the true mix of classes, which the model adds to every head.
         weights[-1, training.classes] -= training.offsets[training.classes]
-    return head.basis.head(weights, {view: over_all_classes(own) for view, own in head.terms.items()})
+    terms = {view: over_all_classes(own) for view, own in head.terms.items()}
+    return replace(head.basis.head(weights, terms), ngrams=head.ngrams)

@@ -19,6 +19,8 @@ RANKS = 48, 512  # of a view's vectors: the least and the most; like the landmar
 JOINT_LANDMARKS = 96, 512
 VIEW_LANDMARKS = 32
 SAMPLE = 1024, 8  # the most labels that are learned beside the pool: in all, or if that is more, for each class
+SAMPLE_CELLS = 6_000_000  # and the most of those labels times classes
+TERM_CELLS = 500_000  # terms times classes: the most for heads that have a weight for each
 AHEAD = 500  # records after the last labelled one that still count as of the labels' period
 LATELY = slice(-256, None)  # of the pool
 GONE = 0.02  # The ensemble is weighed without a view that no more than this share of those records has.
@@ -108,6 +110,19 @@ class TrainingSet:
         """Of those, the ones that most records have together: most labelled ones, or most recent ones."""
         return usual_views(self.features, self.serving, slice(self.labelled) if labelled else LATELY)
 
+    def vocabularies(self) -> list[tuple[list[str], list[str]]]:
+        """For each vocabulary, the views that share it, and those of them to learn from."""
+        groups: dict[int, list[str]] = {}
+        for view in self.features:
+            if self.maps[view].terms is not None:
+                groups.setdefault(id(self.maps[view].terms), []).append(view)
+        return [(views, [view for view in views if view in self.teachers] or views) for views in groups.values()]
+
+    def has_few_terms(self, view: str) -> bool:
+        """Whether a head may have a weight for each of the view's terms and each class."""
+        terms = self.maps[view].terms
+        return terms is not None and len(terms.vocabulary) * len(self.offsets) <= TERM_CELLS
+
     def joint_basis(self, views: list[str]) -> Basis:
         if tuple(views) not in self.joint_bases:
             capacity = _capacity(len(self.inputs.labelled), len(self.classes))
@@ -145,7 +160,7 @@ def training_set(inputs: Inputs) -> TrainingSet:
     features = featurise(maps, records)
     all_labels = Labels({view: own.take(slice(n)) for view, own in features.items()}, labels, weights, len(classes))
 
-    rows, weights = all_labels.some(max(SAMPLE[0], SAMPLE[1] * len(classes)))
+    rows, weights = all_labels.some(max(SAMPLE[0], min(SAMPLE[1] * len(classes), SAMPLE_CELLS // len(classes))))
     if len(rows) < n:
         features = {view: own.take(np.r_[rows, n : len(records)]) for view, own in features.items()}
     features = {view: own for view, own in features.items() if own.present.any()}

@@ -7,10 +7,25 @@ from msgspec import Struct, field
 
 from streamcot.events.batch import Array, Label, Records
 from streamcot.features.maps import FeatureMap, Features, product
+from streamcot.features.ngrams import NgramModel
 from streamcot.features.spaces import Space, having
 from streamcot.scoring.discriminant import Discriminant
 from streamcot.scoring.trees import Blend, Trees
 from streamcot.scoring.typicality import Gate
+
+
+class ScaledNgrams(Struct, frozen=True):
+    """An n-gram model's logits for a view, times a factor for each set of outputs. It is too large to be folded."""
+
+    view: str
+    model: NgramModel
+    factors: list[float]
+
+    def add_to(self, outputs: Array, features: Mapping[str, Features]) -> None:
+        if words := features[self.view].words:
+            logits, classes = self.model(words), outputs.shape[1] // len(self.factors)
+            for nth, factor in enumerate(self.factors):
+                outputs[:, nth * classes : nth * classes + self.model.classes] += factor * logits
 
 
 class Head(Struct, frozen=True):
@@ -20,6 +35,7 @@ class Head(Struct, frozen=True):
     local: Array  # (landmarks, outputs)
     bias: Array  # (outputs,)
     terms: dict[str, Array] = {}  # (terms, outputs) by view
+    ngrams: list[ScaledNgrams] = []
 
     def __call__(self, space: tuple[Array, Array], features: Mapping[str, Features], tile: int | None = None) -> Array:
         outputs = product(space[0], self.linear, tile)
@@ -27,6 +43,8 @@ class Head(Struct, frozen=True):
         outputs += self.bias
         for view, weights in self.terms.items():
             outputs += features[view].terms @ weights
+        for scaled in self.ngrams:
+            scaled.add_to(outputs, features)
         return outputs
 
 

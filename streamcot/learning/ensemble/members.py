@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from streamcot.events.batch import Array
 from streamcot.features.maps import FeatureMap, Features
@@ -81,7 +81,12 @@ def fold(group: MemberGroup, weightings: Sequence[Mapping[str, float]], classes:
         view: mixed([head.terms[view] for head in heads if view in head.terms], [view in head.terms for head in heads])
         for view in sorted({view for head in heads for view in head.terms})
     }
+    ngrams = [
+        structs.replace(scaled, factors=factors)
+        for head, factors in zip(heads, weights.T.tolist(), strict=True)
+        for scaled in head.ngrams
+    ]
     head = Head(
-        mixed([h.linear for h in heads]), mixed([h.local for h in heads]), mixed([h.bias for h in heads]), terms
+        mixed([h.linear for h in heads]), mixed([h.local for h in heads]), mixed([h.bias for h in heads]), terms, ngrams
     )
     return Block(group.space, head, group.view is not None)

@@ -11,6 +11,7 @@ _MODULES = (  # in the order that they are fitted: each after those that it need
     "kernel_ridge",
     "cotraining",
     "risk_rewrite",
+    "ngrams",
     "bayes",
     "bayes_em",
     "co_em",

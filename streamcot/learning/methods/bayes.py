@@ -35,14 +35,10 @@ def documents_of(features: Mapping[str, Features], views: list[str]) -> Terms:
 
 def fit_vocabularies(training: TrainingSet, fit_terms: Callable[[list[str]], Array | None]) -> Fit:
     """A head for each view with terms. `fit_terms` gives the (terms, classes) weights that some views teach."""
-    groups: dict[int, list[str]] = {}  # the views that share a vocabulary
-    for view in training.features:
-        if training.maps[view].terms is not None:
-            groups.setdefault(id(training.maps[view].terms), []).append(view)
     heads = {}
-    for views in groups.values():
-        teaching = [view for view in views if view in training.teachers] or views
-        if _are_counts(training, teaching) and (terms := fit_terms(teaching)) is not None:
+    for views, teaching in training.vocabularies():
+        usable = training.has_few_terms(views[0]) and _are_counts(training, teaching)
+        if usable and (terms := fit_terms(teaching)) is not None:
             for view in views:
                 zeros = np.zeros((training.bases[view].x.shape[1], len(training.classes)), np.float32)
                 heads[view] = fitted_head(training, training.bases[view], zeros, {view: terms}).tempered()

@@ -32,6 +32,8 @@ def bayes_em(training: TrainingSet, views: list[str], start: Array, known: Array
 
 
 def fit(training: TrainingSet, needed: Needed) -> Fit:
+    if len(training.inputs.labelled) > len(training.inputs.pool):
+        return Fit()
     heads = fit_vocabularies(training, lambda views: bayes_em(training, views, *best_guess(training, needed))).heads
     return Fit({view: head.aligned(training) for view, head in heads.items()})
 

@@ -8,7 +8,6 @@ from streamcot.features.terms import Terms
 from streamcot.learning.basis import Basis
 from streamcot.learning.heads import fitted_head
 from streamcot.learning.lbfgs import minimise
-from streamcot.learning.methods.logistic import cross_entropy
 from streamcot.learning.methods.protocol import Fit, Method, Needed
 from streamcot.learning.training_set import Labels, TrainingSet
 from streamcot.scoring.model import softmax
@@ -19,10 +18,11 @@ INTERCEPT = 5  # a constant column this large is hardly penalised
 PENALTY = 2.0
 TERM_PENALTY = 0.03  # a row of terms has length 1
 STEPS = 30
+CELLS = 400_000  # labels times classes that are taken at a time
 
 
-def fit_linear(labels: Labels, basis: Basis) -> tuple[Array, dict[str, Array]]:
-    """Weights on the basis, and on each view's terms."""
+def fit_linear(labels: Labels, basis: Basis, with_terms: list[str]) -> tuple[Array, dict[str, Array]]:
+    """Weights on the basis, and on the terms of some views."""
     views, rank = basis.space.views, basis.rank
     rows = np.flatnonzero(having(labels.features, views))
     variances, directions = np.linalg.eigh(basis.covariance[:rank, :rank])
@@ -31,7 +31,7 @@ def fit_linear(labels: Labels, basis: Basis) -> tuple[Array, dict[str, Array]]:
     whitening = (directions * gains).astype(np.float32)
     x = (side_by_side(labels.features, views)[rows] * np.float32(basis.gain) - basis.means[:rank]) @ whitening
     x = np.hstack([x, np.full((len(x), 1), INTERCEPT, np.float32)])
-    terms = {view: own[rows] for view in views if (own := labels.features[view].terms) is not None}
+    terms = {view: own[rows] for view in with_terms if (own := labels.features[view].terms) is not None}
 
     parts: list[Terms] = [x, *terms.values()]
     splits = np.cumsum([part.shape[1] for part in parts])[:-1]
@@ -41,13 +41,21 @@ def fit_linear(labels: Labels, basis: Basis) -> tuple[Array, dict[str, Array]]:
     curvature = (
         np.concatenate([(part * part).sum(0) for part in parts])[:, None] * np.float32(0.5 / labels.classes) + penalty
     )
-    loss = cross_entropy(labels.targets(rows))
+    size = CELLS // labels.classes
+    chunks = [([part[at : at + size] for part in parts], rows[at : at + size]) for at in range(0, len(rows), size)]
 
     def objective(weights: Array) -> tuple[float, Array]:
-        logits = np.add.reduce([part @ own for part, own in zip(parts, np.split(weights, splits), strict=True)])
-        value, gradient = loss(softmax(logits))
-        pull = penalty * weights
-        return value + float(np.vdot(pull, weights)) / 2, np.vstack([part.T @ gradient for part in parts]) + pull
+        gradient = penalty * weights
+        value = float(np.vdot(gradient, weights)) / 2
+        for some, which in chunks:
+            logits, *more = (part @ own for part, own in zip(some, np.split(weights, splits), strict=True))
+            errors = softmax(sum(more, logits))
+            right = np.arange(len(which)), labels.labels[which]
+            value -= float(labels.weights[which] @ np.log(errors[right]))
+            errors[right] -= 1
+            errors *= labels.weights[which, None]
+            gradient += np.vstack([part.T @ errors for part in some])
+        return value, gradient
 
     start = np.zeros((len(penalty), labels.classes), np.float32)
     dense, *sparse = np.split(minimise(objective, start, lambda gradient: gradient / curvature, STEPS), splits)
@@ -60,7 +68,8 @@ def fit(training: TrainingSet, _: Needed) -> Fit:
     if not (views := training.usual_views(labelled=True)):
         return Fit()
     basis = training.joint_basis(views)
-    return Fit(joint=fitted_head(training, basis, *fit_linear(training.all_labels, basis)))
+    with_terms = [view for view in views if training.has_few_terms(view)]
+    return Fit(joint=fitted_head(training, basis, *fit_linear(training.all_labels, basis, with_terms)))
 
 
 METHOD = Method("linear", prior_weight=0.2, fit=fit, calibrated=True)

@@ -1,0 +1,136 @@
+"""Softmax regression with a margin (Gimpel and Smith 2010) on all the words, word pairs and character pieces of text.
+
+A term counts by its rarity, and by how often two labelled records that have it are of one class. The weights come from
+stochastic gradient descent with dropout. Few classes compete for any one record, so with many the weights stay sparse.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from streamcot.events.batch import Array, Sparse
+from streamcot.features.maps import FeatureMap
+from streamcot.features.ngrams import DENSE_CELLS, SLOTS, NgramMap, NgramModel, Ngrams, dense, ngrams
+from streamcot.features.terms import Terms, locate
+from streamcot.learning.heads import FittedHead
+from streamcot.learning.methods.protocol import Fit, Method, Needed
+from streamcot.learning.training_set import TrainingSet
+from streamcot.scoring.model import ScaledNgrams, softmax
+
+ENTRIES = 6_000_000  # n-grams in the labelled records that are learned from
+TERMS = 250_000  # the commonest
+WEIGHTS = 1_000_000  # that a model keeps, the largest; while it is fitted, up to twice as many
+RARITY, PURITY = 0.6, 0.3  # the powers of a term's inverse document frequency, and of its purity
+MARGIN = 4.0  # by which the right class's logit is to lead
+RATE = 2.0
+DAMPING = 0.5  # of the steps of terms that many records of a batch share
+EPOCHS, BATCHES = 6, 16
+DROPOUT = 0.3
+NEGLIGIBLE = 0.003  # a probability that moves no weight
+
+
+def fit_map(grams: list[Ngrams], labels: Array, classes: int) -> NgramMap:
+    """Purity is the chance that two records with the term share a class (Simpson's index), pulled toward a half."""
+    from scipy.sparse import csr_array
+
+    n, slots = len(labels), np.concatenate([own.slots for own in grams])
+    records = np.concatenate([np.tile(np.arange(n, dtype=np.int32), 3).repeat(np.diff(own.starts)) for own in grams])
+    occurrences = csr_array((np.ones(len(slots), bool), (slots, records)), (SLOTS, n))  # one for each term and record
+    counts = np.diff(occurrences.indptr)
+    kept = np.flatnonzero(counts)
+    if len(kept) > TERMS:
+        kept = np.sort(kept[np.argsort(-counts[kept], kind="stable")[:TERMS]])
+    by_class = occurrences[kept] @ csr_array((np.ones(n, np.float32), labels, np.arange(n + 1)), (n, classes))
+    counts = counts[kept].astype(np.float64)
+    purity = ((by_class * by_class).sum(1) - counts + 1).clip(1) / (counts * (counts - 1) + 2)
+    gains = (1 + np.log((n + 1) / (counts + 1))) ** RARITY * purity**PURITY
+    return NgramMap(kept.astype(np.int32), np.r_[0, gains].astype(np.float32))
+
+
+def _documents(terms: NgramMap, grams: list[Ngrams]) -> Terms:
+    """(n, terms): the sum of the views' rows, each of length 1, over the root of their number."""
+    from scipy.sparse import csr_array
+
+    n, parts = len(grams[0].lengths) // 3, []
+    for rows, factors in map(terms, grams):
+        adding = csr_array((factors / np.float32(len(grams) ** 0.5), (np.arange(3 * n) % n, np.arange(3 * n))))
+        parts.append(adding @ rows)
+    return sum(parts[1:], parts[0])
+
+
+def descend(documents: Terms, labels: Array, importance: Array, classes: int) -> Any:
+    """The (terms, classes) weights: an array, or a sparse matrix where that would be large."""
+    from scipy.sparse import csr_array
+
+    (n, terms), rng = documents.shape, np.random.default_rng(0)
+    small, batches = terms * classes <= DENSE_CELLS, min(BATCHES, n)
+    weights: Any = np.zeros((terms, classes), np.float32) if small else csr_array((terms, classes), dtype=np.float32)
+    shared = np.bincount(documents.indices, documents.data**2, terms) / batches
+    steps = (1 / (1 + DAMPING * shared)).astype(np.float32)
+    rates = np.linspace(RATE, 0, EPOCHS * batches, endpoint=False, dtype=np.float32).reshape(EPOCHS, -1)
+    for epoch in rates:
+        for rate, rows in zip(epoch, np.array_split(rng.permutation(n), batches), strict=True):
+            x, right = documents[rows], (np.arange(len(rows)), labels[rows])
+            x.data *= (rng.random(x.nnz, np.float32) > DROPOUT) / np.float32(1 - DROPOUT)
+            logits = dense(x @ weights)
+            logits[right] -= MARGIN
+            errors = np.ascontiguousarray(softmax(logits))
+            errors[right] -= 1
+            errors *= (rate * importance[rows, None]) * (np.abs(errors) > NEGLIGIBLE)
+            x.data *= steps[x.indices]
+            weights -= x.T @ errors if small else x.T.tocsr() @ csr_array(errors)
+            if not small and weights.nnz > 2 * WEIGHTS:
+                weights = _largest(weights, 3 * WEIGHTS // 2)
+    return weights
+
+
+def _largest(weights: Any, count: int) -> Any:
+    if weights.nnz > count:
+        sizes = np.abs(weights.data)
+        weights.data[sizes <= np.partition(sizes, -count - 1)[-count - 1]] = 0
+        weights.eliminate_zeros()
+    return weights
+
+
+def fit_model(views: list[Sparse], labels: Array, importance: Array, classes: int) -> NgramModel:
+    """One model for these views of the labelled records."""
+    from scipy.sparse import csr_array
+
+    grams = [ngrams(rows) for rows in views]
+    terms = fit_map(grams, labels, classes)
+    weights = _largest(csr_array(descend(_documents(terms, grams), labels, importance, classes)), WEIGHTS)
+    parts = weights.indptr.astype(np.int32), weights.indices.astype(np.int16), weights.data.astype(np.float16)
+    return NgramModel(terms, classes, *parts)
+
+
+def _terms(rows: Sparse, feature_map: FeatureMap) -> Sparse:
+    """Without those of an object's columns that are read as a table."""
+    if feature_map.columns is None:
+        return rows
+    kept = ~locate(feature_map.columns.hashes, rows.columns)[1]
+    return Sparse(rows.present, np.r_[0, kept.cumsum()][rows.starts], rows.columns[kept], rows.values[kept])
+
+
+def _entries(rows: Sparse) -> int:
+    return len(rows.columns) + (0 if rows.openings is None else 2 * int(np.strings.str_len(rows.openings).sum()))
+
+
+def fit(training: TrainingSet, _: Needed) -> Fit:
+    labels, heads = training.all_labels, {}
+    for views, teaching in training.vocabularies():
+        if views[0].startswith("object:") and training.has_few_terms(views[0]):
+            continue
+        texts = [_terms(own, training.maps[view]) for view in teaching if (own := labels.features[view].words)]
+        if not (entries := sum(map(_entries, texts))):
+            continue
+        rows, importance = labels.some(len(labels.labels) * ENTRIES // entries)
+        numbers = training.classes[labels.labels[rows]]
+        model = fit_model([own.take(rows) for own in texts], numbers, importance, len(training.offsets))
+        for view in views:
+            basis = training.bases[view]
+            zeros = np.zeros((basis.x.shape[1], len(training.classes)), np.float32)
+            heads[view] = FittedHead(basis, zeros, zeros[:0], ngrams=[ScaledNgrams(view, model, [1.0])])
+    return Fit(heads)
+
+
+METHOD = Method("ngrams", prior_weight=1.5, fit=fit)

@@ -47,12 +47,27 @@ def score(
         _add_trees(model, records, _complete(model, says, len(logits))[rows] == 1, logits[rows], twin[rows])
     both = np.stack([_probabilities(model, own, whose)[rows] for whose, own in enumerate((logits, twin))], 1)
     if (head := model.discriminant) and len(some := complete_rows(head.maps, records)):
-        both[some, 0] += np.float32(head.share) * (softmax(head.logits(records.take(some))) - both[some, 0])
+        followed = softmax(head.logits(records.take(some)) + text_votes(model, records, position)[some])
+        both[some, 0] += np.float32(head.share) * (followed - both[some, 0])
     both = adjust(both) if adjust else both
     served["label"], served["twin"] = _decisions(model, both).T
     probabilities = both[:, 0].copy()
     served["confidence"] = probabilities[np.arange(n), served["label"]]
     return ScoredBatch(records, served, probabilities, {view: labels[rows] for view, labels in view_labels.items()})
+
+
+def ensemble_probabilities(model: Model, records: Records, position: int | None = None) -> Array:
+    """(n, classes), without incremental co-training."""
+    return score(structs.replace(model, discriminant=None), records, position).probabilities
+
+
+def text_votes(model: Model, records: Records, position: int | None = None) -> Array:
+    """The (n, classes) log likelihoods from text alone. Text has no columns that could drift, so it stays as it is."""
+    texts = {view: rows for view, rows in records.views.items() if view.startswith("text:")}
+    if not texts:
+        return np.zeros((len(records), len(model.classes)), np.float32)
+    probabilities = ensemble_probabilities(model, structs.replace(records, views=texts), position)
+    return np.log(probabilities + np.float32(1e-3)) - model.log_priors
 
 
 def _probabilities(model: Model, logits: Array, whose: int) -> Array:

@@ -7,9 +7,14 @@ import numpy as np
 import pytest
 from msgspec import structs
 
-from streamcot.engine import EngineState, answer
+from streamcot.engine import Engine, EngineState, answer
 from streamcot.events.batch import JoinedLabel
+from streamcot.events.decoder import Decoder
 from streamcot.learning.online.history import earlier_rows
+from streamcot.settings.fields import Fields
+from streamcot.settings.learning import LearningSettings
+from streamcot.settings.monitoring import MonitoringSettings
+from streamcot.settings.output import OutputSettings
 from streamcot.state import snapshot
 from streamcot.state.codec import pack
 from tests.learning.blobs import blobs, engine, error, feed, records_of
@@ -36,6 +41,16 @@ def test_drift_is_followed_after_the_labels_stop(views):
     predictions = feed(learner, values, y, FIRST)
     assert share(learner) > 0.5 and error(predictions, y, rows=LATE) < 0.05
     assert error(predictions, y, "twin", LATE) > 0.15
+
+
+def test_text_teaches_a_view_that_drifts_and_keeps_its_vote():
+    (values, y), rng = drifting("a", speed=4), np.random.default_rng(0)
+    texts = [" ".join(f"w{label if rng.random() < 0.5 else rng.integers(3)}" for _ in range(3)) for label in y]
+    records = Decoder(Fields()).records([{"a": a, "t": t} for a, t in zip(values["a"], texts, strict=True)])
+    learner = Engine(LearningSettings(), MonitoringSettings(self_repair=False), OutputSettings())
+    labels = [JoinedLabel(records, row, int(y[row]), row + 1, row) for row in np.flatnonzero(FIRST).tolist()]
+    predictions = learner.process(records, labels, {}).answers
+    assert share(learner) > 0.5 and error(predictions, y, rows=LATE) < 0.03 < error(predictions, y, "twin", LATE) / 2
 
 
 def test_the_model_that_scorers_get_follows_the_drift():

@@ -11,7 +11,6 @@ It has run away, and starts again from the ensemble, if its views disagree more 
 come in their usual mix, or if labels side with the ensemble.
 """
 
-from collections.abc import Callable
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -23,7 +22,8 @@ from streamcot.learning.methods.cotraining import most_confident
 from streamcot.learning.online.gaussians import Gaussians, fit_gaussians, misfit, scatter
 from streamcot.learning.priors import alignment
 from streamcot.scoring.discriminant import Discriminant, MovingMap, complete_rows, vectors_of
-from streamcot.scoring.model import one_hot, softmax
+from streamcot.scoring.model import Model, one_hot, softmax
+from streamcot.scoring.scorer import ensemble_probabilities, text_votes
 from streamcot.scoring.typicality import fit_statistics
 from streamcot.settings.learning import LearningSettings
 
@@ -38,9 +38,6 @@ MOVED = 4.0  # standard errors by which the misfit must rise; it has come back a
 MIX_CHANGE = 0.15  # total variation, beyond that of sampling
 LABEL_MEMORY, PRIOR_STRENGTH = 1000, 2.0  # records that a label's evidence lasts, and the weight of having none
 SIGNALS = MISFIT, MISFIT_SQUARED, DISAGREEMENT, DEPARTURE = range(4)
-
-Ensemble = Callable[[Records], Array]
-"""Gives the ensemble's probabilities."""
 
 
 class Start(Struct, frozen=True):
@@ -68,7 +65,7 @@ class CoTraining(Struct):
     moved: bool = False
     evidence: Array = field(default_factory=lambda: np.zeros(2))  # Σ f·f and Σ f·e; see `test`
 
-    def step(self, records: Records, ensemble: Ensemble, settings: LearningSettings) -> dict[str, int]:
+    def step(self, model: Model, records: Records, settings: LearningSettings) -> dict[str, int]:
         """Learn from a batch. Returns how many pseudo-labels each view took."""
         self.evidence = self.evidence * np.exp(-len(records) / LABEL_MEMORY)
         rows = complete_rows(self.maps, records)
@@ -76,26 +73,30 @@ class CoTraining(Struct):
             return {}
         records, n = records.take(rows), len(rows)
         x, (weights, bias) = vectors_of(self.maps, records).astype(float), self.classes.discriminant()
-        before = x @ weights + bias
+        text = self.temperature * text_votes(model, records)
+        before = x @ weights + bias + text
         shift = (x - self._soft_labels(before) @ self.classes.means).mean(0) * n / (SHIFT_MEMORY + n / 2)
         self.trend = DAMPING * self.trend + TREND * shift
         x -= shift
 
         columns = [np.arange(a, b) for a, b in pairwise(accumulate(self.ranks, initial=0))]
-        views = np.stack([_logits(self.classes.marginal(own), x[:, own]) for own in columns])
-        self._watch(records, before + np.log(self.priors), views, ensemble)
-        counts = self._teach(x, self._soft_labels(x @ weights + bias), views, columns, settings)
+        views = np.stack(
+            [_logits(self.classes.marginal(own), x[:, own]) for own in columns] + [text] * bool(text.any())
+        )
+        self._watch(model, records, before + np.log(self.priors), views)
+        counts = self._teach(x, self._soft_labels(x @ weights + bias + text), views, columns, settings)
         moves = (shift[own] + self.trend[own] for own in columns)
         self.maps = {view: own.moved(move) for (view, own), move in zip(self.maps.items(), moves, strict=True)}
         weights, bias = weights / self.temperature, (bias + np.log(self.priors)) / self.temperature
         self.head = Discriminant(self.maps, weights.astype(np.float32), bias.astype(np.float32), self._share())
         return dict(zip(self.maps, counts, strict=True))
 
-    def test(self, records: Records, labels: Array, ensemble: Ensemble) -> None:
+    def test(self, model: Model, records: Records, labels: Array) -> None:
         """Let labels judge its share: least squares of e = label − ensemble on f = its probabilities − ensemble."""
         if self.head and len(rows := complete_rows(self.maps, records)):
-            plain = ensemble(records := records.take(rows))
-            f, e = softmax(self.head.logits(records)) - plain, one_hot(labels[rows], len(self.priors)) - plain
+            plain = ensemble_probabilities(model, records := records.take(rows))
+            f = softmax(self.head.logits(records) + text_votes(model, records)) - plain
+            e = one_hot(labels[rows], len(self.priors)) - plain
             self.evidence = self.evidence + np.array([np.vdot(f, f), np.vdot(f, e)])
 
     @property
@@ -133,7 +134,7 @@ class CoTraining(Struct):
         means, counts, alone = self.classes.means.copy(), [], len(views) == 1
         residuals = x - soft @ means
         residuals -= residuals.mean(0)
-        for own, logits in zip(columns, views, strict=True):
+        for own, logits in zip(columns, views, strict=False):
             peers = softmax((logits if alone else views.sum(0) - logits) / self.temperature)
             confidence = peers.max(1)
             offers = np.flatnonzero(confidence > settings.tau_pseudo)
@@ -150,7 +151,7 @@ class CoTraining(Struct):
         self.classes = Gaussians(means, covariance + change)
         return counts
 
-    def _watch(self, records: Records, logits: Array, views: Array, ensemble: Ensemble) -> None:
+    def _watch(self, model: Model, records: Records, logits: Array, views: Array) -> None:
         """Update the windowed signals, from predictions that were made before the batch was learned."""
         n, votes = len(records), views.argmax(2)
         self.records += n
@@ -161,7 +162,7 @@ class CoTraining(Struct):
             signals[MISFIT], signals[MISFIT_SQUARED] = fit.mean(), (fit * fit).mean()
         signals[DISAGREEMENT] = (votes[:, None] != votes).sum() / max(n * len(votes) * (len(votes) - 1), 1)
         if self.moved or self.usual is None:
-            signals[DEPARTURE] = (logits.argmax(1) != ensemble(records).argmax(1)).mean()
+            signals[DEPARTURE] = (logits.argmax(1) != ensemble_probabilities(model, records).argmax(1)).mean()
         self.signals = self.signals + (signals - self.signals) * n / min(self.records, WINDOW)
         if self.usual is None:
             self.usual = self.signals if self.records >= WINDOW else None
@@ -177,14 +178,14 @@ class CoTraining(Struct):
         return float(np.clip((self.evidence[1] + PRIOR_STRENGTH * share) / (self.evidence[0] + PRIOR_STRENGTH), 0, 1))
 
 
-def start_cotraining(views: list[str], records: Records, predict: Ensemble, labels: int) -> CoTraining | None:
-    """From recent records. Text is left to the methods of the refit."""
-    views = [view for view in views if not view.startswith("text:")]
+def start_cotraining(model: Model, records: Records, labels: int) -> CoTraining | None:
+    """From recent records. Text teaches and votes, but does not move."""
+    views = [view for view in model.trusted if not view.startswith("text:")]
     rows = complete_rows(dict.fromkeys(views), records)
     if len(rows) < FEWEST:
         return None
     records, maps, rank = records.take(rows), {}, COLUMNS // len(views)
-    ensemble = predict(records).astype(float)
+    ensemble, text = ensemble_probabilities(model, records).astype(float), text_votes(model, records)
     for view in views:
         maps[view] = MovingMap(statistics := fit_statistics(records.views[view]), None)
         if len(statistics.centre) > rank:
@@ -194,7 +195,7 @@ def start_cotraining(views: list[str], records: Records, predict: Ensemble, labe
     x, priors = np.hstack(parts).astype(float), ensemble.mean(0) + 1e-6
     classes = fit_gaussians(x, one_hot(ensemble.argmax(1), len(priors)).astype(float))
     logits = _logits(classes, x) + np.log(priors)
-    confidences = np.array([softmax(logits / temperature).max(1).mean() for temperature in TEMPERATURES])
+    confidences = np.array([softmax(logits / temperature + text).max(1).mean() for temperature in TEMPERATURES])
     temperature = float(TEMPERATURES[np.abs(confidences - ensemble.max(1).mean()).argmin()])
     start = Start(maps, classes.means, np.linalg.inv(np.linalg.cholesky(classes.shrunk())).T, labels)
     ranks = [part.shape[1] for part in parts]

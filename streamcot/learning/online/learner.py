@@ -1,18 +1,17 @@
 """When the two online methods start, serve and stop. The learner holds this, and tells it of every change."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
-from msgspec import Struct, field, structs
+from msgspec import Struct, field
 
-from streamcot.events.batch import Array, Records
+from streamcot.events.batch import Records
 from streamcot.learning.online.cotraining import CoTraining, start_cotraining
 from streamcot.learning.online.stacking import OnlineStacker
 from streamcot.learning.training_set import IMBALANCED
 from streamcot.learning.windows import Window, joined
 from streamcot.scoring.discriminant import Discriminant
 from streamcot.scoring.model import Model
-from streamcot.scoring.scorer import score
 from streamcot.settings.learning import LearningSettings
 
 RECENT = 512  # records that co-training starts from, and that pass before it starts again after running away
@@ -46,10 +45,10 @@ class OnlineLearner(Struct):
         if not settings.iterations or not model.blocks or np.exp(model.log_priors + model.bias[0]).max() > IMBALANCED:
             self.cotraining = None
         elif cotraining and (self.discriminant or labels <= GROWTH * cotraining.start.labels):
-            return cotraining.step(records, _ensemble(model), settings)
+            return cotraining.step(model, records, settings)
         elif position >= self.start_at:
             records = joined(recent).records.take(slice(-RECENT, None))
-            self.cotraining = start_cotraining(model.trusted, records, _ensemble(model), labels)
+            self.cotraining = start_cotraining(model, records, labels)
             self.start_at = position + (position // 16 if self.cotraining is None else 0)
         else:
             self.cotraining = None
@@ -57,7 +56,7 @@ class OnlineLearner(Struct):
 
     def test(self, model: Model, labels: Window) -> None:
         if self.cotraining and self.cotraining.moved:
-            self.cotraining.test(labels.records, labels.notes["label"], _ensemble(model))
+            self.cotraining.test(model, labels.records, labels.notes["label"])
 
     def follow(self, model: Model) -> None:
         """Go on with no view that the model has given up, and not at all with classes that it did not have."""
@@ -74,7 +73,3 @@ class OnlineLearner(Struct):
         for added in (incremental, self.stacker.shares()):
             ensemble = {name: share * (1 - sum(added.values())) for name, share in ensemble.items()} | added
         return ensemble
-
-
-def _ensemble(model: Model) -> Callable[[Records], Array]:
-    return lambda records: score(structs.replace(model, discriminant=None), records).probabilities

@@ -120,10 +120,10 @@ class Neighbours(Struct):
 def embed(model: Model, records: Records) -> Array:
     """(n, rank): the views' vectors side by side. A record's do not depend on which others come with it."""
     ranks = {block.space.views[0]: len(block.head.linear) for block in model.blocks if block.single}
-    vectors: Array = np.hstack(
+    vectors = np.hstack(
         [
             model.maps[view](rows, tile=1).vectors
-            if (rows := records.views.get(view))
+            if (rows := records.views.get(view)) is not None
             else np.zeros((len(records), ranks[view]), np.float32)
             for view in model.trusted
         ]
@@ -158,5 +158,5 @@ def _closeness(distances: Array, power: float) -> Array:
 def _vote(weights: Array, labels: Array, classes: int) -> Array:
     cells = np.arange(len(labels))[:, None] * (classes + 1) + np.minimum(labels, classes)  # The last is for new ones.
     votes = np.bincount(cells.ravel(), weights.ravel(), len(labels) * (classes + 1)).reshape(-1, classes + 1)
-    votes = votes[:, :classes] + SMOOTHING / classes
-    return votes / votes.sum(1, keepdims=True)
+    shares = votes[:, :classes] + SMOOTHING / classes
+    return shares / shares.sum(1, keepdims=True)

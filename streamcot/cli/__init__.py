@@ -166,10 +166,13 @@ def check(
     """Validate the settings and sample the topics, writing nothing."""
     from streamcot_connectors import kafka
 
+    from streamcot.cli.states import with_saved
     from streamcot.settings.loading import load
+    from streamcot.state.disk import state_directory
 
     topics = {"topic": topic, "labels_topic": labels_topic, "predictions_topic": predictions_topic}
     settings = load(config, os.environ, brokers=brokers, group=group, role=role, **topics)
+    settings = with_saved(settings, None if settings.role == "scorer" else state_directory(settings))
     raise typer.Exit(0 if kafka.check(settings) else 1)
 
 

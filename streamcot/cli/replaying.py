@@ -1,20 +1,24 @@
 """`streamcot replay`."""
 
+import shutil
 import time
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from streamcot_connectors.files import FileSink, FileSource
 
 from streamcot.cli.signals import stopping
-from streamcot.cli.summary import Line, classes, counted, problems, show, unjoined
+from streamcot.cli.states import with_saved
+from streamcot.cli.summary import Line, classes, counted, problems, show, unjoined, views, warnings
 from streamcot.engine import Status
 from streamcot.errors import UserError
-from streamcot.events.description import Description
 from streamcot.events.identity import canonical
 from streamcot.joins.trial import Trial
 from streamcot.runtime.daemon import Daemon
 from streamcot.settings.root import Settings
+from streamcot.state import store
 from streamcot.telemetry.logs import start_logging
 from streamcot.telemetry.reading import Reading
 from streamcot.telemetry.recorder import Recorder
@@ -22,6 +26,13 @@ from streamcot.telemetry.recorder import Recorder
 REPORT_BATCH = 100
 """The page gains a point only between batches, so a short file needs small ones."""
 NO_BUDGET = "queries need a budget; set labels.ask_share or labels.ask_per_day"
+_OUTCOMES = {
+    "answered_before": "answered before",
+    "label": "with a label alone",
+    "dead_letter": "unusable",
+    "tombstone": "empty or deleted",
+    "read_before": "read before",
+}
 
 
 def play(
@@ -35,43 +46,65 @@ def play(
 ) -> int:
     """Returns the exit status."""
     start_logging(structured=False, level="warning")
-    if trial and settings.state:
-        raise UserError(
-            "--label-share, --label-delay and --labeller make an experiment from scratch; leave out --state"
-        )
+    given, state = settings, settings.state
+    settings = with_saved(settings, state)
+    inherited = settings is not given
     if queries and not settings.labels.asks:
         raise UserError(NO_BUDGET)
     _check_outputs(file, {"--predictions": predictions, "--alarms": alarms, "--queries": queries, "--report": report})
-    began, is_new = time.monotonic(), settings.state and not settings.state.exists()
+    began, is_new = time.monotonic(), state and not state.exists()
     source = FileSource(file, settings, REPORT_BATCH if report else None)
     recorder = Recorder(history=report is not None)
-    daemon = Daemon(settings, source, FileSink(source, settings, predictions, alarms, queries), recorder, trial=trial)
-    with stopping(daemon.stop) as signals:
+    sink = FileSink(source, settings, predictions, alarms, queries)
+    with ExitStack() as stack:
+        if trial and state:
+            copy = _copied(state, Path(stack.enter_context(TemporaryDirectory(prefix="streamcot-"))))
+            settings = settings.model_copy(update={"state": copy})
+        daemon = Daemon(settings, source, sink, recorder, trial=trial)
+        signals = stack.enter_context(stopping(daemon.stop))
         reading = daemon.run()
     lines = [
         ("records", f"{reading.predictions:,} in {time.monotonic() - began:.1f} s"),
-        ("views", ", ".join(daemon.views) or "none"),
+        _messages(reading),
+        views(reading.input),
         *_labels(reading, settings),
         *_accuracy(reading, settings),
         _alarms(reading.status, recorder),
         *problems(reading.rejects),
+        *warnings(reading.input),
         *_scores(trial),
     ]
-    if settings.state:
+    if state:
         history = "newly made" if is_new else f"after {reading.status.records:,} records in all"
-        lines.append(("state", f"{settings.state}, {history}"))
+        own = ", with its own settings" if inherited else ""
+        lines.append(("state", f"{state}, {'left as it was' if trial else history}{own}"))
     if daemon.resumed:
         lines.append(("resumed", "where the last replay of this file stopped; the counts above are of what was left"))
     if signals:
-        lines.append(("stopped", "before the end" + ("; the same command goes on from here" if settings.state else "")))
+        goes_on = "; the same command goes on from here" if state and not trial else ""
+        lines.append(("stopped", f"before the end{goes_on}"))
     if report:
         from streamcot.telemetry.report import render
 
-        report.write_text(render(recorder, Path(file).name, lines, partial=bool(signals)), encoding="utf-8")
+        summary = [line for line in lines if line[0] not in ("views", "warnings")]  # The page has its own of those.
+        report.write_text(render(recorder, Path(file).name, summary, partial=bool(signals)), encoding="utf-8")
         lines.append(("report", str(report)))
     show(lines, aside="-" in (predictions, alarms, queries))
     faulty = reading.dead_letters or "class_limit" in reading.unjoined
     return 128 + signals[0] if signals else int(bool(faulty))
+
+
+def _copied(state: Path, scratch: Path) -> Path:
+    """A trial hides labels, so it must not save its model over the user's."""
+    if not state.is_dir() or not store.listed(state):
+        raise UserError(f"there is no state in {state} for the trial to start from; `train` makes one")
+    with store.locked(state):
+        return Path(shutil.copytree(state, scratch / "state"))
+
+
+def _messages(reading: Reading) -> Line:
+    parts = [f"{count:,} {_OUTCOMES.get(outcome, outcome)}" for outcome, count in reading.outcomes.items() if count]
+    return "messages", f"{reading.messages:,}" + (f": {', '.join(parts)}" if parts else "")
 
 
 def _check_outputs(file: str, outputs: dict[str, str | Path | None]) -> None:
@@ -83,6 +116,8 @@ def _check_outputs(file: str, outputs: dict[str, str | Path | None]) -> None:
         path = Path(name)
         if path.is_dir() or not path.parent.is_dir():
             raise UserError(f"{flag} {name}: name a file in a directory that exists")
+        if Path(file).is_dir() and Path(file).resolve() in path.resolve().parents:
+            raise UserError(f"{flag} {name} would become a part of the input; name a file outside {file}")
         if (path.is_file() or not path.exists()) and (other := taken.setdefault(path.resolve(), flag)) != flag:
             raise UserError(f"{flag} {name} would overwrite {other}; name another file")
 
@@ -91,6 +126,7 @@ def _labels(reading: Reading, settings: Settings) -> Iterator[Line]:
     fates = {
         "repeated": reading.labels_repeated,
         "still waiting for their records": reading.labels_waiting,
+        "still to be read again": reading.labels_queued,
         "held until labels.default_after has passed": reading.labels_maturing,
         **unjoined(reading.unjoined),
     }
@@ -101,7 +137,7 @@ def _labels(reading: Reading, settings: Settings) -> Iterator[Line]:
     if reading.queries:
         reasons = {f"for {reason}": count for reason, count in sorted(reading.queries.items())}
         yield "queries", counted(f"{sum(reasons.values()):,}", reasons)
-    yield classes(len(reading.classes), reading.status.learning.labels_learned, reading.labels_defaulted, Description())
+    yield classes(len(reading.classes), reading.status.learning.labels_learned, reading.labels_defaulted, reading.input)
 
 
 def _accuracy(reading: Reading, settings: Settings) -> Iterator[Line]:

@@ -20,6 +20,7 @@ from streamcot.joins.labels import Counts, JoinState, LabelJoin
 from streamcot.joins.reread import Rereader
 from streamcot.labelling.history import History, Taught
 from streamcot.runtime.connector import Mark
+from streamcot.runtime.parts import parts
 from streamcot.runtime.pipeline import State
 from streamcot.runtime.threads import Inline
 from streamcot.settings.changes import shaping
@@ -48,8 +49,8 @@ def teach(files: Sequence[str], settings: Settings, directory: Path) -> int:
         history = History(learner, settings.labels)
         # The history has a join of its own: its ids, which may be mere row numbers, mean nothing in the stream.
         join = LabelJoin(settings.labels, JoinState(), Index(Path(scratch), IndexState(), Inline()), Counts())
-        for position, records, examples in _joined(files, settings, state.shapes, join, rejects, profile):
-            history.see(position, records, examples)
+        for position, records, labels in _joined(files, settings, state.shapes, join, rejects, profile):
+            history.see(position, records, labels)
         read = profile.finish()
         taught = history.teach(settings.learning, state.engine.records)
         if not taught.labels:
@@ -70,7 +71,7 @@ def teach(files: Sequence[str], settings: Settings, directory: Path) -> int:
     ]
     if taught.held_out:
         lines.append(("error", f"{taught.error:.4f} on {taught.held_out:,} labels held out at first"))
-    skipped = [("skipped", f"{count:,} tombstones") for count in [rejects.pop("tombstone", 0)] if count]
+    skipped = [("skipped", f"{count:,} empty or deleted") for count in [rejects.pop("tombstone", 0)] if count]
     show([*lines, *skipped, *problems(rejects), *warnings(read), ("state", str(directory))])
     return int(bool(rejects or join.counts.unjoined["overflow"]))
 
@@ -88,12 +89,12 @@ def _joined(
             rereader, sink = Rereader(join, source.reread, None), FileSink(source, settings)
             while (decoded := source.poll(POLL_SECONDS)) is not None:
                 profile.see(decoded)
-                batch = shapes.admit(decoded)
-                sink.rejects(batch.rejects)
-                rejects.update(reject.kind for reject in batch.rejects)
-                examples = rereader.complete(join.match(batch.records, batch.labels, batch.places))
-                yield join.position, batch.records, examples
-                join.remember(decoded.records, batch.records, batch.places, np.zeros(len(batch.records), SERVED))
+                for part in parts(decoded, rereader.room):
+                    batch = shapes.admit(part)
+                    sink.rejects(batch.rejects)
+                    rejects.update(reject.kind for reject in batch.rejects)
+                    yield join.position, batch.records, join.unrepeated(rereader.join(batch))
+                    join.remember(part.records, batch.records, batch.places, np.zeros(len(batch.records), SERVED))
                 join.tidy()
                 join.index.prune(())
             marks = source.marks()

@@ -75,6 +75,11 @@ class Sparse(Struct, frozen=True, tag=True):
 Rows = Dense | Sparse
 
 
+def only(view: Rows, present: Array) -> Rows:
+    """The view of the same records, of which only these keep it."""
+    return structs.replace(view.take(present.nonzero()[0]), present=present)
+
+
 class Records(Struct, frozen=True):
     """n records. A view that none of them has is not listed."""
 

@@ -182,7 +182,7 @@ class Decoder:
         reader = ViewReader(len(next(iter(matrices.values()))), self._hints, self._leads)
         for name, matrix in matrices.items():
             reader.add_matrix(name, matrix)
-        return dict(sorted(reader.views.items())), reader.problems
+        return reader.finish()
 
     def _views(self, table: Table, count: int) -> tuple[dict[str, Rows], list[Problem]]:
         reader = ViewReader(count, self._hints, self._leads)
@@ -196,7 +196,7 @@ class Decoder:
                 reader.read(name, columns[0], view.kind)
             else:
                 reader.read_several(name, view.fields, columns, view.kind)
-        return dict(sorted(reader.views.items())), reader.problems
+        return reader.finish()
 
 
 def batch_size(fields: Fields, usual: int) -> int:

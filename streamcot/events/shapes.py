@@ -2,10 +2,9 @@
 
 from itertools import islice, repeat
 
-import numpy as np
 from msgspec import Struct, structs
 
-from streamcot.events.batch import Batch, Reject, Rows, view_name
+from streamcot.events.batch import Batch, Reject, only, view_name
 from streamcot.events.identity import ENTITY_BIT
 from streamcot.events.values import shown
 from streamcot.settings.fields import MAX_VIEWS
@@ -55,7 +54,7 @@ class Shapes(Struct):
                 rejects.append(Reject(batch.places[row].item(), "shape", reason))
         if not rejects:
             return batch
-        stripped = {key: _only(views[key], present) for key, present in kept.items() if present.any()}
+        stripped = {key: only(views[key], present) for key, present in kept.items() if present.any()}
         records = structs.replace(batch.records, views=stripped)
         return structs.replace(batch, records=records, rejects=sorted(batch.rejects + rejects, key=lambda r: r.place))
 
@@ -93,10 +92,6 @@ class Shapes(Struct):
             return f"view {shown(name)} has {described(key)}; earlier records had {described(usual.key)}"
         usual.key, usual.rival = key, usual.key
         return None
-
-
-def _only(view: Rows, present: np.ndarray) -> Rows:
-    return structs.replace(view.take(present.nonzero()[0]), present=present)
 
 
 def described(key: str) -> str:

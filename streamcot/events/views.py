@@ -10,14 +10,25 @@ import numpy as np
 from msgspec import Raw
 
 from streamcot.events import arrays
-from streamcot.events.batch import Array, Dense, Rows, Sparse, view_key
+from streamcot.events.batch import Array, Dense, Rows, Sparse, only, view_key, view_name
 from streamcot.events.columns import FEWEST_ROWS, as_columns
 from streamcot.events.forms import Shape, Shaped, as_text, bare, combined, shaped, text_lead
 from streamcot.events.hashing import Entries, hash_columns, hash_objects, hash_terms
 from streamcot.events.hints import Hints
 from streamcot.events.objects import has_words, is_flat
 from streamcot.events.terms import terms
-from streamcot.events.values import LONGEST_TEXT, MAX_WIDTH, Cells, Unusable, any_given, chosen, given, plain, shown
+from streamcot.events.values import (
+    LONGEST_TEXT,
+    MAX_VALUES,
+    MAX_WIDTH,
+    Cells,
+    Unusable,
+    any_given,
+    chosen,
+    given,
+    plain,
+    shown,
+)
 from streamcot.events.wrappings import may_be_written_out, untyped
 from streamcot.settings.fields import MAX_VIEWS
 
@@ -114,6 +125,22 @@ class ViewReader:
         elif matrix.size and not self._hints.ignores(name):
             values = self._hints.numbers(name, arrays.finite(matrix))
             self._keep(name, width, Dense(self._present(rows), values))
+
+    def finish(self) -> tuple[dict[str, Rows], list[Problem]]:
+        """The views by key, without those that take a record past the limit on its values."""
+        views = dict(sorted(self.views.items()))
+        if sum(view.values.size for view in views.values()) <= MAX_VALUES:
+            return views, self.problems
+        totals = np.zeros(len(self._all), int)
+        for key, view in list(views.items()):
+            sizes = np.zeros_like(totals)
+            sizes[view.present] = view.values.shape[1] if isinstance(view, Dense) else np.diff(view.starts)
+            if (over := totals + sizes > MAX_VALUES).any():
+                reason = f"view {shown(view_name(key))} takes the record past {MAX_VALUES:,} values in all its views"
+                self._refuse(np.flatnonzero(over), reason)
+                views[key] = only(view, view.present & ~over)
+            totals += sizes * ~over
+        return {key: view for key, view in views.items() if view.present.any()}, self.problems
 
     def _keep(self, name: str, shape: Shape, view: Rows) -> None:
         if len(str(name)) > LONGEST_VIEW_NAME:  # It is repeated in predictions, alarms and metrics.

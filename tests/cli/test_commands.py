@@ -118,11 +118,37 @@ def test_the_labeller_answers_the_queries_and_shows_no_other_label(tmp_path, cli
     assert "queries   19, 1 for audit" in said and "from 19 labels learned" in said
 
 
+def test_a_trial_starts_from_a_state_and_leaves_it_as_it_was(tmp_path, cli):
+    streams.write(tmp_path / "first", streams.events(100))
+    streams.write(tmp_path / "next", streams.events(100, share=1, first=100))
+    cli("replay first --state state")
+    before = [stored.path.read_bytes() for stored in store.listed(tmp_path / "state")]
+    assert "left as it was" in cli("replay next --state state --label-share 0.1 --predictions out")[1]
+    assert None not in labels_in(tmp_path / "out")
+    assert [stored.path.read_bytes() for stored in store.listed(tmp_path / "state")] == before
+
+
+@pytest.mark.parametrize("command", ["replay parts", "train parts --state state"])
+def test_the_summary_shows_how_a_folder_was_read(tmp_path, cli, command):
+    (tmp_path / "parts").mkdir()
+    for part in range(2):
+        rows = [f"{n % 7 or ''},{'SML'[n % 3]},{['boots', 'unknown'][n % 2]}" for n in range(70)]
+        (tmp_path / f"parts/part-{part}.csv").write_text("\n".join(["price,size,label", *rows]))
+    status, said = cli(command)
+    assert status == 0 and said.count('the class "unknown" (50% of the labels)') == 1
+    for shown in (
+        '"price" number 14% missing',
+        '"size" category (3 values) 0% missing',
+        '"boots" (70), "unknown" (70)',
+    ):
+        assert shown in " ".join(said.split())
+
+
 def test_a_bad_line_is_reported_and_tells_in_the_exit_status(tmp_path, cli):
     lines = streams.write(tmp_path / "events", streams.events(5, share=0)).read_text().splitlines(keepends=True)
     (tmp_path / "events").write_text("".join([*lines[:2], "{oops\n", *lines[2:]]))
     status, said = cli("replay events --predictions out")
-    assert status == 1 and "events:3: " in said
+    assert status == 1 and "events:3: " in said and "messages  6: 5 answered, 1 unusable" in said
     assert len(labels_in(tmp_path / "out")) == 5
 
 
@@ -148,7 +174,7 @@ def test_the_report_is_written(tmp_path, cli):
         ("replay events --predictions out --alarms out", "would overwrite --predictions"),
         ("replay events --report absent/page.html", "a directory that exists"),
         ("replay events --state events", "cannot keep state in events"),
-        ("replay events --state state --label-share 0.1", "leave out --state"),
+        ("replay events --state state --label-share 0.1", "there is no state in state for the trial"),
         ("replay events --queries asked", "need a budget"),
         ("replay events --labeller", "need a budget"),
         ("train absent --state state", "cannot read absent"),
@@ -174,7 +200,7 @@ def test_misspelt_fields_are_named_but_not_for_a_file_of_labels(tmp_path, cli):
     streams.write(tmp_path / "labels", [{"id": 1, "knd": "x"}])
     (tmp_path / "typos").write_text("{label: knd, time: att, views: {text: [t.title, t.bdy], image: img}}")
     _, said = cli("replay events --config typos --report page.html")
-    unmet = re.findall(r'no record in events has "(.+)", which `(.+)` names', said)
+    unmet = re.findall(r'no record has had "(.+)", which `(.+)` names', said)
     assert unmet == [("t.bdy", "views.text"), ("img", "views.image"), ("att", "time")]
     assert 'none under "knd"' in said and "No label has been learned" in (tmp_path / "page.html").read_text()
     assert "WARNING" not in cli("replay labels --config typos")[1]

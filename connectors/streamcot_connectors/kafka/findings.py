@@ -6,6 +6,7 @@ from contextlib import closing
 from itertools import chain
 from statistics import median
 
+import numpy as np
 from msgspec.structs import replace
 
 from streamcot.errors import UserError
@@ -14,6 +15,7 @@ from streamcot.events.description import Description
 from streamcot.events.profile import Profile
 from streamcot.events.values import shown
 from streamcot.settings.root import Settings
+from streamcot.state.disk import forecast
 from streamcot_connectors.kafka.client import Admin, Client, Message
 from streamcot_connectors.kafka.contact import first_contact, hiding_secrets, open_client
 from streamcot_connectors.kafka.decoding import Decoders
@@ -110,6 +112,8 @@ def _contents(messages: list[Message], names: Names, decoders: Decoders, setting
     elif leading.labels and not any(heading == PROBLEM for heading, _ in faults[names.records]):
         cause = "unless these are all labels, name their fields in the `views` setting"
         yield PROBLEM, f'no sampled message of topic "{names.records}" has a view; {cause}'
+    if settings.labels.default_after and settings.role != "scorer":
+        yield from _disk(leading, [message for message in messages if message.topic == names.records], settings)
     joined = {topic: batches.pop(topic) for topic in names.lookups}
     read = _profiled([leading, *batches.values()], settings)
     warnings = list(read.warnings)
@@ -125,6 +129,17 @@ def _contents(messages: list[Message], names: Names, decoders: Decoders, setting
         yield "labels", "none in the sample; predictions are null until one comes"
     yield from (("warning", warning.message) for warning in warnings)
     yield from chain.from_iterable(faults.values())
+
+
+def _disk(batch: Batch, messages: list[Message], settings: Settings) -> Iterator[Line]:
+    """At the rate, in event time, of each partition's sampled records."""
+    partitions, rate = np.array([message.partition for message in messages])[batch.places["lane"]], 0.0
+    for partition in np.unique(partitions):
+        times = batch.records.times[(partitions == partition) & ~np.isnan(batch.records.times)]
+        if len(times) and (span := np.ptp(times)):
+            rate += (len(times) - 1) / span
+    text, fits = forecast(settings, rate) if rate else ("the sampled records are too few to show their rate", True)
+    yield "disk" if fits else PROBLEM, text
 
 
 def _profiled(batches: Iterable[Batch], settings: Settings) -> Description:

@@ -13,7 +13,7 @@ def test_it_shows_views_labels_and_rights_and_writes_nothing(broker, library, ca
     assert check(Settings(brokers=broker.address, topic=topic, labels_topic=labels, kafka={"client": library}))
     shown = capsys.readouterr().out
     for finding in (
-        '"size": 2 numbers, in 100% of the records',
+        '"size": a vector of 2 numbers, in 100% of the records',
         '"title": text',
         '5 in 2 classes: "even" (3), "odd" (2)',
         f"1 like {labels}[0]@5: not valid JSON",
@@ -30,6 +30,24 @@ def test_messages_that_need_a_mapping_fail_it(broker, capsys):
     assert not check(Settings(brokers=broker.address, topic=topic))
     assert "field mapping" in capsys.readouterr().out
     assert check(Settings(brokers=broker.address, topic=topic, id="sku", views={"text": "title"}))
+
+
+@pytest.mark.parametrize("label", [None, "shoes"])
+def test_rows_whose_view_was_renamed_fail_it(broker, capsys, label):
+    topic = broker.topic()
+    broker.produce(topic, [{"id": n, "name": "red shoes", "label": label} for n in range(5)])
+    assert not check(Settings(brokers=broker.address, topic=topic, views={"text": "title"}))
+    assert "`views`" in capsys.readouterr().out
+
+
+def test_it_shows_columns_warnings_and_the_disk_that_default_labels_need(broker, capsys):
+    topic = broker.topic()
+    broker.produce(topic, [{"id": n, "time": n / 1e6, "age": n or None, "label": "N/A"} for n in range(10)])
+    settings = {"views": {"seller": ["age", "cty"]}, "labels": {"default": "fine", "default_after": "P300D"}}
+    assert not check(Settings(brokers=broker.address, topic=topic, **settings))
+    shown = " ".join(capsys.readouterr().out.split())
+    for finding in ('"age" number 0% missing', 'has had "cty"', '"N/A" (100% of the labels)', "1,000,000 records a"):
+        assert finding in shown
 
 
 def test_a_role_needs_the_fleets_topics(broker, capsys):

@@ -149,6 +149,15 @@ groups:
           description: About {{ $value | printf "%.0f" }} in 15 minutes. Each is on the dead-letter topic with its reason.
           runbook: docs/runbook.md#streamcotdeadletters
 
+      - alert: StreamcotInputAmbiguous
+        expr: max by (job) (streamcot_input_warnings) > 0
+        for: 5m
+        labels: {severity: info}
+        annotations:
+          summary: '{{ $labels.job }} may misread some of its input'
+          description: The daemon's page and log name the column or class, the likely cause and the way out.
+          runbook: docs/runbook.md#streamcotinputambiguous
+
       - alert: StreamcotMessagesMissed
         expr: |
           sum by (job) (

@@ -108,6 +108,8 @@ SECTIONS = {
                lambda f: f.loop.dead_letters),
         Metric("rejects_total", "The same by what was wrong, and tombstones, which are only counted.",
                lambda f: f.loop.rejects, ("kind",)),
+        Metric("input_warnings", "Columns, classes or ids that may not be read as they were meant.",
+               lambda f: len(f.loop.input.warnings)),
         Metric("missed_messages_total", "Messages that aged out of their topic unread.", lambda f: f.loop.missed),
         Metric("disk_free_bytes", "Free space in the state directory.", lambda f: f.loop.disk_free),
         Metric("disk_needed_bytes", "What the label index will still grow by under `labels.default`.",

@@ -1,5 +1,6 @@
 """What is wrong now, in words. Each problem follows an alert's rule, without its delay, and names its runbook entry."""
 
+import re
 from collections.abc import Iterator
 
 from msgspec import Struct
@@ -29,6 +30,7 @@ WAITS = {
     "disk": "Waiting for disk space",
     "registry": "Waiting for the schema registry",
 }
+_MARKS = re.compile(r'("(?:\\.|[^"\\])*")|`')  # backticks, except in the quoted names, which are the user's
 
 
 class Problem(Struct, frozen=True):
@@ -75,6 +77,9 @@ def _serving(frame: Frame, now: float) -> Iterator[Problem]:
 
 
 def _messages(frame: Frame) -> Iterator[Problem]:
+    if warnings := frame.reading.input.warnings:
+        detail = "\n".join(_MARKS.sub(r"\1", warning.message) for warning in warnings)
+        yield Problem("StreamcotInputAmbiguous", "Some input may not be read as it was meant", detail)
     if count := frame.rise("dead_letters", 15 * MINUTE):
         yield Problem("StreamcotDeadLetters", f"{_counted(count, 'message')} could not be used")
     if count := frame.rise("missed", HOUR):

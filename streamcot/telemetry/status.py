@@ -6,7 +6,9 @@ from typing import Any
 
 from msgspec import structs
 
+from streamcot.events.description import ViewDescription
 from streamcot.events.identity import canonical
+from streamcot.monitoring.status import ViewStatus
 from streamcot.telemetry.frame import Frame
 from streamcot.telemetry.history import Episode, History
 from streamcot.telemetry.problems import HOUR, STALL_SECONDS, STALLED, accuracy_fallen
@@ -111,20 +113,26 @@ def _labels(frame: Frame) -> Plain:
 
 
 def _views(reading: Reading) -> list[Plain]:
-    learning = reading.status.learning
-    return [
-        {
+    """The monitor knows a view only after its first check, and the description only once this process has read it."""
+    learning, watched = reading.status.learning, reading.status.monitoring.views
+    read = {view.name: view for view in reversed(reading.input.views)}
+
+    def row(name: str) -> Plain:
+        view = watched.get(name) or ViewStatus(read[name].present, None, None, False)
+        return structs.asdict(view) | {
             "name": name,
             "state": "absent" if not view.present else "benched" if view.benched else "serving",
-            "present": view.present,
-            "weight": view.weight,
-            "drift": view.drift,
-            "disagreement": view.disagreement,
+            "read": [_shape(shape) for shape in reading.input.views if shape.name == name],
             "pseudo_labels": learning.pseudo_labels.get(name, 0),
             "pseudo_label_precision": learning.pseudo_label_precision.get(name),
         }
-        for name, view in reading.status.monitoring.views.items()
-    ]
+
+    return [row(name) for name in watched | read]
+
+
+def _shape(view: ViewDescription) -> Plain:
+    columns = [{"name": column.name, "read_as": column.read_as, "missing": column.missing} for column in view.columns]
+    return {"read_as": view.read_as, "missing": view.missing, "columns": columns, "rare_columns": view.rare_columns}
 
 
 def _classes(frame: Frame) -> list[Plain]:

@@ -276,6 +276,17 @@ tests:
       - expr: *firing
         eval_time: 7m
 
+  - name: a class looks like a placeholder
+    interval: 1m
+    input_series:
+      - {series: 'up{job="streamcot", instance="a"}', values: 1x9}
+      - {series: 'streamcot_input_warnings{job="streamcot", instance="a"}', values: 1x9}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 6m
+        exp_samples:
+          - {value: 1, labels: '{alertname="StreamcotInputAmbiguous", severity="info"}'}
+
   - name: one dead letter
     interval: 1m
     input_series:

@@ -1,14 +1,16 @@
 from typing import get_args
 
 import pytest
+from msgspec.structs import replace
 
+from streamcot.events.description import ColumnDescription, Description, InputWarning, ViewDescription
 from streamcot.monitoring.alarms import Kind
 from streamcot.monitoring.status import ViewStatus
 from streamcot.telemetry.problems import ALARMS, STALLED, WAITS
 from streamcot.telemetry.reading import Cause, Unjoined
 from streamcot.telemetry.runbook import runbook
 from streamcot.telemetry.status import status
-from tests.telemetry.readings import alarm, changed, reading, recorded
+from tests.telemetry.readings import BLANK, alarm, changed, reading, recorded
 
 
 def problems(recorder):
@@ -89,6 +91,14 @@ def test_classes_come_in_the_order_of_the_errors_that_they_cause():
     assert (rows[0]["labels"], rows[0]["right"], rows[0]["taken_for"]) == (328, 12, [("fine", 300), ("tiny0", 16)])
     assert (rows[0]["errors"], rows[-2]["precision"]) == pytest.approx((316 / 613, 900 / 1497), abs=1e-3)
     assert (rows[1]["recall"], rows[-1]["recall"]) == (0, None)
+
+
+def test_a_view_is_listed_before_its_first_check_and_a_warning_keeps_only_the_users_backticks():
+    views = [ViewDescription("seller", "object", "an object", 1.0, columns=[ColumnDescription("age", "number", 0.25)])]
+    warnings = [InputWarning("leak", "a", 'Column "a`\\"`" gives the label away; leave it out of `views`.')]
+    shown = status(recorded(replace(BLANK, input=Description(40, views, {}, warnings))), "")
+    assert shown["views"][0]["read"][0]["columns"] == [{"name": "age", "read_as": "number", "missing": 0.25}]
+    assert shown["problems"][0]["detail"] == 'Column "a`\\"`" gives the label away; leave it out of views.'
 
 
 def test_an_absent_view_is_called_absent():

@@ -154,19 +154,32 @@ function past(episodes) {
 
 const column = (heading, key, show) => ({ heading, number: true, value: (row) => row[key], show });
 
+function readAs(_, { name, read }) {
+  const gaps = (share) => share > 0 && `, ${share < 0.001 ? "under 0.1%" : percent(share)} missing`;
+  const line = (column) => h("div", null, h("bdi", null, column.name), h("span", { class: "quiet" }, `: ${column.read_as}`, gaps(column.missing)));
+  return read.map(({ read_as, missing, columns, rare_columns }, i) =>
+    columns.length
+      ? disclosure(`read-${i}-${name}`, null, read_as, () => [columns.map(line), rare_columns > 0 && `and ${count(rare_columns)} that few records have`])
+      : h("div", null, read_as, gaps(missing)));
+}
+
 function views(rows) {
   const alarms = (name) => status.problems.filter(({ view, alarm }) => view === name && alarm).map(({ alarm }) => alarm);
   const trouble = ({ name, state }) => alarms(name).length + (state !== "serving");
   const state = (text, row) => (trouble(row) ? h("strong", { class: "warning" }, text) : text);
+  const lastMove = ({ name }) => [...status.problems, ...status.past].find(({ view, alarm }) => view === name && alarm?.columns.length);
+  const shifts = (text, row) => text && disclosure(`moved-${row.name}`, null, `at ${moment(lastMove(row).start)}`, () => moved(lastMove(row).alarm));
   return table("views", [
     { heading: "View", value: (row) => row.name },
     { heading: "State", value: (row) => [row.state, ...alarms(row.name).map(({ kind }) => `${kind} alarm`)].join(", "), show: state },
+    { heading: "Read as", value: (row) => row.read.map(({ read_as }) => read_as).join("; "), show: readAs },
+    { heading: "Moved most", value: (row) => lastMove(row)?.alarm.columns.join(", ") ?? "", show: shifts },
     column("Present", "present", percent),
     column("Drift", "drift", decimal),
     column("Disagrees", "disagreement", percent),
-    column("Pseudo-labels", "pseudo_labels", count),
-    column("Of them right", "pseudo_label_precision", percent),
-  ], rows.toSorted((a, b) => trouble(b) - trouble(a)));
+    rows.some(({ weight }) => weight < 1) && column("Weight", "weight", wholePercent),
+    column("Pseudo-labels right", "pseudo_label_precision", percent),
+  ].filter(Boolean), rows.toSorted((a, b) => trouble(b) - trouble(a)));
 }
 
 function classes(rows) {

@@ -152,7 +152,7 @@ groups:
       - alert: StreamcotInputAmbiguous
         expr: max by (job) (streamcot_input_warnings) > 0
         for: 5m
-        labels: {severity: info}
+        labels: {severity: warning}
         annotations:
           summary: '{{ $labels.job }} may misread some of its input'
           description: The daemon's page and log name the column or class, the likely cause and the way out.

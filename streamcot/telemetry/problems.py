@@ -30,7 +30,6 @@ WAITS = {
     "disk": "Waiting for disk space",
     "registry": "Waiting for the schema registry",
 }
-_MARKS = re.compile(r'("(?:\\.|[^"\\])*")|`')  # backticks, except in the quoted names, which are the user's
 
 
 class Problem(Struct, frozen=True):
@@ -78,7 +77,7 @@ def _serving(frame: Frame, now: float) -> Iterator[Problem]:
 
 def _messages(frame: Frame) -> Iterator[Problem]:
     if warnings := frame.reading.input.warnings:
-        detail = "\n".join(_MARKS.sub(r"\1", warning.message) for warning in warnings)
+        detail = "\n".join(without_backticks(warning.message) for warning in warnings)
         yield Problem("StreamcotInputAmbiguous", "Some input may not be read as it was meant", detail)
     if count := frame.rise("dead_letters", 15 * MINUTE):
         yield Problem("StreamcotDeadLetters", f"{_counted(count, 'message')} could not be used")
@@ -133,6 +132,11 @@ def _why_no_model(reading: Reading) -> tuple[str, str]:
         waiting, unjoined = reading.labels_waiting, sum(reading.unjoined.values())
         return "unjoined", f"{read}, {waiting:,} still waiting for their records, {unjoined:,} not joined."
     return "none", f"{read}."
+
+
+def without_backticks(message: str) -> str:
+    """Messages for a terminal set names of settings in them. What is in double quotes is the user's, and stays."""
+    return re.sub(r'("(?:\\.|[^"\\])*")|`', r"\1", message)
 
 
 def _counted(count: int, noun: str) -> str:

@@ -8,6 +8,7 @@ from string import Template
 
 import msgspec
 
+from streamcot.telemetry.problems import without_backticks
 from streamcot.telemetry.recorder import Recorder
 from streamcot.telemetry.runbook import runbook
 from streamcot.telemetry.status import Plain, status
@@ -19,7 +20,7 @@ def render(recorder: Recorder, title: str, summary: Sequence[tuple[str, str]] = 
     """The report of a run that has ended. `summary` is what the terminal said of it."""
     ending = {
         "state": "partial" if partial else "finished",
-        "summary": [(name, _sound(text)) for name, text in summary],
+        "summary": [(name, without_backticks(_sound(text))) for name, text in summary],
     }
     return page(status(recorder, _sound(title), running=False) | ending, polls=False)
 

@@ -156,13 +156,13 @@ def _classes(frame: Frame) -> list[Plain]:
             "served": frame.served.get(names[label], 0),
             "labels": sum(count for _, count, _ in cells[label]),
             "right": right,
-            "errors": _share(missed, mistakes) or 0,
+            "errors": (_share(missed, mistakes) or 0) if cells[label] else None,
             "recall": _share(found, found + missed),
             "precision": _share(found, predicted[label]),
             "taken_for": [(names[served], count) for served, count, _ in wrong[:TAKEN_FOR]],
         }
 
-    return sorted(map(row, names), key=lambda row: (-row["errors"], -row["labels"], -row["served"]))
+    return sorted(map(row, names), key=lambda row: (-(row["errors"] or 0), -row["labels"], -row["served"]))
 
 
 def _share(part: float, whole: float) -> float | None:

@@ -285,7 +285,7 @@ tests:
       - expr: *firing
         eval_time: 6m
         exp_samples:
-          - {value: 1, labels: '{alertname="StreamcotInputAmbiguous", severity="info"}'}
+          - {value: 1, labels: '{alertname="StreamcotInputAmbiguous", severity="warning"}'}
 
   - name: one dead letter
     interval: 1m

@@ -1,4 +1,4 @@
-"""From a broken view on a Kafka topic to Alertmanager and the dashboard, with every part real."""
+"""From a broken view on a Kafka topic to Alertmanager, the dashboard and the page, with every part real."""
 
 import json
 import math
@@ -78,3 +78,10 @@ def test_a_broken_view_is_named_in_an_alert_that_later_resolves(broker, tmp_path
         wait_for(lambda: not any("view" in alert["labels"] for alert in manager.firing()), "the alerts to resolve")
         strike_off()
         assert not empty
+
+        assert daemon.stop() == 0
+        daemon.start()
+        wait_for(daemon.ready, "the daemon")
+        page = json.loads(daemon.get("/status.json"))
+        assert page["title"] == topic and page["history"]["records"][0] < stream.FIRST_SWAP
+        assert {"StreamcotViewMoved", "StreamcotDown"} <= {episode["alert"] for episode in page["past"]}

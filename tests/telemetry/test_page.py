@@ -185,7 +185,7 @@ def test_the_keyboard_zooms_reads_a_point_and_sorts(visit, clock):
 def test_a_partial_report_opens_offline_and_keeps_names_as_text(visit, clock):
     recorder = calm(clock, live=False, view=MARKUP)
     break_view(recorder, clock, MARKUP)
-    page = visit(render(recorder, MARKUP, [("error", MARKUP)], partial=True), offline=True)
+    page = visit(render(recorder, MARKUP, [("views", f'"{MARKUP}"')], partial=True), offline=True)
     expect(page.locator("#state")).to_contain_text("Partial")
     for place in ("h1", ".problem h2", "#summary dd", "#legend", "#past", "#views"):
         expect(page.locator(place)).to_contain_text(MARKUP)

@@ -35,7 +35,7 @@ function draw() {
 }
 
 function drawChart() {
-  const width = () => document.getElementById("panels")?.clientWidth ?? 600;
+  const width = () => Math.max(document.getElementById("panels")?.clientWidth ?? 0, 200);
   const before = width();
   part("chart", chart(status, before));
   if (width() !== before) part("chart", chart(status, width()));
@@ -82,7 +82,7 @@ function figures({ accuracy, messages, labels, model, role, classes, history }) 
   const idle = polls && status.now - history.time[history.records.findLastIndex((n) => n !== history.records.at(-1)) + 1];
   return [
     role === "scorer" ? tile("Model", count(model), "", "the version being served")
-    : estimated == null ? tile("Accuracy", "Not known", "", "It takes labels to estimate it.")
+    : estimated == null ? tile("Accuracy", "Not known", "", "It takes more records and labels.")
     : tile("Accuracy", percent(estimated), against, `estimated on the latest predictions; ${interval.map(wholePercent).join(" to ")}`),
     tile("Records", count(messages.records), "", idle > IDLE_SECONDS ? `${since}; none for ${duration(idle)}` : since),
     role !== "scorer" && tile("Labels", count(labels.learned), "", `learned ${since}`),
@@ -96,7 +96,7 @@ function problem(episode, index) {
   const { alert, title, detail, view, cause, alarm, start, severity } = episode;
   const { done, check, causes } = runbook[alert];
   const byClock = status.history.by === "time" && start.time != null;
-  const since = [`since ${moment(start)}`, byClock && `for ${duration(status.now - start.time)}`, alarm && clock(start.time) && `record ${count(start.records)}`];
+  const since = [(alarm || byClock) && `since ${moment(start)}`, byClock && `for ${duration(status.now - start.time)}`, alarm && clock(start.time) && `record ${count(start.records)}`];
   const state = status.views.find(({ name }) => name === view);
   const body = () =>
     h("dl", { class: "pairs" }, pairs([
@@ -173,7 +173,7 @@ function views(rows) {
     { heading: "View", value: (row) => row.name },
     { heading: "State", value: (row) => [row.state, ...alarms(row.name).map(({ kind }) => `${kind} alarm`)].join(", "), show: state },
     { heading: "Read as", value: (row) => row.read.map(({ read_as }) => read_as).join("; "), show: readAs },
-    { heading: "Moved most", value: (row) => lastMove(row)?.alarm.columns.join(", ") ?? "", show: shifts },
+    rows.some(lastMove) && { heading: "Moved most", value: (row) => lastMove(row)?.alarm.columns.join(", ") ?? "", show: shifts },
     column("Present", "present", percent),
     column("Drift", "drift", decimal),
     column("Disagrees", "disagreement", percent),
@@ -185,7 +185,7 @@ function views(rows) {
 function classes(rows) {
   const takenFor = (_, row) => row.taken_for.map(([name, n], i) => [i > 0 && ", ", h("bdi", null, name), h("span", { class: "quiet" }, `\u00a0×${count(n)}`)]);
   return [
-    h("p", { class: "quiet" }, "On recent labels; those that cause the most errors come first."),
+    h("p", { class: "quiet" }, "Recent labels, held against what was served. The classes that cause the most errors come first."),
     table("classes", [
       { heading: "Class", value: (row) => row.name },
       column("Share of errors", "errors", percent),

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import compress
-from statistics import median
 
+import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -11,7 +11,8 @@ from streamcot.monitoring.alarms import Alarm
 from streamcot.telemetry.frame import Frame
 from streamcot.telemetry.problems import STALL_SECONDS, STALLED, Problem, of_alarm, standing
 
-SPAN_SECONDS = 7 * 86_400
+DAY_SECONDS = 86_400
+SPAN_SECONDS = 7 * DAY_SECONDS
 AGE_PER_GAP = 100  # A live daemon's points are a hundredth of their age apart: under 1,200 for the whole span.
 FILE_POINTS = 500  # A file's are evenly spaced.
 MAX_PAST = 500  # episodes
@@ -52,8 +53,12 @@ class History(Struct, frozen=True):
         return records - self.moments[-1].records > (records - self.moments[0].records) // FILE_POINTS
 
     def usual_accuracy(self) -> float | None:
-        known = [value for value in self.figures.get("estimated", ()) if value is not None]
-        return median(known) if known else None
+        """The estimate's median over the last day, or over a file. Each point stands for the way to the next."""
+        places, estimates = np.array(self._places(self.moments)), np.array(self.figures.get("estimated", []), float)
+        weights = np.diff(places.clip(places[-1] - DAY_SECONDS) if self.live and len(places) else places)
+        if not (known := ~np.isnan(estimates[:-1]) & (weights > 0)).any():
+            return None
+        return float(np.quantile(estimates[:-1][known], 0.5, weights=weights[known], method="inverted_cdf"))
 
     def with_point(self, frame: Frame) -> "History":
         reading, monitoring = frame.reading, frame.reading.status.monitoring
@@ -130,9 +135,13 @@ class History(Struct, frozen=True):
         status = frame.reading.status
         return Moment(round(frame.time, 2) if self.live else status.monitoring.time, status.records)
 
+    def _places(self, moments: list[Moment]) -> list[float]:
+        """Along the chart's axis."""
+        return [(moment.time or 0) if self.live else moment.records for moment in moments]
+
     def _thin(self, moments: list[Moment]) -> list[bool]:
         """Which points to keep."""
-        places = [moment.time or 0 if self.live else moment.records for moment in moments]
+        places = self._places(moments)
         keep, kept = [], -float("inf")
         for place in places[:-1]:
             age = places[-1] - place

@@ -23,7 +23,8 @@ def dashboard_queries():
 
 
 def metric_queries():
-    names = {metric.name for metrics in SECTIONS.values() for metric in metrics} - {"only_class", "disk_needed_bytes"}
+    names = {metric.name for metrics in SECTIONS.values() for metric in metrics}
+    names -= {"only_class", "disk_needed_bytes", "disk_free_bytes"}
     return [f'{{__name__=~"streamcot_{name}(_count)?"}}' for name in names]
 
 

@@ -73,12 +73,14 @@ def test_idle_stalled_falling_behind_and_catching_up(clock, records, lag, expect
     assert problems(recorder) == expected
 
 
-def test_a_fall_of_the_estimate_is_a_problem_with_no_alarm(clock):
+def test_a_fall_of_the_estimate_is_a_problem_with_no_alarm_also_hours_later(clock):
     recorder = recorded(reading())
     for _ in range(5):
-        clock.now += 1
+        clock.now += 4 * 3600
         recorder.publish(reading())
-    recorder.publish(changed(reading(), "monitoring", estimated_accuracy=0.6, estimated_interval=(0.5, 0.7)))
+    for step in [600] * 20 + [1] * 200:
+        clock.now += step
+        recorder.publish(changed(reading(), "monitoring", estimated_accuracy=0.6, estimated_interval=(0.5, 0.7)))
     assert problems(recorder) == [("AccuracyDown", None)]
 
 

@@ -22,7 +22,8 @@ function draw() {
   const learns = status.role !== "scorer";
   const problems = status.problems.toSorted((a, b) => (a.severity === "info") - (b.severity === "info"));
   part("figures", figures(status));
-  part("problems", problems.map(problem));
+  const down = { alert: "StreamcotDown", severity: "critical", title: "No answer; the page keeps asking", start: { time: status.now } };
+  part("problems", [...(gone ? [down] : []), ...problems].map(problem));
   part("summary", pairs(status.summary ?? []));
   part("past", status.past.length > 0 && past(status.past));
   part("views", status.views.length > 0 && views(status.views));
@@ -68,7 +69,6 @@ function drawHeader() {
   part("age", [
     stale && h("strong", { class: "warning" }, `These figures are ${duration(age)} old, from ${taken}. `),
     !stale && (polls ? `Live, as of ${taken}. ` : `A report, written on ${day(status.now)}. Times are in ${zone}. `),
-    gone && ["The page keeps asking. Check: ", advice(runbook.StreamcotDown.check)],
     status.role === "scorer" && !gone && "This is a scorer: the learner's page has accuracy, alarms, views and classes.",
   ]);
 }
@@ -77,7 +77,8 @@ function drawHeader() {
 function figures({ accuracy, messages, labels, model, role, classes, history }) {
   const tile = (name, value, beside, note) => h("div", null, h("dt", null, name), h("dd", null, h("strong", null, value), beside, h("p", null, note)));
   const { estimated, interval, before, usual } = accuracy;
-  const against = before != null ? `was ${percent(before)}` : usual != null && `usually ${percent(usual)}`;
+  const settled = usual != null && estimated < usual + 0.05; // A model that is still improving has no usual accuracy.
+  const against = before != null ? `was ${percent(before)}` : settled && `usually ${percent(usual)}`;
   const since = polls ? "since the start" : "in this run";
   const idle = polls && status.now - history.time[history.records.findLastIndex((n) => n !== history.records.at(-1)) + 1];
   return [
@@ -96,7 +97,7 @@ function problem(episode, index) {
   const { alert, title, detail, view, cause, alarm, start, severity } = episode;
   const { done, check, causes } = runbook[alert];
   const byClock = status.history.by === "time" && start.time != null;
-  const since = [(alarm || byClock) && `since ${moment(start)}`, byClock && `for ${duration(status.now - start.time)}`, alarm && clock(start.time) && `record ${count(start.records)}`];
+  const since = [(alarm || byClock) && `since ${moment(start)}`, byClock && !gone && `for ${duration(status.now - start.time)}`, alarm && clock(start.time) && `record ${count(start.records)}`];
   const state = status.views.find(({ name }) => name === view);
   const body = () =>
     h("dl", { class: "pairs" }, pairs([

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from itertools import compress
 
+import msgspec
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
@@ -10,6 +11,7 @@ from msgspec.structs import replace
 from streamcot.monitoring.alarms import Alarm
 from streamcot.telemetry.frame import Frame
 from streamcot.telemetry.problems import STALL_SECONDS, STALLED, Problem, of_alarm, standing
+from streamcot.telemetry.runbook import runbook
 
 DAY_SECONDS = 86_400
 SPAN_SECONDS = 7 * DAY_SECONDS
@@ -45,6 +47,17 @@ class History(Struct, frozen=True):
     views: dict[str, Series] = {}
     standing: list[Episode] = []
     past: list[Episode] = []
+
+    @classmethod
+    def decode(cls, stored: bytes) -> "History":
+        """Raises ValueError for one that is damaged, or that names alerts which this version lacks."""
+        history = msgspec.json.decode(stored, type=cls)
+        lengths = {len(values) for series in (history.figures, *history.views.values()) for values in series.values()}
+        if not history.live or lengths != {len(history.moments)} or "estimated" not in history.figures:
+            raise ValueError("its series do not fit together")
+        if unknown := {episode.problem.alert for episode in history.standing + history.past} - set(runbook()):
+            raise ValueError(f"there is no alert {min(unknown)}")
+        return history
 
     def due(self, records: int) -> bool:
         """Whether a file has gone far enough for another point."""

@@ -81,10 +81,10 @@ class Recorder:
         """Go on from the history in a state directory, and save it there from a thread, and at the end."""
         path, done = directory / "history.json", Event()
         try:
-            self.history = msgspec.json.decode(path.read_bytes(), type=History)
+            self.history = History.decode(path.read_bytes())
         except FileNotFoundError:
             pass
-        except (OSError, msgspec.MsgspecError) as error:
+        except (OSError, ValueError) as error:
             log.warning("%s cannot be read (%s), so the page's history starts anew", path, error)
 
         def keep() -> None:

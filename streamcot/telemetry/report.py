@@ -13,7 +13,7 @@ from streamcot.telemetry.recorder import Recorder
 from streamcot.telemetry.runbook import runbook
 from streamcot.telemetry.status import Plain, status
 
-SCRIPTS = ("dom.js", "format.js", "chart.js", "page.js")
+SCRIPTS = ("dom.js", "format.js", "panel.js", "chart.js", "tables.js", "page.js")  # joined, so they share one scope
 
 
 def render(recorder: Recorder, title: str, summary: Sequence[tuple[str, str]] = (), partial: bool = False) -> str:

@@ -30,7 +30,7 @@ def status(recorder: Recorder, title: str, running: bool = True) -> Plain:
     harmed = accuracy_fallen(reading, history.usual_accuracy())
     return {
         "title": title,
-        "state": _state(reading, history),
+        "state": _state(history),
         "role": reading.role or "both",
         "now": now,
         "time": frame.time,
@@ -53,10 +53,9 @@ def status(recorder: Recorder, title: str, running: bool = True) -> Plain:
     }
 
 
-def _state(reading: Reading, history: History) -> str:
-    if reading.waiting:
-        return "starting" if reading.waiting == "starting" else "waiting"
-    return "stalled" if any(episode.problem.alert == STALLED for episode in history.standing) else "serving"
+def _state(history: History) -> str:
+    cause = next((episode.problem.cause for episode in history.standing if episode.problem.alert == STALLED), None)
+    return {None: "serving", "none": "stalled", "starting": "starting"}.get(cause, "waiting")
 
 
 def _episode(episode: Episode, now: float, harmed: bool = False) -> Plain:

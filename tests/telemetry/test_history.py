@@ -66,7 +66,7 @@ def test_history_and_an_alarms_start_outlast_a_restart(clock, tmp_path):
     assert [(e["title"], e["end"].time - e["start"].time) for e in shown["past"]] == [("Not running", 600)]
 
 
-@pytest.mark.parametrize("content", [b"", b'{"live": tr', b"[1]", b"\xff", b'{"moments": 3}'])
+@pytest.mark.parametrize("content", [b"", b'{"live": tr', b"[1]", b"\xff", b'{"live": true, "figures": {"lag": [1]}}'])
 def test_a_damaged_history_costs_only_itself(tmp_path, caplog, content):
     (tmp_path / "history.json").write_bytes(content)
     recorder = Recorder(live=True)

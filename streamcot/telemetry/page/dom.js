@@ -12,10 +12,16 @@ function choose(id, value) {
 }
 
 const isShown = (value) => value != null && value !== false && value !== "";
-const nodes = (children) => [children].flat(Infinity).filter(isShown).map((c) => (c instanceof Node ? c : new Text(c)));
+const nodes = (children) =>
+  [children]
+    .flat(Infinity)
+    .filter(isShown)
+    .map((c) => (c instanceof Node ? c : new Text(c)));
 
 function h(tag, attributes, ...children) {
-  const node = SVG_TAGS.has(tag) ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
+  const node = SVG_TAGS.has(tag)
+    ? document.createElementNS("http://www.w3.org/2000/svg", tag)
+    : document.createElement(tag);
   node.handlers = {};
   for (const [name, value] of Object.entries(attributes ?? {})) {
     if (name.startsWith("on")) node[name] = node.handlers[name] = value;
@@ -64,7 +70,11 @@ function disclosure(id, attributes, summary, body, openAtFirst = false) {
 const pairs = (entries) =>
   entries
     .filter((entry) => entry && nodes(entry[1]).length)
-    .map(([term, value, note]) => [h("dt", null, term), h("dd", null, value), note && h("dd", { class: "whole quiet" }, note)]);
+    .map(([term, value, note]) => [
+      h("dt", null, term),
+      h("dd", null, value),
+      note && h("dd", { class: "whole quiet" }, note),
+    ]);
 
 /**
  * A table that sorts by any column. A long one shows its first rows, and can be searched.
@@ -81,20 +91,44 @@ function table(id, columns, rows, first = FIRST_ROWS) {
   const heading = ({ heading, number }) => {
     const onclick = () => choose(`${id}-sort`, [heading, heading === by ? -direction : number ? -1 : 1]);
     const sorted = heading === by && (direction > 0 ? "ascending" : "descending");
-    return h("th", { scope: "col", class: number && "number", "aria-sort": sorted }, h("button", { class: "plain", onclick }, heading));
+    return h(
+      "th",
+      { scope: "col", class: number && "number", "aria-sort": sorted },
+      h("button", { class: "plain", onclick }, heading),
+    );
   };
   const cell = (row, { heading, number, value, show }) =>
     h("td", { class: number && "number", "data-heading": heading }, show ? show(value(row), row) : value(row));
   const oninput = (event) => choose(`${id}-search`, event.target.value);
   return [
     (rows.length > first || query) &&
-      h("div", { id: `${id}-controls`, class: "controls" },
+      h(
+        "div",
+        { id: `${id}-controls`, class: "controls" },
         h("input", { type: "search", placeholder: "Search", "aria-label": `Search ${id}`, oninput }),
         found.length > first &&
-          h("button", { onclick: () => choose(`${id}-all`, !all) }, all ? `Show the first ${first}` : `Show all ${count(found.length)}`)),
-    h("table", { id: `${id}-table`, class: "stacked", "aria-label": id },
+          h(
+            "button",
+            { onclick: () => choose(`${id}-all`, !all) },
+            all ? `Show the first ${first}` : `Show all ${count(found.length)}`,
+          ),
+      ),
+    h(
+      "table",
+      { id: `${id}-table`, class: "stacked", "aria-label": id },
       h("thead", null, h("tr", null, columns.map(heading))),
-      h("tbody", null, (all ? found : found.slice(0, first)).map((row) => h("tr", null, columns.map((c) => cell(row, c)))))),
+      h(
+        "tbody",
+        null,
+        (all ? found : found.slice(0, first)).map((row) =>
+          h(
+            "tr",
+            null,
+            columns.map((c) => cell(row, c)),
+          ),
+        ),
+      ),
+    ),
   ];
 }
 

@@ -20,10 +20,16 @@ const day = dates({ dateStyle: "short" });
 const minute = dates({ timeStyle: "short" });
 const second = dates({ timeStyle: "medium" });
 const clock = (time) => (day(time) === day(Date.now() / 1000) ? second(time) : `${day(time)} ${second(time)}`.trim());
-const zone = new Intl.DateTimeFormat("en", { timeZoneName: "short" }).formatToParts().find((part) => part.type === "timeZoneName").value;
+const zone = new Intl.DateTimeFormat("en", { timeZoneName: "short" })
+  .formatToParts()
+  .find((part) => part.type === "timeZoneName").value;
 
 function duration(seconds) {
-  const [size, unit] = [[86400, "days"], [3600, "h"], [60, "min"]].find(([size]) => seconds >= 2 * size) ?? [1, "s"];
+  const [size, unit] = [
+    [86400, "days"],
+    [3600, "h"],
+    [60, "min"],
+  ].find(([size]) => seconds >= 2 * size) ?? [1, "s"];
   return `${count(Math.max(seconds, 0) / size)} ${unit}`;
 }
 

@@ -84,7 +84,7 @@ def test_what_cannot_be_trained_is_said_and_leaves_the_state_alone(tmp_path, cli
     streams.write(tmp_path / "ids", [{"id": n, "views": {"v": [n]}, "label": n} for n in range(2001)])
     for file, message in {"bare": 'no row has a label in "label"', "ids": "more than 2000 classes"}.items():
         status, said = cli(f"train {file} --state state")
-        assert status == 2 and message in said and not store.listed(tmp_path / "state")
+        assert status == 2 and message in said and not (tmp_path / "state").exists()
     (tmp_path / "one").write_text('{oops\n{"id": 1, "views": {"v": [1]}, "label": "a"}\n')
     status, said = cli("train one --state state")
     assert status == 1 and "one:1: " in said

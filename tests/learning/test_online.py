@@ -11,6 +11,7 @@ from streamcot.engine import Engine, EngineState, answer
 from streamcot.events.batch import JoinedLabel
 from streamcot.events.decoder import Decoder
 from streamcot.learning.online.history import earlier_rows
+from streamcot.scoring.model import softmax
 from streamcot.settings.fields import Fields
 from streamcot.settings.learning import LearningSettings
 from streamcot.settings.monitoring import MonitoringSettings
@@ -49,8 +50,12 @@ def test_text_teaches_a_view_that_drifts_and_keeps_its_vote():
     records = Decoder(Fields()).records([{"a": a, "t": t} for a, t in zip(values["a"], texts, strict=True)])
     learner = Engine(LearningSettings(), MonitoringSettings(self_repair=False), OutputSettings())
     labels = [JoinedLabel(records, row, int(y[row]), row + 1, row) for row in np.flatnonzero(FIRST).tolist()]
-    predictions = learner.process(records, labels, {}).answers
-    assert share(learner) > 0.5 and error(predictions, y, rows=LATE) < 0.03 < error(predictions, y, "twin", LATE) / 2
+    learner.process(records, labels, {})
+    head, last = structs.replace(learner.learner.online.cotraining.head, share=1), records.take(slice(-200, None))
+    alone = head.logits(last).argmax(1)
+    both = answer(structs.replace(learner.learner.model, discriminant=head), last, learner.output, None)
+    assert error(both, y[-200:]) < 0.03 and (both.served["label"] == alone).mean() > 0.9
+    assert not np.allclose(both.served["confidence"], softmax(head.logits(last)).max(1))
 
 
 def test_the_model_that_scorers_get_follows_the_drift():

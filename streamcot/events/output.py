@@ -43,7 +43,7 @@ def as_messages(ids: Sequence[Any], answers: Predictions, settings: OutputSettin
 
 def predictions(ids: Sequence[Any], answers: Predictions, settings: OutputSettings) -> list[Prediction]:
     classes = np.array([*answers.classes, None], object)  # So class -1 is null.
-    served, chances = answers.served, answers.probabilities
+    served, chances = answers.served, answers.probabilities if settings.top or settings.probabilities else None
     if chances is not None and None in answers.classes:  # Those that were merged into others.
         chances = chances * [label is not None for label in answers.classes]
     columns: list[Any] = [

@@ -49,20 +49,23 @@ def width(rows: Rows) -> float:
     return rows.values.size / max(int(rows.present.sum()), 1)
 
 
-def fit_raw(records: Records, views: Iterable[str]) -> dict[str, RawView]:
-    fitted = {view: _fit_view(records.views[view]) for view in views}
+def fit_raw(records: Records, views: Iterable[str], labels: Array) -> dict[str, RawView]:
+    counts = np.bincount(labels)
+    shares = 1 / counts[labels] / np.count_nonzero(counts)  # Classes count alike, or a rare one would be left out.
+    fitted = {view: _fit_view(records.views[view], shares) for view in views}
     return {view: own for view, own in fitted.items() if len(own.origin) or own.categorical}
 
 
-def _fit_view(rows: Rows) -> RawView:
+def _fit_view(rows: Rows, shares: Array) -> RawView:
     if isinstance(rows, Dense):
         return RawView(np.array([_middle(column[~np.isnan(column)]) for column in rows.values.T]))
-    order = np.argsort(rows.columns, kind="stable")
+    order, records = np.argsort(rows.columns, kind="stable"), _records(rows)
     hashes, starts, counts = np.unique(rows.columns[order], return_index=True, return_counts=True)
-    usual = np.argsort(-counts, kind="stable")[: (counts >= max(RARE[0], RARE[1] * rows.present.sum())).sum()]
+    enough = (counts >= RARE[0]) & (np.add.reduceat(shares[records[order]], starts) >= RARE[1])
+    usual = np.argsort(-counts * enough, kind="stable")[: enough.sum()]
     numbers, categories = (usual[hashes[usual] % 2 == odd][:MOST] for odd in (0, 1))
     entries = {each: order[starts[each] :][: counts[each]] for each in (*numbers, *categories)}
-    columns, values, records = np.zeros(len(hashes), np.int16), np.zeros(len(hashes), np.uint8), _records(rows)
+    columns, values = np.zeros(len(hashes), np.int16), np.zeros(len(hashes), np.uint8)
     columns[numbers] = np.arange(len(numbers))
     columns[categories], values[categories] = _bundled([records[entries[c]] for c in categories], len(rows.present))
     kept = np.sort(np.r_[numbers, categories])

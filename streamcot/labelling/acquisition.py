@@ -34,6 +34,7 @@ def choose(
     doubt = 1 - first + second
     votes = np.array([np.full(n, -1), *candidates.view_labels.values()])
     discord = ((votes >= 0) & (votes != candidates.served["label"])).sum(0) / np.maximum((votes >= 0).sum(0), 1)
+    discord *= (votes >= 0).sum(0) > 1  # A view on its own has no other to disagree with.
     need = ((SURE + doubt**2 + DISCORD * discord) * np.exp(-ages / LIFE)).astype(np.float32)
 
     vectors = np.hstack([view.vectors for view in features.values()])

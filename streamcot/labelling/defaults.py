@@ -1,23 +1,29 @@
 """Default labels: a record that gets no label in time has the default one.
 
-Real labels come sooner than that time is up. Learned at once, they would make their classes look commoner than they
-are, and whatever is new in the stream look like them. So each stretch of the stream waits as a cohort, with the labels
-that come for it, and is learned from whole.
+Real labels are learned as they come. Alone, they would make their classes look commoner than they are, and whatever is
+new in the stream look like them. So a sample of the records gets the default label at the same delays: once a share F
+of a period's real labels is in, so is that share of its sample. A real label that comes later replaces the default one,
+and `learning/young.py` corrects for those that are still to come.
+
+The stream is cut into cohorts, each a short period. The model is measured on a cohort only when its wait is over.
 """
 
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from streamcot.events.batch import SERVED, Array, JoinedLabel, Label, Records
+from streamcot.events.batch import SERVED, Array, JoinedLabel, Label, Records, records_of
 from streamcot.events.clock import LAG
-from streamcot.labelling.draws import Purpose, draws
-from streamcot.labelling.sample import Sample, gathered, noted, with_views
+from streamcot.labelling.delays import Delays
+from streamcot.labelling.sample import Sample, noted, with_views
+from streamcot.learning.draws import Purpose, draws
 from streamcot.learning.windows import LABELS
+from streamcot.learning.young import Young
 
 COHORTS = 64  # in one wait
 LEAST = 64  # records in a cohort, once a stream is long; a slow one would otherwise be stepped through one by one
@@ -35,28 +41,41 @@ class Cohort(Struct):
     answered: list[int] = []  # the positions among those that have had a label
     labelled: Sample = field(default_factory=Sample)
     labels: dict[int, tuple[Label, bool]] = {}  # by position, each with whether it is an audit
+    held: bool = True  # its real labels are not learned yet, since no default label has been
+    age: float | None = None  # in waits, at the last turn
+    arrivals: int = 0  # real labels since then
+    released: float = 0.0  # the share of `records` that has been given the default label
 
-    def take(self, examples: Sequence[JoinedLabel]) -> None:
-        labels = {example.position: example for example in examples}
-        new = [example for position, example in labels.items() if position not in self.labels]
-        if new:
-            positions = np.array([example.position for example in new])
-            notes = noted(positions, draws(positions, Purpose.SILENCE), np.array([e.served for e in new], SERVED))
-            self.labelled = self.labelled.offered(gathered(new), notes, *ROOM)
+    def take(self, labels: Sequence[JoinedLabel]) -> None:
+        last = {label.position: label for label in labels}
+        if new := [label for position, label in last.items() if position not in self.labels]:
+            positions = np.array([label.position for label in new])
+            notes = noted(positions, draws(positions, Purpose.DEFAULT), np.array([e.served for e in new], SERVED))
+            self.labelled = self.labelled.offered(records_of(new), notes, *ROOM)
         self.labels = {
-            position: (e.label, e.audit) if (e := labels.get(position)) else self.labels[position]
+            position: (label.label, label.audit) if (label := last.get(position)) else self.labels[position]
             for position in self.labelled.positions
         }
-        answered = {*self.answered, *labels}
+        answered = {*self.answered, *last}
         self.answered = [position for position in self.records.positions if position in answered]
 
     def real(self) -> list[JoinedLabel]:
-        return _examples(self.labelled, self.labels, 1)
+        return _labelled(self.labelled, self.labels, 1)
 
-    def silent(self, default: Label) -> list[JoinedLabel]:
-        sample = self.records.thinned(max(FEWEST_DEFAULTS, DEFAULTS_PER_LABEL * len(self.labels)))
-        labels = dict.fromkeys({*sample.positions} - {*self.answered}, (default, False))
-        return _examples(sample, labels, self.count / max(self.offered, 1))
+    def defaults(self, default: Label, low: float, high: float) -> list[JoinedLabel]:
+        """For the records with no label in a part of the sample: from one share of it to another."""
+        positions = self.records.members.notes["position"]
+        turns = draws(positions, Purpose.DELAY)
+        chosen = {*positions[(turns >= low) & (turns < high)].tolist()} - {*self.answered}
+        scale = self.count / max(self.offered, 1)
+        return _labelled(self.records, dict.fromkeys(chosen, (default, False)), scale) if chosen else []
+
+
+class Turn(NamedTuple):
+    due: list[JoinedLabel]  # to be learned now
+    defaults: int  # how many of them are default labels
+    settled: list[JoinedLabel]  # learned before, and now known to be right
+    young: Young
 
 
 class DefaultLabels(Struct):
@@ -64,11 +83,11 @@ class DefaultLabels(Struct):
     opened: float = np.nan  # the time at which it was
     since: int = 0  # the position at which the first began
     defaulted: Array = field(default_factory=lambda: np.empty(0, np.int64))  # the latest positions learned as default
-    odds: tuple[float, float] = (0, 0)  # real labels and default ones, over the latest cohorts that were learned
+    delays: Delays = field(default_factory=Delays)
 
     @property
     def maturing(self) -> int:
-        return sum(len(cohort.labels) for cohort in self.cohorts)
+        return sum(len(cohort.labels) for cohort in self.cohorts if cohort.held)
 
     def due(self, position: int, clock: Array, wait: float) -> int:
         """How many of the records to come, from this position and at these times, belong to the open cohort."""
@@ -80,46 +99,51 @@ class DefaultLabels(Struct):
         over[: max(0, start + min(LEAST, 1 + start // 64) - position)] = False
         return int(np.r_[over, True].argmax())
 
-    def turn(self, position: int, now: float, default: Label, wait: float) -> tuple[list[JoinedLabel], int]:
-        """Open a cohort. Returns the labels of those whose wait is over, and how many of them are default ones."""
-        examples, count, waiting = [], 0, []
+    def turn(self, position: int, now: float, default: Label, wait: float) -> Turn:
+        """Open a cohort, and give the others the default labels that their ages call for."""
         self.since = self.since if self.cohorts else position
-        for cohort in self.cohorts:
-            shown = position >= cohort.start + cohort.count + LAG
-            if shown and cohort.latest == -np.inf:  # Its records had no times yet.
-                cohort.latest = now
-            if not shown or abs(now - cohort.latest) < wait:
-                waiting.append(cohort)
-                continue
-            real, silent = cohort.real(), cohort.silent(default)
-            examples += sorted(real + silent, key=lambda example: example.position or 0)
-            count += len(silent)
-            self.defaulted = np.append(self.defaulted, np.array([e.position for e in silent], np.int64))[-LABELS:]
-            labels, defaults = (sum(example.weight for example in part) for part in (real, silent))
-            self.odds = self.odds[0] * (1 - 1 / COHORTS) + labels, self.odds[1] * (1 - 1 / COHORTS) + defaults
-        self.cohorts, self.opened = [*waiting, Cohort(position)], now
-        return examples, count
+        ages = self._aged(position, now, wait)
+        shares = np.where(ages < 1, self.delays.arrived(ages), 1).tolist()
+        due, settled = [], []
+        for cohort, age, share in zip(self.cohorts, ages, shares, strict=True):
+            if age >= 1:
+                settled += cohort.defaults(default, 0, cohort.released) + ([] if cohort.held else cohort.real())
+            if share > cohort.released:
+                due += cohort.defaults(default, cohort.released, share)
+                cohort.released = share
+        defaults = len(due)
+        self.defaulted = np.append(self.defaulted, np.array([label.position for label in due], np.int64))[-LABELS:]
+        for cohort, age in zip(self.cohorts, ages, strict=True):
+            if cohort.held and (len(self.defaulted) or age >= 1):
+                due, cohort.held = due + cohort.real(), False
+        waiting = [cohort for cohort, age in zip(self.cohorts, ages, strict=True) if age < 1]
+        self.cohorts, self.opened = [*waiting, Cohort(position, held=not len(self.defaulted))], now
+        young = Young([cohort.start for cohort in self.cohorts], [cohort.released for cohort in self.cohorts], default)
+        return Turn(sorted(due, key=_position), defaults, sorted(settled, key=_position), young)
 
-    def sort(self, examples: Sequence[JoinedLabel]) -> tuple[list[JoinedLabel], list[JoinedLabel]]:
-        """Those to be learned now, and those to be held. A label that comes too late corrects the default one.
+    def sort(self, labels: Sequence[JoinedLabel]) -> tuple[list[JoinedLabel], list[JoinedLabel], int]:
+        """Those to be learned now, those to `keep`, and how many are neither.
 
-        A label whose record was in no cohort is in neither: no default labels would ever weigh against it.
+        A label whose record was in no cohort is neither: no default labels would ever weigh against it.
         """
-        now, held = [], []
-        for example in examples:
-            if self._cohort(example.position) is not None:
-                held.append(example)
-            elif example.position is not None and (
-                example.corrects or (self.cohorts and example.position >= self.since)
-            ):
-                now.append(example)
+        now, kept, refused = [], [], 0
+        for label in labels:
+            if cohort := self._cohort(label):
+                kept.append(label)
+                now += [] if cohort.held else [label]
+            elif label.position is not None and (label.corrects or (self.cohorts and label.position >= self.since)):
+                now.append(label)
+            else:
+                refused += 1
         if now and len(self.defaulted):
-            late = np.isin([e.position or 0 for e in now], self.defaulted)
-            now = [replace(e, corrects=True) if is_late else e for e, is_late in zip(now, late, strict=True)]
-        return now, held
+            late = np.isin([_position(label) for label in now], self.defaulted)
+            now = [
+                replace(label, corrects=True) if is_late else label for label, is_late in zip(now, late, strict=True)
+            ]
+        return now, kept, refused
 
     def see(self, position: int, records: Records, clock: Array, served: Array, default: int | None) -> None:
-        """Offer answered records to the open cohort. `default` is that label's class, once it has been learned."""
+        """Offer served records to the open cohort. `default` is that label's class, once it has been learned."""
         cohort, positions = self.cohorts[-1], position + np.arange(len(records))
         cohort.count += len(records)
         cohort.offered += int(with_views(records).sum())
@@ -128,29 +152,55 @@ class DefaultLabels(Struct):
             recent.latest = float(np.fmax.reduce(shown, initial=recent.latest))
         # Half the sample is even, and half goes by how much a record looks like one that will get a label.
         likeness = np.where(served["label"] == default, 1 - served["confidence"], 1) * (default is not None)
-        importance = 1 + likeness * (sum(self.odds) + 2) / (self.odds[0] + 1)
-        notes = noted(positions, draws(positions, Purpose.SILENCE), served, importance)
+        importance = 1 + likeness / (self.delays.rate or np.inf)
+        notes = noted(positions, draws(positions, Purpose.DEFAULT), served, importance)
         cohort.records = cohort.records.offered(records, notes, *ROOM)
 
-    def hold(self, examples: Sequence[JoinedLabel]) -> None:
-        """Keep labels with their cohorts. Their records have been seen, and they say what was served for them."""
+    def keep(self, labels: Sequence[JoinedLabel]) -> None:
+        """Note labels in their cohorts. Their records have been seen, and they say what was served for them."""
         by_cohort = defaultdict(list)
-        for example in examples:
-            by_cohort[self._cohort(example.position) or 0].append(example)
-        for number, labels in by_cohort.items():
-            self.cohorts[number].take(labels)
+        for label in labels:
+            by_cohort[bisect_right(self.cohorts, _position(label), key=_start) - 1].append(label)
+        for number, own in by_cohort.items():
+            self.cohorts[number].take(own)
+            self.cohorts[number].arrivals += sum(not label.corrects for label in own)
 
     def give_up(self) -> list[JoinedLabel]:
         """The real labels that were held, for a stream that no longer has a default."""
         cohorts, self.cohorts = self.cohorts, []
-        return [example for cohort in cohorts for example in cohort.real()]
+        return [label for cohort in cohorts if cohort.held for label in cohort.real()]
 
-    def _cohort(self, position: int | None) -> int | None:
-        number = -1 if position is None else bisect_right(self.cohorts, position, key=lambda c: c.start) - 1
-        return None if number < 0 else number
+    def _aged(self, position: int, now: float, wait: float) -> Array:
+        """Each cohort's age in waits. The labels since the last turn go into the delays."""
+        ages = np.zeros(len(self.cohorts))
+        for number, cohort in enumerate(self.cohorts):
+            if position >= cohort.start + cohort.count + LAG:  # or the clock has yet to show its last record
+                cohort.latest = now if cohort.latest == -np.inf else cohort.latest  # Its records had no times.
+                ages[number] = np.nan_to_num(abs(now - cohort.latest) / wait)
+        before = np.array([age if c.age is None else c.age for c, age in zip(self.cohorts, ages, strict=True)])
+        counts, arrivals = np.array([(cohort.count, cohort.arrivals) for cohort in self.cohorts]).reshape(-1, 2).T
+        self.delays.add(before, ages, counts, arrivals)
+        for cohort, age in zip(self.cohorts, ages.tolist(), strict=True):
+            if cohort.age is None:
+                expected = DEFAULTS_PER_LABEL * self.delays.rate * cohort.count
+                cohort.records = cohort.records.thinned(max(FEWEST_DEFAULTS, int(expected)))
+            cohort.age, cohort.arrivals = age, 0
+        return ages
+
+    def _cohort(self, label: JoinedLabel) -> Cohort | None:
+        number = -1 if label.position is None else bisect_right(self.cohorts, label.position, key=_start) - 1
+        return None if number < 0 else self.cohorts[number]
 
 
-def _examples(sample: Sample, labels: dict[int, tuple[Label, bool]], scale: float) -> list[JoinedLabel]:
+def _start(cohort: Cohort) -> int:
+    return cohort.start
+
+
+def _position(label: JoinedLabel) -> int:
+    return label.position or 0
+
+
+def _labelled(sample: Sample, labels: dict[int, tuple[Label, bool]], scale: float) -> list[JoinedLabel]:
     weights = (scale * sample.weights).tolist()
     members = zip(sample.positions, sample.members.notes["served"].tolist(), weights, strict=True)
     return [

@@ -6,13 +6,13 @@ import numpy as np
 from msgspec import Struct
 
 from streamcot.errors import UserError
-from streamcot.events.batch import Array, JoinedLabel, Label, Records
+from streamcot.events.batch import Array, JoinedLabel, Label, Records, records_of
 from streamcot.events.clock import Clock
 from streamcot.labelling.defaults import DEFAULTS_PER_LABEL
-from streamcot.labelling.draws import Purpose, draws
-from streamcot.labelling.sample import Sample, gathered, noted, with_views
+from streamcot.labelling.sample import Sample, noted, with_views
 from streamcot.learning import windows
 from streamcot.learning.classes import MAX_CLASSES
+from streamcot.learning.draws import Purpose, draws
 from streamcot.learning.learner import Learner
 from streamcot.learning.windows import NOTE, Window, balanced, joined
 from streamcot.scoring.scorer import score
@@ -55,10 +55,10 @@ class History:
         if not examples:
             return
         notes = np.zeros(len(examples), NOTE)
-        notes["position"], notes["weight"] = [example.position for example in examples], 1
+        notes["position"], notes["weight"] = [e.position for e in examples], [e.weight for e in examples]
         notes["label"] = [self._number(example.label) for example in examples]
         self._answered = np.intersect1d(np.r_[self._answered, notes["position"]], self._records.positions)
-        self._new.append(new := Window(gathered(examples), notes))
+        self._new.append(new := Window(records_of(examples), notes))
         if sum(map(len, self._new)) > new.room(windows.LABELS, windows.LABEL_BYTES) // 2:
             self._settle()
 

@@ -19,6 +19,7 @@ def piece(batch: Batch, start: int | None, stop: int) -> Batch:
     rows = slice(start or 0, stop)
     after = attrgetter("after")
     first = 0 if start is None else bisect_right(batch.labels, start, key=after)
+    earliest = -1 if start is None else start
     last = bisect_right(batch.labels, stop, key=after)
     return replace(
         batch,
@@ -26,6 +27,7 @@ def piece(batch: Batch, start: int | None, stop: int) -> Batch:
         places=batch.places[rows],
         records=batch.records.take(rows),
         labels=[replace(label, after=label.after - rows.start) for label in batch.labels[first:last]],
+        ranges=[replace(own, after=own.after - rows.start) for own in batch.ranges if earliest < own.after <= stop],
         rejects=batch.rejects if start is None else [],
     )
 

@@ -54,12 +54,6 @@ def with_views(records: Records) -> Array:
     return np.any([np.zeros(len(records), bool), *(rows.present for rows in records.views.values())], axis=0)
 
 
-def gathered(examples: Sequence[JoinedLabel]) -> Records:
-    """Their records, in order."""
-    runs = [list(run) for _, run in groupby(examples, lambda example: id(example.records))]
-    return concatenate([run[0].records.take(np.array([example.row for example in run])) for run in runs])
-
-
 def _bytes(records: Records) -> Array:
     sizes = np.zeros(len(records))
     for rows in records.views.values():

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from streamcot.events.batch import Array, JoinedLabel, Records, concatenate
 from streamcot.events.output import DECIMALS
 from streamcot.labelling.acquisition import choose
-from streamcot.labelling.draws import Purpose, draws
 from streamcot.labelling.queries import Query, Reason
 from streamcot.labelling.sample import Sample, noted
+from streamcot.learning.draws import Purpose, draws
 from streamcot.learning.learner import Learner
 from streamcot.learning.windows import Window, joined
 from streamcot.scoring.scorer import score

@@ -6,6 +6,7 @@ and refreshes the stack weights. A *refit* fits the feature maps and every metho
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from itertools import groupby
 
 import numpy as np
@@ -42,6 +43,7 @@ from streamcot.learning.status import LearningStatus
 from streamcot.learning.summary import LearnerSummary
 from streamcot.learning.training_set import Inputs
 from streamcot.learning.windows import NOTE, OUTCOME, Pool, Window, corrected, joined, renumbered, trimmed
+from streamcot.learning.young import Young, rewritten
 from streamcot.scoring.model import Model, featurise, pad_classes
 from streamcot.scoring.scorer import MERGED, ScoredBatch, score
 from streamcot.settings.learning import LearningSettings
@@ -66,6 +68,7 @@ class Learner(Struct):
     stacker: Stacker = field(default_factory=Stacker)
     blender: Blender = field(default_factory=Blender)
     online: OnlineLearner = field(default_factory=OnlineLearner)
+    young: Young = field(default_factory=Young)
     benched: list[str] = []
     model: Model = field(default_factory=Model)
     schedule: Schedule = field(default_factory=Schedule)
@@ -116,21 +119,24 @@ class Learner(Struct):
             self.model = structs.replace(self.model, version=self.model.version + 1, discriminant=head)
 
     def receive(self, labels: Sequence[JoinedLabel]) -> Array:
-        """Take labels whose positions are known, to wait for the next update. Returns their OUTCOMEs."""
-        outcomes = []
+        """Take labels whose positions are known, to wait for the next update. Returns the OUTCOMEs that they settle."""
+        outcomes, start = self._outcomes(labels), 0
+        notes = np.zeros(len(labels), NOTE)
+        for name in {*(NOTE.names or ())} - {"corrects"}:
+            notes[name] = outcomes[name]
+        notes["corrects"] = [label.corrects for label in labels]
         for _, group in groupby(labels, lambda label: id(label.records)):
-            notes, rows = [], []
-            for label in group:
-                number, (served, twin, confidence) = self.classes.number(label.label), label.served or (-1, -1, 0.0)
-                served, twin = (self.classes.current(old, label.position or 0) for old in (served, twin))
-                if served >= 0 and not label.corrects:
-                    outcomes.append((label.position, number, served, twin, confidence, label.audit, label.weight))
-                notes.append((label.position, number, label.weight, label.corrects, label.audit, served, confidence))
-                rows.append(label.row)
-            self.waiting.append(Window(label.records.take(np.array(rows)), np.array(notes, NOTE)))
-            self.schedule.count(self.waiting[-1].notes)
+            rows, records = np.array([label.row for label in group]), labels[start].records
+            self.waiting.append(Window(records.take(rows), notes[start : (start := start + len(rows))]))
+        self.schedule.count(notes)
         self.labels += len(labels)
-        return np.array(outcomes, OUTCOME)
+        return outcomes[(notes["served"] >= 0) & ~notes["corrects"] & ~self.young.has(notes["position"])]
+
+    def mature(self, young: Young, settled: Sequence[JoinedLabel]) -> Array:
+        """Take the periods whose wait is not over. Returns the OUTCOMEs of labels that were received while young."""
+        self.young, outcomes = young, self._outcomes(settled)
+        self.schedule.turns += 1
+        return outcomes[outcomes["served"] >= 0]
 
     def window_of(self, labels: Sequence[JoinedLabel]) -> Window:
         """Labels with their records, before it is known what was served for those."""
@@ -191,7 +197,10 @@ class Learner(Struct):
         labelled, pool = screened(self.labelled, self.model.gates), screened(pool, self.model.gates)
         inputs = Inputs(labelled, pool, typical, priors, trust, self.benched, settings, b)
         kept = {name: own for name, own in self.ensemble.trees.items() if not self._trees_due(name)}
-        return RefitJob(inputs, self.data_version, self.ensemble, self.prequential, self.labels, kept)
+        reweigh = None
+        if self.young.default is not None and (default := self.classes.number(self.young.default)) is not None:
+            reweigh = partial(rewritten, young=self.young, default=default, model=self.model, tested=self.prequential)
+        return RefitJob(inputs, self.data_version, self.ensemble, self.prequential, self.labels, kept, reweigh)
 
     def adopt(self, refitted: Refitted) -> None:
         ensemble = refitted.ensemble
@@ -266,6 +275,15 @@ class Learner(Struct):
         taught = Counter({view_name(view): count for view, count in counts.items()})
         self.pseudo_labels = dict(taught + Counter(self.pseudo_labels))
 
+    def _outcomes(self, labels: Sequence[JoinedLabel]) -> Array:
+        outcomes = []
+        for label in labels:
+            number, (served, twin, confidence) = self.classes.number(label.label), label.served or (-1, -1, 0.0)
+            served, twin = (self.classes.current(old, label.position or 0) for old in (served, twin))
+            if number is not None:
+                outcomes.append((label.position, number, served, twin, confidence, label.audit, label.weight))
+        return np.array(outcomes, OUTCOME)
+
     def _forget(self, before: int, classes: list[int] | None) -> None:
         labelled = joined([self.labelled, *self.waiting])
         old = labelled.notes["position"] < before
@@ -286,7 +304,7 @@ class Learner(Struct):
     def _trees_due(self, method: str) -> bool:
         member, served = self.ensemble.trees[method], method in self.model.trees
         growth = (self.labels - member.received) / min(member.held, len(self.labelled))
-        return growth >= GROWTH[served] or (served and not self.up_to_date)
+        return growth >= GROWTH[served] or (served and (not self.up_to_date or bool(self.young.starts)))
 
     def _testable(self) -> int:
         return self.blender.room(self.known) if self.ensemble.trees else prequential.LABELS

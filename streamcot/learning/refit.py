@@ -1,8 +1,9 @@
 """A refit: new feature maps and heads from frozen windows. It shares nothing, so it can run on another thread."""
 
+import dataclasses
 import logging
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -16,6 +17,7 @@ from streamcot.learning.heads import FittedHead
 from streamcot.learning.methods import METHODS
 from streamcot.learning.methods.protocol import Fit, Method
 from streamcot.learning.training_set import Inputs, TrainingSet, training_set
+from streamcot.learning.windows import Window
 from streamcot.scoring.model import Head
 
 log = logging.getLogger(__name__)
@@ -36,9 +38,12 @@ class RefitJob:
     prequential: PrequentialWindow
     received: int = 0  # labels so far
     kept: Mapping[str, TreeMember] = field(default_factory=dict)  # trees that are not due to be fitted again
+    reweigh: Callable[[Window], Window] | None = None  # see `learning/young.py`
 
     def __call__(self) -> Refitted:
         inputs, ensemble = self.inputs, Ensemble(priors=self.inputs.priors)
+        if self.reweigh:
+            inputs = dataclasses.replace(inputs, labelled=self.reweigh(inputs.labelled))
         try:
             if np.ptp(inputs.labelled.notes["label"]):
                 with np.errstate(all="ignore"):  # A head that is not finite is refused.

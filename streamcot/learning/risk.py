@@ -15,7 +15,9 @@ import numpy as np
 
 from streamcot.events.batch import Array
 
-SHRINKAGE = 0.5  # of each covariance toward its diagonal
+SHRINKAGE = 0.1
+"""Of each covariance toward its diagonal. In simulations of 2 to 40 classes, the paper's 0.5 lost the whole gain with
+few classes, and this came within a tenth of the best in each."""
 RIDGE = 1e-4
 
 

@@ -11,6 +11,7 @@ PLENTY = 700, 100  # it reaches the most at so many labels: in all, or if that i
 MANY = 600  # classes, at which a refit costs so much that it is always the most
 URGENT_GROWTH = 0.02  # where labels surprise, or the stream leaves time to spare
 SURPRISE = 2.5  # standard deviations of the mistakes
+TURNS = 8  # A new kind of rare positive is too few labels to surprise, so an eighth of their wait is urgent too.
 RECORDS = 1500, 1_000_000  # the least and the most between two refits; else a quarter of the calm so far
 
 
@@ -22,6 +23,7 @@ class Schedule(Struct):
     mistakes: float = 0.0  # among those
     foreseen: float = 0.0  # as many as the served confidence led one to expect
     idle: bool = False
+    turns: int = 0  # with a default label: cohorts begun since, of which a wait has 64
 
     def count(self, notes: Array) -> None:
         answered = notes[notes["served"] >= 0]
@@ -33,7 +35,7 @@ class Schedule(Struct):
         growth = max(self.held / max(PLENTY[0], PLENTY[1] * classes), GROWTH[0])
         if self.mistakes >= 1.1 * self.foreseen + SURPRISE * sqrt(self.foreseen) + 1:
             growth = max(self.held / (30 * PLENTY[0]), URGENT_GROWTH)
-        growth = URGENT_GROWTH if self.idle else min(max(growth, classes / MANY), GROWTH[1])
+        growth = URGENT_GROWTH if self.idle or self.turns >= TURNS else min(max(growth, classes / MANY), GROWTH[1])
         records = min(max((at - self.calm_since) // 4, RECORDS[0]), RECORDS[1])
         return self.labels > growth * self.held or at - self.at >= records
 

@@ -9,14 +9,17 @@ from typing import Any
 
 import numpy as np
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from streamcot.engine import Engine, EngineState, Reported, with_answer
 from streamcot.errors import UserError
-from streamcot.events.batch import Array, Batch, JoinedLabel, Reject
+from streamcot.events.batch import Array, Batch, JoinedLabel, Reject, records_of
 from streamcot.events.clock import Clock
 from streamcot.events.shapes import Shapes
 from streamcot.events.values import shown
 from streamcot.joins.labels import Counts, JoinState, LabelJoin
+from streamcot.joins.ranges import RangeLabels, listing
+from streamcot.joins.ranking import Ranked, Ranking
 from streamcot.joins.reread import Rereader
 from streamcot.joins.trial import Trial
 from streamcot.labelling.defaults import DefaultLabels
@@ -24,6 +27,7 @@ from streamcot.labelling.pieces import piece, together
 from streamcot.labelling.queries import Query
 from streamcot.labelling.selection import QuerySelection
 from streamcot.learning.classes import MAX_CLASSES
+from streamcot.learning.young import Young
 from streamcot.monitoring.alarms import Alarm
 from streamcot.runtime.connector import Mark
 from streamcot.runtime.parts import parts
@@ -48,8 +52,9 @@ class State(Struct):
     join: JoinState = field(default_factory=JoinState)
     index: IndexState = field(default_factory=IndexState)
     clock: Clock = field(default_factory=Clock)
-    asking: QuerySelection = field(default_factory=QuerySelection)
-    silence: DefaultLabels = field(default_factory=DefaultLabels)
+    queries: QuerySelection = field(default_factory=QuerySelection)
+    defaults: DefaultLabels = field(default_factory=DefaultLabels)
+    ranges: RangeLabels = field(default_factory=RangeLabels)
     marks: list[Mark] = []  # how far each lane has been learned from
     written: dict[str, int] = {}  # how long each output file was by then
     settings: dict[str, Any] = {}  # those that shaped the model
@@ -85,17 +90,22 @@ class Pipeline:
         self.join = LabelJoin(settings.labels, state.join, index, counts)
         self.rereader = Rereader(self.join, reread, reader)
         self._shapes, self._trial, self._labels = state.shapes, trial, settings.labels
-        self._clock, self._silence = state.clock, state.silence
+        self._clock, self._defaults = state.clock, state.defaults
+        self._ranges, self._ranking = state.ranges, None
+        if settings.output.positive is not None and worker is None:
+            self._ranking = Ranking(settings.output.positive, settings.labels.default, self.join.position)
         self._positive = settings.output.positive  # until it has been checked
-        self._asking = state.asking if settings.labels.asks else QuerySelection()
+        self._queries = state.queries if settings.labels.asks else QuerySelection()
         self._wait = settings.labels.default_after.total_seconds() if settings.labels.default_after else None
-        if self._silence.cohorts:
-            self.join.keep_from(self._silence.cohorts[0].start)
+        if not self._wait:
+            self.engine.learner.young = Young()
+        if self._defaults.cohorts:
+            self.join.keep_from(self._defaults.cohorts[0].start)
 
     @property
     def maturing(self) -> int:
-        """How many labels are held until the default labels of their time are due."""
-        return self._silence.maturing
+        """How many labels are held until the first default labels are due."""
+        return self._defaults.maturing
 
     @property
     def time(self) -> float:
@@ -108,7 +118,18 @@ class Pipeline:
 
     def state(self) -> State:
         join, index = self.join.frozen(), self.join.index.state
-        return State(self.engine.state, self._shapes, join, index, self._clock, self._asking, self._silence)
+        labelling = self._clock, self._queries, self._defaults, self._ranges
+        return State(self.engine.state, self._shapes, join, index, *labelling)
+
+    @property
+    def waiting(self) -> int:
+        """How many labels have yet to meet a record."""
+        return self.join.waiting + sum(not own.found for own in self._ranges.open)
+
+    def ranked(self) -> Ranked | None:
+        """In a replay with a positive class: how well its probabilities have ranked the records."""
+        cohorts = self._defaults.cohorts
+        return self._ranking.figures(cohorts[0].start if cohorts else None) if self._ranking else None
 
     def use(self, worker: Executor | None, reader: Executor | None) -> None:
         """Have slow work go to other threads from here on."""
@@ -133,14 +154,14 @@ class Pipeline:
         there, so that where it began and ended makes no difference.
         """
         if self._wait is None and not self._labels.asks:
-            return self._step(decoded, reported, self._silence.give_up())
+            return self._step(decoded, reported, self._defaults.give_up())
         clock = self._read_clock(decoded)
         results, queries, start = [], [], None
-        due = [] if self._wait else self._silence.give_up()
+        due = [] if self._wait else self._defaults.give_up()
         while True:
             position, ahead = self.join.position, clock[start:]
-            to_ask = self._asking.due(position, ahead, self._labels) if self._labels.asks else len(ahead)
-            to_turn = self._silence.due(position, ahead, self._wait) if self._wait else len(ahead)
+            to_ask = self._queries.due(position, ahead, self._labels) if self._labels.asks else len(ahead)
+            to_turn = self._defaults.due(position, ahead, self._wait) if self._wait else len(ahead)
             stop = (start or 0) + min(to_ask, to_turn)
             rows = slice(start, stop)
             results.append(self._step(piece(decoded, start, stop), reported and reported.take(rows), due, clock[rows]))
@@ -164,27 +185,42 @@ class Pipeline:
         self, decoded: Batch, reported: Reported | None, due: list[JoinedLabel], clock: Array | None = None
     ) -> Result:
         batch, first, classes = self._shapes.admit(decoded), self.join.position, self.engine.learner.classes
-        examples = self.rereader.join(batch)
-        if self._trial:
-            examples = self._trial.reveal(examples, first, len(batch.records))
-        marked = self._asking.marked(examples)
-        now, held = self._silence.sort(marked) if self._wait else (marked, [])
-        self._count_unlearned("before_default", [BEFORE_DEFAULT] * (len(marked) - len(now) - len(held)))
+        batch = self._ranges.expand(
+            batch, first, self.join.counts, partial(self._defaulted, due) if self._wait else None
+        )
+        joined = self._ranges.weighted(self.rereader.join(batch))
+        revealed = self._trial.reveal(joined, first, len(batch.records)) if self._trial else joined
+        marked = self._queries.marked(revealed)
+        now, kept, refused = self._defaults.sort(marked) if self._wait else (marked, [], 0)
+        self._count_unlearned("before_default", [BEFORE_DEFAULT] * refused)
         outcome = self.engine.process(batch.records, self.join.unrepeated(due + now), self._shapes.names, reported)
         answers = outcome.answers
         self.join.remember(decoded.records, batch.records, batch.places, answers.served)
         if self._labels.asks:
-            self._asking.see(first, batch.ids, batch.records, answers.served)
-            self._asking.strike(examples)
-        if clock is not None and self._silence.cohorts and self._labels.default is not None:
-            default = classes.number(self._labels.default) if len(self._silence.defaulted) else None
-            self._silence.see(first, batch.records, clock, answers.served, default)
-            self._silence.hold([with_answer(example, answers.served, first) for example in held])
+            self._queries.see(first, batch.ids, batch.records, answers.served)
+            self._queries.strike(revealed)
+        if clock is not None and self._defaults.cohorts and self._labels.default is not None:
+            default = classes.number(self._labels.default) if len(self._defaults.defaulted) else None
+            self._defaults.see(first, batch.records, clock, answers.served, default)
+            self._defaults.keep([with_answer(label, answers.served, first) for label in kept])
+        if self._ranking:
+            self._ranking.see(answers, joined, classes)
         if self._trial:
-            self._trial.judge(answers, first, classes, self._asking.ids)
+            self._trial.judge(answers, first, classes, self._queries.ids)
         self._count_unlearned("class_limit", [why for _, why in outcome.refused])
         self._check_positive()
         return Result(batch.ids, batch.places, answers, outcome.alarms, batch.rejects)
+
+    def _defaulted(self, due: list[JoinedLabel]) -> Array:
+        """The records that have the default label, or are sampled to get it."""
+        learner, positions = self.engine.learner, self._defaults.defaulted
+        windows = [cohort.records.members for cohort in self._defaults.cohorts[:-1]]
+        windows += [
+            w.take(np.flatnonzero(np.isin(w.notes["position"], positions)))
+            for w in (learner.labelled, *learner.waiting)
+        ]
+        parts = [listing(window.records, window.notes["position"]) for window in windows]
+        return np.concatenate([*parts, listing(records_of(due), np.array([label.position for label in due], int))])
 
     def _read_clock(self, batch: Batch) -> Array:
         clock = self._clock.read(batch.records.times)
@@ -194,17 +230,21 @@ class Pipeline:
         return clock
 
     def _ask(self, now: float) -> list[Query]:
-        queries, positions = self._asking.ask(self.join.position, now, self.engine.learner, self._labels)
+        queries, positions = self._queries.ask(self.join.position, now, self.engine.learner, self._labels)
         if self._trial:
             self._trial.asked(positions, self.join.position)
         return queries
 
     def _turn(self, now: float) -> list[JoinedLabel]:
         assert self._wait and self._labels.default is not None
-        examples, defaulted = self._silence.turn(self.join.position, now, self._labels.default, self._wait)
-        self.join.counts.defaulted += defaulted
-        self.join.keep_from(self._silence.cohorts[0].start)
-        return examples
+        turn = self._defaults.turn(self.join.position, now, self._labels.default, self._wait)
+        state = self.engine.state
+        young = replace(turn.young, starts=list(map(state.seen_before, turn.young.starts)))
+        settled = [replace(label, position=state.seen_before(label.position or 0)) for label in turn.settled]
+        state.outcomes.append(state.learner.mature(young, settled))
+        self.join.counts.defaulted += turn.defaults
+        self.join.keep_from(self._defaults.cohorts[0].start)
+        return turn.due
 
     def _check_positive(self) -> None:
         """Once there are classes to decide between. A misspelt one would leave the threshold unused."""

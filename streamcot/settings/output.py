@@ -18,9 +18,13 @@ class OutputSettings(Section):
     """The class that is served wherever its probability reaches `threshold`, and nowhere else."""
     threshold: float = Field(0.5, gt=0, le=1)
     """The probability from which the positive class is served."""
+    max_positive_share: float | None = Field(None, gt=0, le=1)
+    """Serve the positive class for at most this share of the records: the likeliest of those over `threshold`."""
 
     @model_validator(mode="after")
     def _threshold_has_a_class(self) -> Self:
         if self.positive is None and self.threshold != 0.5:
             raise ValueError("a threshold needs `positive`, the class that it applies to")
+        if self.positive is None and self.max_positive_share is not None:
+            raise ValueError("max_positive_share needs `positive`, the class that it applies to")
         return self

@@ -46,5 +46,5 @@ def test_fraud(follow, monkeypatch):
     monkeypatch.setattr("streamcot.labelling.defaults.FEWEST_DEFAULTS", 1)  # Most of the time goes to learning them.
     replayed, trained = follow("fraud", 3000)
     labels = [line["label"] for line in streams.read(Path("fraud/predictions.jsonl"))]
-    assert set(labels[:700]) == {None} and labels[1000:].count("legitimate") > 1900
+    assert None not in labels[300:] and labels[1000:].count("legitimate") > 1900
     assert all(re.search(r"classes +2, .* by default", said) for said in (replayed, trained))

@@ -31,9 +31,9 @@ class Rig:
         self.pipeline = Pipeline(self.settings, state, index, self.counts, self.read)
         process = self.pipeline.engine.process
 
-        def noting(records, examples, names):
+        def noting(records, examples, *rest):
             self.examples += [(self.pipeline.join.position + example.after, example) for example in examples]
-            return process(records, examples if self.learns else [], names)
+            return process(records, examples if self.learns else [], *rest)
 
         self.pipeline.engine.process = noting
 

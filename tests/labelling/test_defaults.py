@@ -1,10 +1,13 @@
 import random
 
+import numpy as np
 import pytest
 from pydantic import ValidationError
 
 from streamcot.errors import UserError
 from streamcot.labelling import defaults
+from streamcot.labelling.delays import Delays
+from streamcot.monitoring.monitor import Monitor
 from streamcot.settings.labels import LabelSettings
 from streamcot.state import index
 from tests.labelling.rig import DAY, Rig
@@ -27,19 +30,44 @@ def payments(count, days=40, share=0.02):
     return [event for day, event in sorted(timed, key=lambda pair: pair[0]) if day < days]
 
 
-def test_each_stretch_is_learned_whole_when_its_time_is_up_and_in_its_true_proportions(tmp_path):
+def test_real_labels_are_learned_as_they_come_and_default_ones_keep_pace(tmp_path):
     events = payments(40_000)
     rig = Rig(tmp_path, learns=False, **SETTINGS).feed(events)
-    frauds = {event["id"] for event in events if "label" in event}
-    assert all(10_000 <= at - position <= 10_500 for at, position, *_ in rig.learned)
-    end = max(position for _, position, *_ in rig.learned)
-    assert end > 29_500
-    real = {position: weight for _, position, label, weight, *_ in rig.learned if label == "fraud"}
+    came = {event["id"]: n for n, event in enumerate(event for event in events if "label" in event)}
+    real = [(position, weight, corrects) for _, position, label, weight, corrects, _ in rig.learned if label == "fraud"]
     silent = {position: weight for _, position, label, weight, *_ in rig.learned if label == "fine"}
-    assert real == {n: 1 for n in frauds if n <= end} and not frauds & silent.keys()
-    assert len(silent) == rig.counts.defaulted < end / 3
-    assert sum(silent.values()) == pytest.approx(end - len(real), rel=0.04)
-    assert rig.pipeline.maturing == len(frauds) - len(real)
+    assert real == [(position, 1, position in silent) for position in came]
+    assert len(silent) == rig.counts.defaulted < 40_000 / 3 and not rig.pipeline.maturing
+    for start, stop, arrived in ((0, 30_000, 1), (33_000, 37_000, 0.5), (39_400, 40_000, 0)):
+        weight = sum(weight for position, weight in silent.items() if start <= position < stop)
+        assert weight / (stop - start) == pytest.approx(arrived, abs=0.06)
+
+
+def test_the_model_is_measured_once_on_each_record_when_its_wait_is_over(tmp_path, monkeypatch):
+    outcomes, watch = [], Monitor.watch_predictions
+    monkeypatch.setattr(Monitor, "watch_predictions", lambda *given: outcomes.append(given[2]) or watch(*given))
+    events = payments(600, 24, 0.1)
+    rig = Rig(tmp_path, **SETTINGS).feed(events)
+    outcomes, fraud = np.concatenate(outcomes), rig.pipeline.engine.learner.classes.number("fraud")
+    positions, frauds = outcomes["position"].tolist(), {event["id"] for event in events if "label" in event}
+    assert len({*positions}) == len(positions) > 200 and max(positions) < 350
+    assert (outcomes["label"] == fraud).tolist() == [position in frauds for position in positions]
+    # It answers long before the first wait is over, and never with the rare class alone.
+    served = [label for label, *_ in rig.served]
+    assert -1 not in served[100:] and served[:250].count(fraud) < 40
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 6), (5, 2)])
+def test_the_delays_are_learned_though_young_records_hide_the_long_ones(shape):
+    rng, delays = np.random.default_rng(0), Delays()
+    late = rng.beta(*shape, (96, 20))  # 20 labels for each cohort of 1,000 records, over a wait and a half
+    for turn in range(1, 96):
+        ages = np.arange(turn, 0, -1)[:, None] / 64
+        came, waiting = ((late[:turn] <= ages) & (late[:turn] > ages - 1 / 64)).sum(1), ages[:, 0] <= 1
+        delays.add(ages[waiting, 0] - 1 / 64, ages[waiting, 0], np.full(waiting.sum(), 1000), came[waiting])
+    ages = np.linspace(0, 1, 9)
+    assert delays.arrived(ages) == pytest.approx([(late <= age).mean() for age in ages], abs=0.04)
+    assert delays.rate == pytest.approx(0.02, rel=0.05)
 
 
 def test_batches_and_restarts_change_nothing(tmp_path):
@@ -70,14 +98,17 @@ def test_neither_a_wrong_clock_nor_a_pause_cuts_a_wait_short(tmp_path):
     days = [n / 10 for n in range(50)] + [50 + n / 10 for n in range(150)]
     events = [record(n, {20: 9000, 90: 0}.get(n, day)) for n, day in enumerate(days)]
     rig = Rig(tmp_path, learns=False, **SETTINGS).feed(events)
-    assert len(rig.learned) > 80 and all(days[at] - days[position] >= 10 for at, position, *_ in rig.learned)
+    waits = [days[at] - days[position] for at, position, *_ in rig.learned if position >= 50]
+    assert len(waits) > 60 and np.median(waits) > 3  # With no real label yet, any delay up to 10 is as likely.
+    assert 95 < rig.pipeline.state().defaults.cohorts[0].start <= 100
 
 
 def test_memory_is_bounded_when_labels_are_many_and_their_weights_make_up_for_it(tmp_path, monkeypatch):
     monkeypatch.setattr(defaults, "ROOM", (16, 1 << 20))
     rig = Rig(tmp_path, learns=False, **SETTINGS).feed(payments(20_000, 20, share=0.5))
-    assert rig.pipeline.maturing <= 16 * (defaults.COHORTS + 2)
-    weights = [sum(w for _, _, label, w, *_ in rig.learned if label == name) for name in ("fraud", "fine")]
+    assert max(len(cohort.labels) for cohort in rig.pipeline.state().defaults.cohorts) == 16
+    last = {position: (label, weight) for _, position, label, weight, *_ in rig.learned if position < 10_000}
+    weights = [sum(weight for label, weight in last.values() if label == name) for name in ("fraud", "fine")]
     assert weights == pytest.approx([5000, 5000], rel=0.12)
 
 

@@ -3,8 +3,8 @@ import pytest
 
 from streamcot.events.batch import Dense, Records
 from streamcot.events.clock import Clock
-from streamcot.labelling.draws import Purpose, draws
 from streamcot.labelling.sample import Sample, noted
+from streamcot.learning.draws import Purpose, draws
 
 
 def offer(sample, positions, importance=1, count=50, size=np.inf):

@@ -55,3 +55,13 @@ def test_a_query_with_a_label_is_its_answer_and_an_audit_is_known_without_its_ma
     rig.feed([msgspec.to_builtins(query) | {"label": "a", "audit": None} for query in asked])
     assert [(at, audit) for _, at, *_, audit in rig.learned] == [(query.id, query.audit) for query in asked]
     assert {query.audit for query in asked} == {True, False}
+
+
+def test_one_view_never_disagrees(tmp_path):
+    draw = random.Random(0)
+    events = [
+        {"id": n, "views": {"v": [x := draw.gauss(0, 1)]}, "label": x + draw.gauss(0, 2) > 0 if n % 8 == 0 else None}
+        for n in range(600)
+    ]
+    reasons = {query.reason for query in Rig(tmp_path, ask_share=0.2).feed(events).queries}
+    assert "doubt" in reasons and "disagreement" not in reasons

@@ -15,14 +15,14 @@ def losses(classes, rng):
     return (p**2).sum(1, keepdims=True) - 2 * p + 1
 
 
-def window(rng, unlabelled, labels=LABELS):
-    return rewrite(losses(labels, rng), labels, losses(rng.choice(3, unlabelled, p=PRIORS), rng), PRIORS, shrinkage=0)
+def window(rng, unlabelled, labels=LABELS, **shrinkage):
+    return rewrite(losses(labels, rng), labels, losses(rng.choice(3, unlabelled, p=PRIORS), rng), PRIORS, **shrinkage)
 
 
 @pytest.fixture(scope="module", params=[30, 1000])
 def windows(request):
     rng = np.random.default_rng(0)
-    return [window(rng, request.param) for _ in range(2000)]
+    return [window(rng, request.param, shrinkage=0) for _ in range(2000)]
 
 
 def best(windows):
@@ -48,6 +48,17 @@ def test_the_optimal_coefficients_lower_the_variance(windows):
     assert np.var([w.risk(b) for w in windows]) < 0.95 * np.var([w.supervised for w in windows])
     one, rng = windows[0], np.random.default_rng(2)
     assert all(one.variance(one.optimal()) < one.variance(one.optimal() + rng.normal(0, 0.1, 3)) for _ in range(50))
+
+
+@pytest.mark.parametrize(("labels", "unlabelled"), [(10, 30), (10, 240), (120, 3000)])
+def test_the_estimate_that_ships_is_closer_than_the_supervised_one(labels, unlabelled):
+    """With the default shrinkage, and b from the same window as the risk."""
+    rng = np.random.default_rng(4)
+    classes = rng.choice(3, 400_000, p=PRIORS)
+    truth = losses(classes, rng)[np.arange(len(classes)), classes].mean()
+    found = [window(rng, unlabelled, np.repeat(np.arange(3), labels)) for _ in range(600)]
+    supervised, rewritten = ((np.array([(w.supervised, w.risk(w.optimal())) for w in found]) - truth) ** 2).mean(0)
+    assert rewritten < (0.97 if unlabelled == 30 else 0.9) * supervised
 
 
 @pytest.mark.parametrize("eta", [-0.7, 0.0, 0.4, 1.0])

@@ -28,7 +28,7 @@ def mixed(n, classes):
 def test_categories_of_one_key_share_a_column_and_rare_ones_are_left_out():
     rows = [{"o": {"a": f"a{n % 5}", "b": f"b{n % 7}", "id": f"x{n}", "n": n}} for n in range(350)]
     records = Decoder(Fields()).records(rows)
-    numbers, categories = raw_table(fit_raw(records, records.views), records)
+    numbers, categories = raw_table(fit_raw(records, records.views, np.zeros(350, int)), records)
     assert np.diff(numbers[:, 0]).tolist() == [1] * 349 and numbers.shape[1] == 1
     assert [len(set(column)) for column in categories.T] == [5, 7] and categories.all()
 

@@ -31,20 +31,33 @@ class PrequentialWindow(Struct, frozen=True):
         def latest(old: Array, new: Array, count: int = room) -> Array:
             return np.concatenate([pad_classes(old, classes), pad_classes(new, classes)])[-count:]
 
+        old, new = self._corrected(new)
         logits = {name: latest(of(self, name), of(new, name)) for name in sorted({*self.logits, *new.logits})}
         return PrequentialWindow(
-            np.concatenate([self.notes, new.notes])[-room:],
+            np.concatenate([old, new.notes])[-room:],
             {name: own for name, own in logits.items() if name in new.logits or not np.isnan(own[:, 0]).all()},
             latest(self.shifts, new.shifts),
             latest(self.labelled, new.labelled),
             latest(self.unlabelled, new.unlabelled, LABELS * min(COMPANIONS, 1 + 400 // classes)),
         )
 
+    def _corrected(self, new: "PrequentialWindow") -> tuple[Array, "PrequentialWindow"]:
+        """The notes with corrected labels in place, and `new` without those: its logits have seen the wrong label."""
+        notes, kept = self.notes.copy(), np.ones(len(new.notes), bool)
+        for row in np.flatnonzero(new.notes["corrects"]):
+            earlier = notes["position"] == new.notes["position"][row]
+            notes[earlier], kept[row] = new.notes[row], not earlier.any()
+        return notes, new if kept.all() else new.take(kept)
+
+    def take(self, rows: Array) -> "PrequentialWindow":
+        """`rows` is a mask. What is not kept for each label stays as it is."""
+        shifts, labelled = (own[rows] if len(own) == len(rows) else own for own in (self.shifts, self.labelled))
+        logits = {name: own[rows] for name, own in self.logits.items() if rows.any()}
+        return PrequentialWindow(self.notes[rows], logits, shifts, labelled, self.unlabelled)
+
     def audited(self) -> "PrequentialWindow":
         """The part that has audit labels."""
-        rows = self.notes["audit"]
-        logits = {name: own[rows] for name, own in self.logits.items() if rows.any()}
-        return PrequentialWindow(self.notes[rows], logits, self.shifts[rows[: len(self.shifts)]])
+        return self.take(self.notes["audit"])
 
     def narrowed(self, views: list[str]) -> "PrequentialWindow":
         """For heads over all views that now have only these: their logits are replaced by these views' vote."""

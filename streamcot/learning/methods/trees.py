@@ -49,7 +49,7 @@ def table(training: TrainingSet, rows: int, cells: int) -> Table | None:
         return None
     kept, weights = training.all_labels.some(min(rows, int(cells / max(sum(map(widths.__getitem__, views)), 1))))
     records, labels = records.take(kept), training.all_labels.labels[kept]
-    raw = fit_raw(records, [view for view in views if view in records.views])
+    raw = fit_raw(records, [view for view in views if view in records.views], labels)
     return Table(raw, *raw_table(raw, records), labels, weights) if raw and np.ptp(labels) else None
 
 

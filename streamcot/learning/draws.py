@@ -13,7 +13,9 @@ class Purpose(IntEnum):
     HISTORY = 1
     POOL = 2
     QUERY = 3
-    SILENCE = 4
+    DEFAULT = 4
+    DELAY = 5
+    RANGE = 6
 
 
 def draws(positions: Array, purpose: Purpose) -> Array:

@@ -18,6 +18,7 @@ RECORD = np.dtype([("position", "i8"), ("key", "u8"), ("entity", "u8"), ("time",
 RECENT = 16_384  # All of the latest so many records are listed, and of those n times as old, one in n.
 SAMPLE = 64  # records of a range; neighbours in time say much the same
 WEIGHTS = 0.25, 4.0  # the least and the most for each of them, since people do not choose ranges at random
+MEASURED = 16  # Only one in so many counts toward the accuracy and the alarms, or one mistake would count as dozens.
 OPEN = 1000  # ranges that wait for their end
 UNJOINED = 50_000  # labels whose weights are kept until the join has found their records
 NOWHERE = (-1, 0)  # the place of a range's end: before any label that follows the same record
@@ -49,7 +50,7 @@ class RangeLabels(Struct):
     thinned_at: int = 0
     open: list[OpenRange] = []  # those whose entity has had no record after their end
     labels: int = 0  # of any kind, so far
-    weights: dict[int, tuple[Label, float]] = {}  # by key
+    weights: dict[int, tuple[Label, float, bool]] = {}  # by key, each with whether it is measured
 
     def expand(self, batch: Batch, position: int, counts: Counts, defaulted: Defaulted = None) -> Batch:
         """With the labels of the ranges that come or end in it. `position` is that of its first record."""
@@ -71,7 +72,8 @@ class RangeLabels(Struct):
     def weighted(self, labels: list[JoinedLabel]) -> list[JoinedLabel]:
         for number, label in enumerate(labels if self.weights else ()):
             if (own := self.weights.get(key := int(label.records.keys[label.row]))) and own[0] == label.label:
-                labels[number] = replace(label, weight=self.weights.pop(key)[1])
+                _, weight, measured = self.weights.pop(key)
+                labels[number] = replace(label, weight=weight, served=label.served if measured else (-1, -1, 0.0))
         return labels
 
     def _list(self, records: Records, position: int) -> None:
@@ -120,7 +122,7 @@ class RangeLabels(Struct):
         if keys and not defaulted:  # An ordinary label has weight 1, and stands for the records for each label so far.
             share = weights.sum() / (position + part.after)
             weights = weights / weights.mean() * np.clip(share * (1 + (self.labels + earlier) / len(keys)), *WEIGHTS)
-        self.weights |= {key: (part.label, weight) for key, weight in zip(keys, weights.tolist(), strict=True)}
+        self.weights |= {key: (part.label, float(weights[n]), not n % MEASURED) for n, key in enumerate(keys)}
         for oldest in list(islice(self.weights, max(0, len(self.weights) - UNJOINED))):
             del self.weights[oldest]
         return [LabelEvent(key, part.label, part.after, part.place) for key in keys]

@@ -1,12 +1,9 @@
 """A bounded sample of records with unbiased weights: priority sampling (Duffield, Lund and Thorup)."""
 
-from collections.abc import Sequence
-from itertools import groupby
-
 import numpy as np
 from msgspec import Struct, field
 
-from streamcot.events.batch import SERVED, Array, Dense, JoinedLabel, Records, concatenate
+from streamcot.events.batch import SERVED, Array, Dense, Records
 from streamcot.learning.windows import Window, joined
 
 MEMBER = np.dtype([("position", "i8"), ("draw", "f8"), ("importance", "f8"), ("served", SERVED)])

@@ -81,7 +81,9 @@ def coefficient(notes: Array, young: Young, default: int, tested: PrequentialWin
         part, own = is_young == kind, ~was_real & (young.has(tested.notes["position"]) == kind)
         terms = np.array([1, np.average(arrived[part], weights=weights[part]) - 1])
         of_real = prior * _mean(weights[part & real]) * terms @ covariance @ terms
-        of_default = (1 - prior) * _mean(weights[part & ~real]) * losses[1, own if own.sum() >= ENOUGH else ~was_real].var()
+        of_default = (
+            (1 - prior) * _mean(weights[part & ~real]) * losses[1, own if own.sum() >= ENOUGH else ~was_real].var()
+        )
         variances.append((of_real + of_default + 1e-9) / size)
     return float(variances[0] / sum(variances))
 

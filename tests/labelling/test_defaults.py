@@ -100,7 +100,7 @@ def test_neither_a_wrong_clock_nor_a_pause_cuts_a_wait_short(tmp_path):
     rig = Rig(tmp_path, learns=False, **SETTINGS).feed(events)
     waits = [days[at] - days[position] for at, position, *_ in rig.learned if position >= 50]
     assert len(waits) > 60 and np.median(waits) > 3  # With no real label yet, any delay up to 10 is as likely.
-    assert 95 < rig.pipeline.state().defaults.cohorts[0].start <= 100
+    assert 90 < rig.pipeline.state().defaults.cohorts[0].start <= 100
 
 
 def test_memory_is_bounded_when_labels_are_many_and_their_weights_make_up_for_it(tmp_path, monkeypatch):

@@ -7,8 +7,8 @@ It starts as a copy of the ensemble, fitted to its predictions on recent records
    mistakes, since it has no part in choosing them. A single view chooses for itself, and moves half as fast.
 
 It is served only while the inputs have left the place where they started and its predictions have left the ensemble's.
-It has run away, and starts again from the ensemble, if its views disagree more than they did, if the classes no longer
-come in their usual mix, or if labels side with the ensemble.
+It has run away, and starts again from the ensemble, if its views disagree more than they did, if the inputs jump, if
+the classes no longer come in their usual mix, or if labels side with the ensemble.
 """
 
 from itertools import accumulate, pairwise
@@ -36,6 +36,7 @@ TEMPERATURES = 2 ** np.arange(0, 5, 0.5)
 WINDOW = 256  # records that the signals are averaged over. Their usual levels are those of the first so many.
 MOVED = 4.0  # standard errors by which the misfit must rise; it has come back at half of that
 MIX_CHANGE = 0.15  # total variation, beyond that of sampling
+JUMPS = 0.08  # Batches that miss by more, about 0.3 σ in every column, are no samples of a stream that drifts.
 LABEL_MEMORY, PRIOR_STRENGTH = 1000, 2.0  # records that a label's evidence lasts, and the weight of having none
 SIGNALS = MISFIT, MISFIT_SQUARED, DISAGREEMENT, DEPARTURE = range(4)
 
@@ -63,19 +64,22 @@ class CoTraining(Struct):
     signals: Array = field(default_factory=lambda: np.zeros(len(SIGNALS)))
     usual: Array | None = None  # (SIGNALS,)
     moved: bool = False
+    innovation: float = 0.0  # how far batches are from where they were expected: squared Mahalanobis, for each column
     evidence: Array = field(default_factory=lambda: np.zeros(2))  # Σ f·f and Σ f·e; see `test`
 
     def step(self, model: Model, records: Records, settings: LearningSettings) -> dict[str, int]:
         """Learn from a batch. Returns how many pseudo-labels each view took."""
         self.evidence = self.evidence * np.exp(-len(records) / LABEL_MEMORY)
-        rows = complete_rows(self.maps, records)
-        if not len(rows := rows[:: len(rows) // BATCH + 1]):
+        if not len(rows := complete_rows(self.maps, records)[-BATCH:]):
             return {}
         records, n = records.take(rows), len(rows)
         x, (weights, bias) = vectors_of(self.maps, records).astype(float), self.classes.discriminant()
         text = self.temperature * text_votes(model, records)
         before = x @ weights + bias + text
-        shift = (x - self._soft_labels(before) @ self.classes.means).mean(0) * n / (SHIFT_MEMORY + n / 2)
+        residual = (x - self._soft_labels(before) @ self.classes.means).mean(0)
+        jump = residual @ np.linalg.solve(self.classes.shrunk(), residual) / len(residual) - 1 / n
+        self.innovation += (min(float(jump), 1) - self.innovation) * n / (2 * WINDOW)
+        shift = residual * n / (SHIFT_MEMORY + n / 2)
         self.trend = DAMPING * self.trend + TREND * shift
         x -= shift
 
@@ -101,8 +105,8 @@ class CoTraining(Struct):
 
     @property
     def ran_away(self) -> bool:
-        noise = np.sqrt(self.priors * (1 - self.priors) / WINDOW).sum() / 2
-        if np.abs(self.mix - self.priors).sum() / 2 > MIX_CHANGE + noise:
+        noise = np.sqrt(self.priors * (1 - self.priors).clip(0) / WINDOW).sum() / 2
+        if np.abs(self.mix - self.priors).sum() / 2 > MIX_CHANGE + noise or self.innovation > JUMPS:
             return True
         if self.usual is None:
             return False
@@ -171,7 +175,7 @@ class CoTraining(Struct):
             self.moved = bool(self.signals[MISFIT] - self.usual[MISFIT] > MOVED * error / (1 + self.moved))
 
     def _share(self) -> float:
-        if not self.moved or self.usual is None:
+        if not self.moved or self.usual is None or self.ran_away:
             return 0.0
         usual = self.usual[DEPARTURE]
         share = np.clip((self.signals[DEPARTURE] - usual) / (usual / 2 + 0.03), 0, 1)

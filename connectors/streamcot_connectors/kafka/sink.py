@@ -27,7 +27,7 @@ UNACKNOWLEDGED_BYTES = 16 << 20
 DEAD_LETTER_BYTES, KEY_BYTES = 900_000, 10_000
 """What is passed on of a message is cut to stay below Kafka's default limit of a megabyte, or one would stop all."""
 
-MENTION_SECONDS = 60.0
+LOG_SECONDS = 60.0
 """The least time between two lines of the log on one kind of dead letter."""
 
 
@@ -36,7 +36,7 @@ class KafkaSink:
         self._session, self._source, self._output = session, source, output
         self._uncommitted_bytes = 0
         self._dead_letters = Counter[str]()  # by kind
-        self._mention_at: dict[str, float] = {}  # by kind
+        self._log_at: dict[str, float] = {}  # by kind
 
     @property
     def commit_interval(self) -> float:
@@ -48,13 +48,13 @@ class KafkaSink:
         self._uncommitted_bytes = 0
 
     @aborting()
-    def predictions(self, ids: Sequence[Any], places: Array, answers: Predictions) -> None:
+    def predictions(self, ids: Sequence[Any], places: Array, predictions: Predictions) -> None:
         """Each takes its record's key and partition number, so it keeps its order whatever hashed that key."""
         if not ids:
             return
         topic, last = self._session.names.predictions, self._source.last
         count = self._session.topics[topic].partitions
-        records, values = [last[place] for place in places.tolist()], as_messages(ids, answers, self._output)
+        records, values = [last[place] for place in places.tolist()], as_messages(ids, predictions, self._output)
         messages = [(r.partition % count, _key(r), value) for r, value in zip(records, values, strict=True)]
         self._session.writer().send(topic, messages)
         self._uncommitted_bytes += sum(map(len, values))
@@ -96,7 +96,7 @@ class KafkaSink:
             headers += [(name, schema[:1000]) for name, schema in (message.schemas or {}).items()]
             self._session.writer().send(self._session.names.dead_letters, [(None, key, value)], headers)
             self._uncommitted_bytes += len(value) + 2000
-            self._mention(found[0].kind, message)
+            self._log(found[0].kind, message)
 
     @aborting()
     def commit(self, marks: Sequence[Mark]) -> dict[str, int]:
@@ -107,11 +107,11 @@ class KafkaSink:
     def close(self) -> None:
         """The source closes the session that they share."""
 
-    def _mention(self, kind: str, message: Message) -> None:
+    def _log(self, kind: str, message: Message) -> None:
         """The reason may quote the message, so it stays out of the log."""
         self._dead_letters[kind] += 1
-        if time.monotonic() >= self._mention_at.get(kind, 0):
-            self._mention_at[kind] = time.monotonic() + MENTION_SECONDS
+        if time.monotonic() >= self._log_at.get(kind, 0):
+            self._log_at[kind] = time.monotonic() + LOG_SECONDS
             log.warning(
                 '%s is a dead letter of kind "%s" (%d so far); its headers on topic "%s" say why',
                 message,

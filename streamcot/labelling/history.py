@@ -62,6 +62,11 @@ class History:
         if sum(map(len, self._new)) > new.room(windows.LABELS, windows.LABEL_BYTES) // 2:
             self._settle()
 
+    @property
+    def sampled(self) -> Window:
+        """The records that may be given the default label."""
+        return self._records.members
+
     def teach(self, settings: LearningSettings, at: int) -> Taught:
         """Fill the windows and run the rounds. The history is put before the first of the `at` records of a stream."""
         self._settle()

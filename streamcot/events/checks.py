@@ -25,6 +25,7 @@ _PLACEHOLDER = re.compile(
     r")?[\W_]*"
 )
 _DRESSED_NUMBER = re.compile(r"(?!0\d)[^\w\s]{0,2}\s?\d[\d.,'’\s]*(\s?[^\d\s]{1,5})?")
+_LOCAL_DATE = re.compile(r"\d\d?[-./ ](\d\d?|\w{3,9})[-./ ]\d\d")
 _DAYS = (10_957, 25_567)  # 2000 to 2040, in days since 1970
 _DATES = (19_700_101, 20_991_231)
 
@@ -207,6 +208,8 @@ def _misreading(column: Column) -> str | None:
     dressed = sum(_DRESSED_NUMBER.fullmatch(value) is not None for value in distinct[:ENOUGH])
     if dressed > 0.9 * len(distinct[:ENOUGH]) and len(distinct) > min(count / 10, ENOUGH / 2):
         return "is read as categories, but looks like numbers with units or separators; write them as 1234.5"
+    if all(map(_LOCAL_DATE.match, distinct)):
+        return "is read as categories, but looks like dates; write them in ISO 8601 (2024-01-31), to be read as numbers"
     if len(distinct) <= 0.8 * count:
         return None
     if sum(map(is_prose, distinct)) > len(distinct) / 2:

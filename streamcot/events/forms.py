@@ -13,16 +13,19 @@ from streamcot.events.identity import canonical
 from streamcot.events.objects import flattened, leaves, with_words
 from streamcot.events.terms import folded, is_prose, terms
 from streamcot.events.values import LONGEST_TEXT, checked, number, plain_number
-from streamcot.events.wrappings import untyped, unwrapped
+from streamcot.events.wrappings import may_be_written_out, untyped, unwrapped
 
 Shape = int | str
-Shaped = tuple[Shape, Any]  # a width and its numbers, "text" and its terms, "object" and its leaves; or 0 if absent
+Text = str | list[bytes]  # Terms take ten times the memory, so a plain string is split only as it is hashed.
+Shaped = tuple[Shape, Any]  # a width and its numbers, "text" and a `Text`, "object" and its leaves; or 0 if absent
 ABSENT: Shaped = 0, None
 LONE_KEY = "value"  # of an object view that is one plain value
 
 
 def shaped(value: Any, kind: str | None, keys: Keys, code_key: str | None = None) -> Shaped:
     """A view that is one field. With a `code_key`, it holds codes."""
+    if type(value) is str and kind in (None, "text") and not code_key and not may_be_written_out(value):
+        return ("text", value) if value.strip() else ABSENT
     value = bare(value, kind)
     checked([value])
     if kind == "text":
@@ -70,6 +73,10 @@ def combined(names: Sequence[str], values: Sequence[Any], kind: str | None, is_t
         return shape, shape and words + [f"{key}={folded(word)}".encode(errors="replace") for key, word in lone if word]
     fields = flattened(dict(zip(names, values, strict=True)), keys)
     return "object", fields if kind else with_words(fields)
+
+
+def terms_of(text: Text) -> list[bytes]:
+    return terms(text[:LONGEST_TEXT]) if isinstance(text, str) else text
 
 
 def text_lead(records: Sequence[Sequence[Any]]) -> int:

@@ -25,7 +25,8 @@ class Hints:
         within = [key.removeprefix(f"{view}.") for key in fields.categories for view in fields.views]
         self.vocabulary = Vocabulary([*fields.categories, *within])
         self._missing = {EVERY_VIEW: STAND_INS} | fields.missing
-        self._greatest = max((value for values in self._missing.values() for value in values), default=-np.inf)
+        greatest = max((value for values in self._missing.values() for value in values), default=-1e300)
+        self._greatest = np.float64(greatest + abs(greatest) * 1e-6)  # with room for float32's rounding
         self.keys = lru_cache(256)(self._keys)
 
     def ignores(self, view: str) -> bool:
@@ -37,14 +38,16 @@ class Hints:
         return next((key for key in (view, *paths) if key in self.vocabulary.categories), None)
 
     def numbers(self, view: str, values: Array) -> Array:
-        """An array view with NaN for its stand-ins."""
-        stand_ins = self._stand_ins(view, values)
-        return values if stand_ins is None else np.where(stand_ins, np.nan, values)
+        """An array view with NaN for its stand-ins and infinities."""
+        if np.minimum.reduce(values, None) > self._greatest and np.maximum.reduce(values, None) < np.inf:
+            return values
+        return np.where(self._stand_ins(view, values) | np.isinf(values), np.nan, values)
 
     def entries(self, view: str, rows: Sparse) -> Sparse:
         """An object view without its stand-ins."""
-        if (stand_ins := self._stand_ins(view, rows.values)) is None:
+        if np.minimum.reduce(rows.values, initial=np.inf) > self._greatest:
             return rows
+        stand_ins = self._stand_ins(view, rows.values)
         for key, values in self._fields.missing.items():
             column = self.vocabulary[key.removeprefix(f"{view}.")]
             stand_ins |= (rows.columns == column) & np.isin(rows.values, values)
@@ -55,9 +58,6 @@ class Hints:
     def _keys(self, view: str) -> Keys:
         return Keys(self.vocabulary.categories, frozenset(key.removeprefix(f"{view}.") for key in self._fields.ignore))
 
-    def _stand_ins(self, view: str, values: Array) -> Array | None:
-        """None where one quick pass shows that there can be none."""
-        if not values.size or not np.fmin.reduce(values, axis=None) <= self._greatest + abs(self._greatest) * 1e-6:
-            return None
-        with np.errstate(over="ignore"):
-            return np.isin(values, np.array([*self._missing[EVERY_VIEW], *self._missing.get(view, ())], values.dtype))
+    @np.errstate(over="ignore")
+    def _stand_ins(self, view: str, values: Array) -> Array:
+        return np.isin(values, np.array([*self._missing[EVERY_VIEW], *self._missing.get(view, ())], values.dtype))

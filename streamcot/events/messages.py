@@ -1,14 +1,13 @@
 """JSON messages as a table: one list of cells for each top-level field that the mapping names."""
 
 from collections.abc import Callable, Collection, Sequence
-from operator import attrgetter
 from typing import Any, Literal
 
 import msgspec
 
 from streamcot.events.binary import BinaryReader
 from streamcot.events.envelopes import MARKERS, Skipped, as_object, unwrap, with_placeholders
-from streamcot.events.values import Cells, Unusable, parse
+from streamcot.events.values import Cells, Unusable, parse, transposed
 
 MAX_MESSAGE_BYTES = 4 * 2**20
 
@@ -22,8 +21,8 @@ class MessageParser:
         """`types` has each field's type: `Raw` leaves it as JSON text."""
         self.wanted: Collection[str] = types.keys()
         self._binary = binary
-        self._attributes = {name: f"field{number}" for number, name in enumerate([*MARKERS, *types])}
-        self._decode = self._decoder(types)
+        self._attributes = {name: f"field{number}" for number, name in enumerate(dict.fromkeys([*types, *MARKERS]))}
+        self._decode = self._decoder(types | {name: Any for name in MARKERS if name not in types})
         self._decode_bare = self._decoder(types | dict.fromkeys(MARKERS, _Nothing))
         self._nothing = self._decode(b"{}")
 
@@ -42,7 +41,8 @@ class MessageParser:
                 failures[row] = "fields", '"views" must be an object, as in {"text": "red shoes", "image": [0.1, 0.7]}'
             except RecursionError:
                 failures[row] = "syntax", "the JSON is nested too deeply"
-        return {name: list(map(attrgetter(self._attributes[name]), events)) for name in self.wanted}, failures
+        columns = transposed(map(msgspec.structs.astuple, events), len(self._attributes))
+        return dict(zip(self.wanted, columns, strict=False)), failures
 
     def value(self, message: bytes | None) -> Any:
         """Read one message the slow way, which forgives more and explains better."""

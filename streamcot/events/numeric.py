@@ -5,6 +5,7 @@ msgspec takes nearly as long to step over an array as simdjson takes to read it,
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -18,7 +19,7 @@ from streamcot.settings.fields import MAX_VIEWS
 
 _FEWEST_MESSAGES = 32
 _FEWEST_NUMBERS = 20  # With fewer in a message, the Python below costs more than it saves.
-_NESTED = (simdjson.Array, simdjson.Object)
+_NESTED = {simdjson.Array, simdjson.Object}
 
 Parsed = tuple[Table, dict[str, Array]]  # The fields, and for each view a matrix with a row for each record.
 
@@ -37,39 +38,38 @@ def parse_numeric(messages: Sequence[Any], fields: Collection[str]) -> Parsed | 
 
 def _parse(messages: Sequence[bytes], fields: Collection[str], widths: dict[str, int]) -> Parsed:
     table: dict[str, Any] = {name: [None] * len(messages) for name in fields}
-    ids, marks, count = table["id"], table["views"], 0
-    buffers = [(name.encode(), 8 * width, bytearray()) for name, width in widths.items()]
+    ids, marks, sizes = table["id"], table["views"], []
+    buffers = [(name.encode(), bytearray()) for name in widths]
+    layouts: dict[tuple[str, ...], tuple[bool, list[tuple[bytes, list[Any]]]]] = {}
     parse: Any = simdjson.Parser().parse
     for row, message in enumerate(messages):
         document = parse(message)
         ids[row] = document[b"id"]
-        if (len(document) == 2 and b"views" in document) or _other_fields(document, table, row):
+        has_views = len(document) == 2 and b"views" in document
+        if not has_views:
+            names = tuple(document)
+            has_views, others = layouts.get(names) or layouts.setdefault(names, _layout(names, table))
+            for name, cells in others:
+                cells[row] = document[name]
+        if has_views:
             views = document[b"views"]
-            if len(views) != len(buffers):
-                raise ValueError("other views")
-            marks[row] = True
-            count += 1
-            for name, size, buffer in buffers:
+            marks[row] = len(views)
+            for name, buffer in buffers:
                 buffer += views[name].as_buffer(of_type="d")
-                if len(buffer) != count * size:
-                    raise ValueError("another width")
+                sizes.append(len(buffer))
         document = views = None  # The parser cannot use its memory again while they live.
-    if not set(map(type, ids)).isdisjoint(_NESTED):
-        raise ValueError("an id in parts")
-    return table, {
-        name: np.frombuffer(buffer).reshape(count, width)
-        for (name, width), (_, _, buffer) in zip(widths.items(), buffers, strict=True)
-    }
+    count = len(sizes) // len(widths)
+    copied = {name: cells for _, others in layouts.values() for name, cells in others}
+    if not set(marks) <= {None, len(widths)} or not _NESTED.isdisjoint(map(type, chain(ids, *copied.values()))):
+        raise ValueError("other views, or a nested field")
+    if not np.array_equal(sizes, np.outer(np.arange(1, count + 1), list(widths.values())).ravel() * 8):
+        raise ValueError("another width")
+    matrices = zip(widths.items(), buffers, strict=True)
+    return table, {name: np.frombuffer(buffer).reshape(count, width) for (name, width), (_, buffer) in matrices}
 
 
-def _other_fields(document: Any, table: dict[str, Any], row: int) -> bool:
-    """Copy the label and the like, and say whether there are views."""
-    names = list(document)
-    if len(set(names)) < len(names) or any(marker in names for marker in MARKERS):
+def _layout(names: tuple[str, ...], table: dict[str, Any]) -> tuple[bool, list[tuple[bytes, list[Any]]]]:
+    """Whether a message with these fields has views, and where its label and the like go."""
+    if len(set(names)) < len(names) or not set(names).isdisjoint(MARKERS):
         raise ValueError("a field twice, or an envelope")
-    for name in names:
-        if name in table and name != "views":
-            table[name][row] = value = document[name]
-            if type(value) in _NESTED:
-                raise ValueError("a nested field")
-    return "views" in names
+    return "views" in names, [(name.encode(), table[name]) for name in names if name in table.keys() - {"id", "views"}]

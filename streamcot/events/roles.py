@@ -9,6 +9,7 @@ import numpy as np
 from msgspec import Struct
 
 from streamcot.events.batch import Array, Label
+from streamcot.events.columns import FEWEST_ROWS
 from streamcot.events.identity import canonical, hash_entities
 from streamcot.events.mapping import (
     RANGE,
@@ -22,7 +23,7 @@ from streamcot.events.mapping import (
     starts,
 )
 from streamcot.events.messages import Failures, Table
-from streamcot.events.values import Unusable, any_given, plain, seconds, shown
+from streamcot.events.values import Unusable, all_seconds, any_given, plain, seconds, shown
 from streamcot.events.wrappings import untyped
 from streamcot.settings.fields import MESSAGE_KEY, Fields
 
@@ -78,13 +79,16 @@ class Roles:
         """(n,) seconds, the message's `own` where the field has none, and the rows whose field is unreadable."""
         times, problems = np.full(count, np.nan) if own is None else np.array(own, np.float64), []
         cells = list(column(table, self._fields.time, count)) if self._fields.time else []
-        if cells.count(None) < len(cells):
-            for row, cell in enumerate(cells):
-                try:
-                    if not math.isnan(time := seconds(untyped(cell))):
-                        times[row] = time
-                except Unusable as problem:
-                    problems.append((row, str(problem)))
+        if cells.count(None) == len(cells):
+            return times, []
+        if len(cells) >= FEWEST_ROWS and (found := all_seconds(cells)) is not None:
+            return np.where(np.isnan(found), times, found), []
+        for row, cell in enumerate(cells):
+            try:
+                if not math.isnan(time := seconds(untyped(cell))):
+                    times[row] = time
+            except Unusable as problem:
+                problems.append((row, str(problem)))
         return times, problems
 
     def entities(self, table: Table, count: int) -> tuple[Array, dict[int, str]]:
@@ -125,7 +129,10 @@ class Roles:
         self, table: Table, rows: Sequence[int], labels: dict[int, Label], count: int, failures: Failures
     ) -> dict[int, tuple[float, float, Label]]:
         """Among labels that come alone, those that have a start or an end, and no id in the message itself."""
-        ends = [plain(table[name]) for name in RANGE if name in table] if rows else []
+        ends = [table[name] for name in RANGE if name in table] if rows else []
+        ends = [plain(cells) for cells in ends if not isinstance(cells, list) or cells.count(None) < count]
+        if not ends:
+            return {}
         rows = [row for row in rows if any(cells[row] is not None for cells in ends) and row not in failures]
         own = [path for path in self._fields.id if MESSAGE_KEY not in starts([path])]
         ids, ranges = [plain(column(table, path, count)) for path in own] if rows else [], {}

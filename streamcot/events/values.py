@@ -2,11 +2,13 @@
 
 import json
 import math
+import operator
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from datetime import UTC, date, datetime
-from itertools import compress
+from datetime import UTC, date, datetime, timedelta
+from functools import reduce
+from itertools import compress, repeat
 from typing import Any
 
 import msgspec
@@ -25,7 +27,7 @@ LONGEST_TEXT = 50_000  # The characters of a text that are read. What it is abou
 # Codes with a leading zero, such as "007", are not numbers.
 _NUMBER = re.compile(r"[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _NO_NUMBER = re.compile(r"|null|#?n/a|[-+]?(nan(\(\w*\))?|inf|infinity)", re.IGNORECASE)
-_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d|$)", re.ASCII)
+_DATE = re.compile(r"\d{4}([-/])\d\d\1\d\d(?:[T ]\d|$)", re.ASCII)
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _NULL = Raw(b"null")
 _ENDLESS = 9.2e18  # Java and Postgres write the largest 64-bit integer for a time that never comes.
@@ -85,12 +87,34 @@ def seconds(value: Any) -> float:
         while _LATEST_SECONDS < abs(count) < _ENDLESS:
             count /= 1000
         return count if abs(count) < _ENDLESS else math.nan
-    if isinstance(value, str) and (count := _instant(value.replace("/", "-"))) is not None:
+    if isinstance(value, str) and (count := _instant(value)) is not None:
         return count
     raise Unusable(
         f"the time {shown(value)} is neither ISO 8601 (2024-01-31T09:00:00Z) nor a count since 1970; "
         "write it so, or set `time` to another field or to null"
     )
+
+
+def all_seconds(cells: list[Any]) -> Array | None:
+    """`seconds` of many, with no Python for each, if all are nulls and either numbers or plain ISO 8601."""
+    kinds = set(map(type, cells)) - {type(None)}
+    try:
+        if kinds <= {int, float}:
+            counts = np.array(cells, np.float64)
+            counts[~(np.abs(counts) < _ENDLESS)] = np.nan
+            while (finer := np.abs(counts) > _LATEST_SECONDS).any():
+                counts[finer] /= 1000
+            return counts
+        texts = list(filter(None, cells))
+        if kinds != {str} or not all(map(_DATE.match, texts)):
+            return None
+        moments = list(map(datetime.fromisoformat, texts))
+        epoch = datetime(1970, 1, 1, tzinfo=UTC if moments[0].tzinfo else None)
+        counts = np.full(len(cells), np.nan)
+        counts[list(map(bool, cells))] = list(map(timedelta.total_seconds, map(operator.sub, moments, repeat(epoch))))
+    except (ValueError, OverflowError, TypeError, IndexError):
+        return None
+    return counts if "0002" <= min(texts) <= max(texts) < "9999" else None
 
 
 def shown(value: Any) -> str:
@@ -118,6 +142,12 @@ def any_given(columns: Sequence[Cells]) -> Array:
             break
         there |= given(cells)
     return there
+
+
+def transposed(rows: Iterable[tuple[Any, ...]], width: int) -> list[list[Any]]:
+    """Several times as fast as `zip(*rows)`."""
+    flat: list[Any] = reduce(list.__iadd__, rows, [])
+    return [flat[n::width] for n in range(width)]
 
 
 def chosen(cells: Cells, wanted: Array) -> Cells:
@@ -152,7 +182,8 @@ def checked(values: Iterable[Any]) -> None:
 def _instant(text: str) -> float | None:
     """Databases write the years 1 and 9999 for no date at all."""
     try:
-        moment = datetime.fromisoformat(text.partition("[")[0].strip().removesuffix(" UTC"))  # Java adds [the zone].
+        bare = text.partition("[")[0].strip().removesuffix(" UTC")  # Java adds [the zone].
+        moment = datetime.fromisoformat(bare.replace("/", "-"))
     except ValueError:
         return math.nan if text.startswith("0000-00-00") else None
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() if 1 < moment.year < 9999 else math.nan

@@ -11,14 +11,14 @@ from msgspec import Raw
 
 from streamcot.events import arrays
 from streamcot.events.batch import Array, Dense, Rows, Sparse, only, view_key, view_name
-from streamcot.events.columns import FEWEST_ROWS, as_columns
-from streamcot.events.forms import Shape, Shaped, as_text, bare, combined, shaped, text_lead
-from streamcot.events.hashing import Entries, hash_columns, hash_objects, hash_terms
+from streamcot.events.columns import FEWEST_ROWS, from_dicts, from_json
+from streamcot.events.entries import hash_columns, hash_objects
+from streamcot.events.forms import Shape, Shaped, as_text, bare, combined, shaped, terms_of, text_lead
+from streamcot.events.hashing import Entries, hash_terms
 from streamcot.events.hints import Hints
 from streamcot.events.objects import has_words, is_flat
 from streamcot.events.terms import terms
 from streamcot.events.values import (
-    LONGEST_TEXT,
     MAX_VALUES,
     MAX_WIDTH,
     Cells,
@@ -66,13 +66,15 @@ class ViewReader:
             self.add_matrix(name, np.asarray(chosen(cells, there)), rows[there])
             return
         cells = cells if isinstance(cells, list) else plain(cells)
-        if (matrix := _matrix(cells, kind)) is not None:
-            self.add_matrix(name, matrix, rows)
-        elif kind in (None, "object") and (columns := as_columns(cells, keys)):
-            self._add_hashed(name, "object", rows, hash_columns(columns, self._vocabulary))
-        elif _are_texts(values := plain(cells)) and kind in (None, "text"):
-            texts = (terms(value[:LONGEST_TEXT]) for value in values)
-            self._add_hashed(name, "text", rows, hash_terms(texts, self._vocabulary))
+        if self._read_alike(name, cells, kind, rows):
+            return
+        if len(cells) >= FEWEST_ROWS and not (there := given(cells)).all():
+            cells, rows = list(chosen(cells, there)), rows[there]
+            if not cells or self._read_alike(name, cells, kind, rows):
+                return
+        values = plain(cells)
+        if len(values) >= FEWEST_ROWS and kind in (None, "object") and (table := from_dicts(values, keys)):
+            self._add_hashed(name, "object", rows, hash_columns(table, self._vocabulary))
         else:
             self._sort(name, rows, values, lambda value: shaped(value, kind, keys))
 
@@ -123,8 +125,7 @@ class ViewReader:
         if width > MAX_WIDTH:
             self._refuse(rows, f"view {shown(name)} has {width:,} numbers; the limit is {MAX_WIDTH:,}")
         elif matrix.size and not self._hints.ignores(name):
-            values = self._hints.numbers(name, arrays.finite(matrix))
-            self._keep(name, width, Dense(self._present(rows), values))
+            self._keep(name, width, Dense(self._present(rows), self._hints.numbers(name, matrix)))
 
     def finish(self) -> tuple[dict[str, Rows], list[Problem]]:
         """The views by key, without those that take a record past the limit on its values."""
@@ -141,6 +142,18 @@ class ViewReader:
                 views[key] = only(view, view.present & ~over)
             totals += sizes * ~over
         return {key: view for key, view in views.items() if view.present.any()}, self.problems
+
+    def _read_alike(self, name: str, cells: list[Any], kind: str | None, rows: Array) -> bool:
+        """The quick ways, for arrays that are all alike, and for objects in JSON that are."""
+        kinds = set(map(type, cells))
+        if (matrix := _matrix(cells, kinds, kind)) is not None:
+            self.add_matrix(name, matrix, rows)
+            return True
+        if kinds != {Raw} or len(cells) < FEWEST_ROWS or kind not in (None, "object"):
+            return False
+        if table := from_json(cells, self._hints.keys(name)):
+            self._add_hashed(name, "object", rows, hash_columns(table, self._vocabulary))
+        return bool(table)
 
     def _keep(self, name: str, shape: Shape, view: Rows) -> None:
         if len(str(name)) > LONGEST_VIEW_NAME:  # It is repeated in predictions, alarms and metrics.
@@ -183,9 +196,10 @@ class ViewReader:
     def _add(self, name: str, shape: Shape, rows: Array, values: list[Any]) -> None:
         if isinstance(shape, int):
             self.add_matrix(name, np.array(values), rows)
+        elif shape == "text":
+            self._add_hashed(name, shape, rows, hash_terms(map(terms_of, values), self._vocabulary))
         else:
-            hashed = hash_terms if shape == "text" else hash_objects
-            self._add_hashed(name, shape, rows, hashed(values, self._vocabulary))
+            self._add_hashed(name, shape, rows, hash_objects(values, self._vocabulary))
 
     def _add_hashed(self, name: str, shape: str, rows: Array, entries: Entries) -> None:
         view = Sparse(self._present(rows), *entries)
@@ -197,9 +211,7 @@ class ViewReader:
         return present
 
 
-def _matrix(cells: list[Any], kind: str | None) -> Array | None:
-    """The quick way, for a column of arrays that are all alike. Anything else is left to `shaped`."""
-    kinds = set(map(type, cells))
+def _matrix(cells: list[Any], kinds: set[type], kind: str | None) -> Array | None:
     if kind in (None, "array") and kinds == {np.ndarray}:
         return arrays.from_rows(cells)
     if kind in (None, "array") and kinds == {list}:
@@ -213,11 +225,6 @@ def _matrix(cells: list[Any], kind: str | None) -> Array | None:
     if before.startswith(b'"') if kind == "base64" else kind is None and before.startswith(b'{"float32":"'):
         return arrays.from_packed_json(cells) if first.count(b'"') == (2 if kind else 4) else None
     return None
-
-
-def _are_texts(values: list[Any]) -> bool:
-    """Whether all are strings that are neither blank nor perhaps something else written out."""
-    return set(map(type, values)) == {str} and all(map(str.strip, values)) and not any(map(may_be_written_out, values))
 
 
 def _by_record(columns: Sequence[Cells], kind: str | None) -> list[Any]:

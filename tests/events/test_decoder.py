@@ -159,6 +159,15 @@ def test_integer_keys_that_happen_to_be_text_go_with_the_others():
 )
 def test_times(time):
     assert decode([RECORD | {"time": time}]).records.times.tolist() == [1706691600]
+    many = decode([RECORD | {"time": time}, RECORD] * 20, times=np.zeros(40))
+    assert many.records.times.tolist() == [1706691600, 0] * 20
+
+
+@pytest.mark.parametrize("never", [2**63 - 1, "9999-12-31T23:59:59Z", "0001-01-01T00:00:00Z", "infinity"])
+@pytest.mark.parametrize("count", [1, 40])
+def test_a_time_that_never_comes_is_none(never, count):
+    batch = decode([RECORD | {"time": never}] * count)
+    assert np.isnan(batch.records.times).all() and not batch.rejects
 
 
 def test_a_path_finds_its_field_however_its_accents_were_typed():

@@ -17,8 +17,14 @@ fuzz = settings(
     max_examples=60, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 
-NAMES = st.sampled_from([*Fields.model_fields, "a", "b", "float32", "schema", "payload", "op", "source", "after"])
-TRICKY = st.sampled_from(["", " ", "1", "007", "NaN", "[1]", "{}", '{"a":1}', "AACAPw==", "c", "\ud83d", "红鞋", "a b"])
+WRAPS = ["string", "array", "N", "values", "indices", "size", "mapValue", "from", "until"]
+NAMES = st.sampled_from(
+    [*Fields.model_fields, "a", "b", "float32", "schema", "payload", "op", "source", "after", *WRAPS]
+)
+WRITTEN = ["{1,2}", "0.5 1.5 2", "{'a': 1}", "2024-01-31", "-9999", "NULL"]
+TRICKY = st.sampled_from(
+    ["", " ", "1", "007", "NaN", "[1]", "{}", '{"a":1}', "AACAPw==", "c", "\ud83d", "红鞋", "a b", *WRITTEN]
+)
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | TRICKY | st.text(max_size=5),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(NAMES, inner, max_size=4),
@@ -109,5 +115,5 @@ def test_any_object_is_answered_learned_from_or_refused(events, key, labels_only
     for fields in (Fields(), Fields(id="$key", views={"v": ["a", "b"], "w": "views.a"})):
         messages, keys = [encoded({"id": 1} | event) for event in events], [key] * len(events)
         batch = check(Decoder(fields).decode(messages, places(len(events)), keys, None, labels_only))
-        seen = {*batch.places.tolist(), *(item.place for item in [*batch.labels, *batch.rejects])}
-        assert labels_only or all((0, n) in seen or "label" in event for n, event in enumerate(events))
+        seen = {*batch.places.tolist(), *(item.place for item in [*batch.labels, *batch.ranges, *batch.rejects])}
+        assert seen == {(0, n) for n in range(len(events))}

@@ -87,6 +87,7 @@ CASES = {
     'column "body" of view "meter" is read as categories, but looks like text': {
         "body": lambda draw, *_: " ".join(draw.sample(WORDS, 5))
     },
+    "looks like dates": {"born": lambda draw, *_: f"{draw.randint(1, 28)}/{draw.randint(1, 12)}/1990"},
     "numbers with units": {"heat": lambda draw, *_: f"{draw.gauss(20, 2):.1f} °C"},
     'column "row" of view "meter" rises': {"row": lambda _, n, __: n},
     '`categories: ["items"]`': {"items": lambda draw, *_: draw.sample(range(900), draw.randint(2, 9))},

@@ -115,6 +115,11 @@ def test_stand_ins_are_missing_values():
     assert among_many(value, missing={"v": [1]}) == {"object:v": {"d=x": 1}}
 
 
+def test_objects_that_lack_some_keys_are_read_alike_alone_and_among_others():
+    values = [{"a": n, "b": "xy"[n % 2]} | ({"c": True} if n % 3 else {"c": 1, "d": "2"}) for n in range(40)] + [None]
+    assert named_views(decode([{"id": 1, "views": {"v": value}} for value in values])) == list(map(view_of, values))
+
+
 def test_keys_and_views_can_be_ignored():
     for value in ({"a": 1, "b": "x"}, {"a": 1, "b": ["x", {"y": 2}]}):
         assert among_many(value, ignore=["b"]) == among_many(value, ignore=["v.b"]) == {"object:v": {"a": 1}}

@@ -6,6 +6,7 @@ Models change only at points that the events fix, so the answers do not depend o
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor, Future
+from copy import copy
 from functools import partial
 from itertools import zip_longest
 from typing import NamedTuple
@@ -20,12 +21,14 @@ from streamcot.learning.learner import Learner
 from streamcot.learning.refit import Refitted
 from streamcot.learning.status import LearningStatus
 from streamcot.learning.windows import OUTCOME, thinned_by_age
+from streamcot.learning.young import Young
 from streamcot.monitoring.alarms import Alarm
 from streamcot.monitoring.check import Check
 from streamcot.monitoring.monitor import Monitor
 from streamcot.monitoring.status import MonitorStatus
 from streamcot.repair.concept_change import Forgetting
 from streamcot.repair.policy import Repair
+from streamcot.scoring.cap import FlagCap
 from streamcot.scoring.model import Model, pad_classes
 from streamcot.scoring.predictions import Predictions
 from streamcot.scoring.scorer import TILE, ScoredBatch, merge, score
@@ -48,6 +51,7 @@ class EngineState(Struct):
     learner: Learner = field(default_factory=Learner)
     monitor: Monitor = field(default_factory=Monitor)
     repair: Repair = field(default_factory=Repair)
+    cap: FlagCap = field(default_factory=FlagCap)
     check_at: int = TILE  # how many records will have been seen at the monitor's next check
     scored: list[ScoredBatch] = []  # since the last check
     outcomes: list[Array] = []  # each (n,) OUTCOME, of the labels since then
@@ -150,11 +154,18 @@ class Engine:
         predictions = Predictions(self.learner.classes.names, served, np.full(n, self.learner.model.version))
         return structs.replace(outcome, answers=predictions)
 
+    def mature(self, young: Young, settled: Sequence[JoinedLabel]) -> None:
+        """Take the periods whose labels may yet change, and measure the model on labels that no longer can."""
+        seen_before = self.state.seen_before
+        young = structs.replace(young, starts=list(map(seen_before, young.starts)))
+        settled = [structs.replace(label, position=seen_before(label.position or 0)) for label in settled]
+        self.state.outcomes.append(self.learner.mature(young, settled))
+
     def answer(self, records: Records) -> Predictions:
         """Predict each record as if it were the stream's next, and learn nothing."""
         state, model = self.state, self.learner.model
         online = partial(self.learner.online.stacker.predict, model, records, np.full(len(records), state.seen))
-        return answer(model, records, self.output, state.monitor.estimated_accuracy, online)
+        return answer(model, records, self.output, state.monitor.estimated_accuracy, copy(state.cap), online)
 
     def rest(self) -> None:
         """Use a pause in a live stream to catch up on learning."""
@@ -195,7 +206,8 @@ class Engine:
             state.scored, state.outcomes = [], []
             self.learner.see(scored, state.seen - len(scored.served))
             batch.alarms += self._check(scored, outcomes, batch.names)
-            online.stacker.check(self.learner.model, batch.online and not self.learner.propensity.skewed)
+            unbiased = not self.learner.propensity.skewed and not self.learner.young.starts
+            online.stacker.check(self.learner.model, batch.online and unbiased)
             if not self.learning.frozen:
                 self.learner.cotrain(scored.records, self.learning)
             state.check_at += online.stride(state.monitor.stride(state.seen))
@@ -225,7 +237,7 @@ class Engine:
         if stop > state.seen:
             records = batch.records.take(rows := slice(state.seen - batch.start, stop - batch.start))
             online = partial(stacker.serve, model, records, state.seen) if batch.online else None
-            scored = score(model, records, state.seen, online)
+            scored = state.cap(score(model, records, state.seen, online), model, self.output.max_positive_share)
             batch.served[rows], batch.models[rows] = scored.served, model.version
             batch.estimates[rows] = state.monitor.estimated_accuracy
             batch.scored.append(scored)
@@ -274,10 +286,11 @@ def answer(
     records: Records,
     output: OutputSettings,
     estimate: float | None,
+    cap: FlagCap,
     adjust: Callable[[Array], Array] | None = None,
 ) -> Predictions:
     """Predict records and learn nothing from them."""
-    scored, n = score(model, records, adjust=adjust), len(records)
+    scored, n = cap(score(model, records, adjust=adjust), model, output.max_positive_share), len(records)
     predictions = Predictions(model.classes, scored.served, np.full(n, model.version))
     return _detailed(predictions, [scored], np.full(n, estimate, float), output)
 
@@ -291,10 +304,11 @@ def with_answer(label: JoinedLabel, served: Array, first: int) -> JoinedLabel:
 
 def _detailed(plain: Predictions, parts: list[ScoredBatch], estimates: Array, output: OutputSettings) -> Predictions:
     """With whatever more the settings ask for."""
-    if not (output.top or output.probabilities or output.explain):
+    weighed = output.top or output.probabilities or output.positive is not None  # A replay ranks the positive class.
+    if not (weighed or output.explain):
         return plain
     scored, predictions = merge(parts or [score(Model(), Records())]), plain
-    if output.top or output.probabilities:
+    if weighed:
         predictions = structs.replace(plain, probabilities=pad_classes(scored.probabilities, len(plain.classes)))
     if output.explain:
         view_labels: dict[str, Array] = {}

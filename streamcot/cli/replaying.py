@@ -15,6 +15,7 @@ from streamcot.cli.summary import Line, classes, counted, problems, show, unjoin
 from streamcot.engine import Status
 from streamcot.errors import UserError
 from streamcot.events.identity import canonical
+from streamcot.joins.ranking import Ranked
 from streamcot.joins.trial import Trial
 from streamcot.runtime.daemon import Daemon
 from streamcot.settings.root import Settings
@@ -69,6 +70,7 @@ def play(
         views(reading.input),
         *_labels(reading, settings),
         *_accuracy(reading, settings),
+        *_ranking(daemon.ranked()),
         _alarms(reading.status, recorder),
         *problems(reading.rejects),
         *warnings(reading.input),
@@ -127,7 +129,7 @@ def _labels(reading: Reading, settings: Settings) -> Iterator[Line]:
         "repeated": reading.labels_repeated,
         "still waiting for their records": reading.labels_waiting,
         "still to be read again": reading.labels_queued,
-        "held until labels.default_after has passed": reading.labels_maturing,
+        "held until the first default labels are due": reading.labels_maturing,
         **unjoined(reading.unjoined),
     }
     if reading.labels or reading.classes:
@@ -154,6 +156,12 @@ def _accuracy(reading: Reading, settings: Settings) -> Iterator[Line]:
         name = next((str(label) for label in reading.classes if canonical(label) == spelling), "")
         if known := _known({"recall": monitoring.recall.get(name), "precision": monitoring.precision.get(name)}):
             yield "positive", f"{spelling}: {known}, on recent labels"
+
+
+def _ranking(ranked: Ranked | None) -> Iterator[Line]:
+    if ranked:
+        figures = f"{ranked.average_precision:.3f} average precision, {ranked.roc_auc:.3f} ROC AUC"
+        yield "ranking", f"{figures}, on {ranked.positives:,} positives in {ranked.records:,} records"
 
 
 def _known(figures: dict[str, float | None]) -> str:

@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,11 +14,12 @@ from streamcot_connectors.files import FileSink, FileSource
 
 from streamcot.cli.summary import classes, counted, problems, show, unjoined, views, warnings
 from streamcot.errors import UserError
-from streamcot.events.batch import SERVED, JoinedLabel, Records
+from streamcot.events.batch import SERVED, Array, JoinedLabel, RangeLabel, Records
 from streamcot.events.profile import Profile
 from streamcot.events.shapes import Shapes
 from streamcot.joins.labels import Counts, JoinState, LabelJoin
-from streamcot.joins.reread import Rereader
+from streamcot.joins.ranges import RangeLabels, listing
+from streamcot.joins.reread import NOTHING, Rereader
 from streamcot.labelling.history import History, Taught
 from streamcot.runtime.connector import Mark
 from streamcot.runtime.parts import parts
@@ -49,7 +51,7 @@ def teach(files: Sequence[str], settings: Settings, directory: Path) -> int:
         history = History(learner, settings.labels)
         # The history has a join of its own: its ids, which may be mere row numbers, mean nothing in the stream.
         join = LabelJoin(settings.labels, JoinState(), Index(Path(scratch), IndexState(), Inline()), Counts())
-        for position, records, labels in _joined(files, settings, state.shapes, join, rejects, profile):
+        for position, records, labels in _joined(files, settings, state.shapes, join, rejects, profile, history):
             history.see(position, records, labels)
         read = profile.finish()
         taught = history.teach(settings.learning, state.engine.records)
@@ -77,10 +79,18 @@ def teach(files: Sequence[str], settings: Settings, directory: Path) -> int:
 
 
 def _joined(
-    files: Sequence[str], settings: Settings, shapes: Shapes, join: LabelJoin, rejects: Counter[str], profile: Profile
+    files: Sequence[str],
+    settings: Settings,
+    shapes: Shapes,
+    join: LabelJoin,
+    rejects: Counter[str],
+    profile: Profile,
+    history: History,
 ) -> Iterator[tuple[int, Records, list[JoinedLabel]]]:
     """Each batch's first position, its records, and the labels that found theirs."""
     marks: list[Mark] = []
+    ranges, defaulted = RangeLabels(), None if settings.labels.default is None else partial(_sampled, history)
+    held: list[RangeLabel] = []  # until the end, since rows may be in any order
     if settings.views and settings.labels.default is None:  # Times are of no use then, so the history need have none.
         settings = settings.model_copy(update={"time": None})
     for file in files:
@@ -90,7 +100,8 @@ def _joined(
             while (decoded := source.poll(POLL_SECONDS)) is not None:
                 profile.see(decoded)
                 for part in parts(decoded, rereader.room):
-                    batch = shapes.admit(part)
+                    held += [replace(label, after=0) for label in part.ranges]
+                    batch = ranges.expand(replace(shapes.admit(part), ranges=[]), join.position, join.counts)
                     sink.rejects(batch.rejects)
                     rejects.update(reject.kind for reject in batch.rejects)
                     yield join.position, batch.records, join.unrepeated(rereader.join(batch))
@@ -98,6 +109,15 @@ def _joined(
                 join.tidy()
                 join.index.prune(())
             marks = source.marks()
+            for label in held if file == files[-1] else ():
+                batch = ranges.expand(replace(NOTHING, ranges=[label]), join.position, join.counts, defaulted)
+                yield join.position, batch.records, ranges.weighted(rereader.join(batch))
+                join.remember(batch.records, batch.records, batch.places, np.zeros(0, SERVED))
+    join.counts.unjoined["no_record"] += sum(not own.found for own in ranges.open)
+
+
+def _sampled(history: History) -> Array:
+    return listing(history.sampled.records, history.sampled.notes["position"])
 
 
 def _why_nothing(join: LabelJoin, taught: Taught, settings: Settings) -> str:

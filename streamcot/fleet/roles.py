@@ -20,6 +20,7 @@ from streamcot.runtime.daemon import Daemon
 from streamcot.runtime.loop import Loop
 from streamcot.runtime.overlap import Overlap, is_from
 from streamcot.runtime.pipeline import Result
+from streamcot.scoring.cap import FlagCap
 from streamcot.scoring.predictions import Predictions
 from streamcot.settings.root import Settings
 from streamcot.telemetry.recorder import Recorder
@@ -56,6 +57,7 @@ class Scorer(Loop):
     def __init__(self, settings: Settings, source: ScorerSource, sink: ScorerSink, recorder: Recorder) -> None:
         super().__init__(settings, source, sink, recorder)
         self._shapes, self._verified = Shapes(), False
+        self._cap = FlagCap()
 
     def _start(self) -> None:
         self._retry(self.source.start, [])
@@ -70,7 +72,7 @@ class Scorer(Loop):
         began, release = time.perf_counter(), self.source.release
         if batch.ids or batch.labels or batch.ranges or batch.rejects:
             batch = self._shapes.admit(batch)
-            answers = answer(release.model, batch.records, self.settings.output, release.estimated_accuracy)
+            answers = answer(release.model, batch.records, self.settings.output, release.estimated_accuracy, self._cap)
             self._send(Result(batch.ids, batch.places, answers, rejects=batch.rejects))
             self.sink.served(batch, answers)
         self._account(batch, outcomes(batch, len(batch.ids), {label.place for label in batch.labels}, {}))

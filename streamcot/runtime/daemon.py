@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from streamcot.engine import Reported, Status
 from streamcot.events.batch import Array, Batch
 from streamcot.joins.labels import Counts
+from streamcot.joins.ranking import Ranked
 from streamcot.joins.trial import Trial
 from streamcot.monitoring.alarms import Alarm
 from streamcot.runtime.accounts import outcomes
@@ -125,6 +126,9 @@ class Daemon(Loop):
             # Or a crash before the first snapshot would start at the commits made since, and skip their labels.
             self._snapshot(wait=True)
 
+    def ranked(self) -> Ranked | None:
+        return self._pipeline.ranked()
+
     def _open(self) -> Start:
         start = self._retry(self.source.start, self._committed)
         if not self._verified:
@@ -231,7 +235,7 @@ class Daemon(Loop):
             reading,
             waiting=reading.waiting or ("relearning" if self._relearning else None),
             labels=self._labels.read,
-            labels_waiting=self._pipeline.join.waiting,
+            labels_waiting=self._pipeline.waiting,
             labels_queued=len(self._pipeline.join.queue),
             labels_unmatched=self._pipeline.join.early.unmatched,
             labels_repeated=self._labels.repeated,

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 from msgspec import Struct, field
-from msgspec.structs import replace
 
 from streamcot.engine import Engine, EngineState, Reported, with_answer
 from streamcot.errors import UserError
@@ -238,10 +237,7 @@ class Pipeline:
     def _turn(self, now: float) -> list[JoinedLabel]:
         assert self._wait and self._labels.default is not None
         turn = self._defaults.turn(self.join.position, now, self._labels.default, self._wait)
-        state = self.engine.state
-        young = replace(turn.young, starts=list(map(state.seen_before, turn.young.starts)))
-        settled = [replace(label, position=state.seen_before(label.position or 0)) for label in turn.settled]
-        state.outcomes.append(state.learner.mature(young, settled))
+        self.engine.mature(turn.young, turn.settled)
         self.join.counts.defaulted += turn.defaults
         self.join.keep_from(self._defaults.cohorts[0].start)
         return turn.due

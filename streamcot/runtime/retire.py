@@ -16,7 +16,18 @@ from streamcot.settings.learning import LearningSettings
 
 log = logging.getLogger(__name__)
 
-_KEPT = ("classes", "positive", "pool", "benched", "updated_at", "labels", "refits", "pseudo_labels", "failures")
+_KEPT = (
+    "classes",
+    "positive",
+    "pool",
+    "young",
+    "benched",
+    "updated_at",
+    "labels",
+    "refits",
+    "pseudo_labels",
+    "failures",
+)
 
 
 def retired(state: EngineState, settings: LearningSettings) -> EngineState:

@@ -133,7 +133,7 @@ SECTIONS = {
                lambda f: f.loop.labels_unmatched),
         Metric("labels_defaulted_total", "Default labels learned, for records that got no label in time.",
                lambda f: f.loop.labels_defaulted),
-        Metric("labels_maturing", "Labels held until the default labels of their period are due.",
+        Metric("labels_maturing", "Labels held until the first default labels are due.",
                lambda f: f.loop.labels_maturing),
         Metric("labels_skewed", "1 while the latest labels are plainly no random sample of the records.",
                lambda f: f.learning.skewed),

@@ -127,7 +127,7 @@ def _labels(frame: Frame) -> Iterator[Problem]:
 def _why_no_model(reading: Reading) -> tuple[str, str]:
     read = f"{_counted(reading.labels, 'label')} read"
     if reading.labels_maturing:
-        return "held", f"{read}, {reading.labels_maturing:,} held until labels.default_after has passed."
+        return "held", f"{read}, {reading.labels_maturing:,} held until the first default labels are due."
     if reading.labels_waiting or reading.unjoined:
         waiting, unjoined = reading.labels_waiting, sum(reading.unjoined.values())
         return "unjoined", f"{read}, {waiting:,} still waiting for their records, {unjoined:,} not joined."

@@ -45,7 +45,7 @@ class Reading(Struct, frozen=True, kw_only=True):
     labels_unmatched: float | None = None  # the share of the latest labels that found no record; None with too few
     labels_repeated: int = 0
     labels_defaulted: int = 0  # records that got none in time, and were learned with the default label
-    labels_maturing: int = 0  # held until the default labels of their period are due
+    labels_maturing: int = 0  # held until the first default labels are due
     queries: dict[str, int] = {}  # records put up for labelling, by reason
     unjoined: dict[Unjoined, int] = {}
     rejects: dict[str, int] = {}  # by `Reject.kind`

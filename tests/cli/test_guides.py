@@ -47,4 +47,5 @@ def test_fraud(follow, monkeypatch):
     replayed, trained = follow("fraud", 3000)
     labels = [line["label"] for line in streams.read(Path("fraud/predictions.jsonl"))]
     assert None not in labels[300:] and labels[1000:].count("legitimate") > 1900
+    assert re.search(r"ranking +0.\d+ average precision, 0.\d+ ROC AUC, on \d+ positives", replayed)
     assert all(re.search(r"classes +2, .* by default", said) for said in (replayed, trained))

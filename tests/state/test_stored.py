@@ -76,8 +76,12 @@ def test_it_joins_every_label_and_goes_on_learning(tmp_path, name):
     reading, predictions = replay(tmp_path, case, case["after"])
     ids = [event["id"] for event in case["after"] if "views" in event]
     assert [line["id"] for line in predictions] == ids
-    assert holdings(reading) == holdings(case["ended"])
-    for count in ("labels", "labels_repeated", "labels_defaulted", "unjoined"):
+    if name == "defaults":  # The labels that were held are learned at once, with default ones to match.
+        real = [r["status"]["learning"]["labels_learned"] - r["labels_defaulted"] for r in (reading, case["ended"])]
+        assert real[0] == real[1] + case["ended"]["labels_maturing"] and not reading["labels_maturing"]
+    else:
+        assert holdings(reading) == holdings(case["ended"])
+    for count in ("labels", "labels_repeated", "unjoined"):
         assert reading[count] == case["ended"][count]
     learning = reading["status"]["learning"]
     assert learning["model"] > case["saved"]["status"]["learning"]["model"] and not any(learning["failures"].values())

@@ -138,16 +138,23 @@ def test_scorers_that_start_at_the_latest_skip_only_what_came_before_the_first(b
     assert sorted(answer["id"] for answer in broker.read(f"{fleet.topic}.predictions", 50)) == list(range(50, 100))
 
 
-def test_default_labels_mature_in_the_learner(broker, fleet):
+def test_the_learner_gives_default_labels_and_scorers_cap_their_flags(broker, fleet):
     events = [record(n) | {"at": 1.7e9 + 60 * n} for n in range(400)]
     broker.produce(
         fleet.topic, [event | (label(event["id"]) if event["id"] % 2 else {}) for event in events], partition=0
     )
     settings = {"time": "at", "labels": {"default": "even", "default_after": 3600}}
-    fleet("scorer", **settings)
+    settings["output"] = {"positive": "odd", "threshold": 0.01, "max_positive_share": 0.1}
+    scorer = fleet("scorer", **settings)
     learner = fleet("learner", **settings).until(lambda reading: len(reading.status.learning.classes) == 2)
-    reading = learner.until(lambda reading: reading.status.records == 400).stop()
-    assert 100 < reading.labels_defaulted <= 170 and reading.labels_maturing >= 30
+    learner.until(lambda reading: reading.status.records == 400)
+    version = learner.loop.recorder.frame.reading.status.learning.model
+    scorer.until(lambda reading: reading.status.learning.model >= version)
+    reading = learner.stop()
+    assert reading.labels_defaulted > 100 and not reading.labels_maturing
+    broker.produce(fleet.topic, [record(n) | {"at": 1.7e9 + 60 * n} for n in range(400, 800)], partition=0)
+    flagged = [line["label"] == "odd" for line in broker.read(f"{fleet.topic}.predictions", 800) if line["id"] >= 400]
+    assert 10 < sum(flagged) <= 40 + 16
 
 
 def test_what_scorers_dead_lettered_is_learned_once_the_mapping_is_mended(broker, fleet):

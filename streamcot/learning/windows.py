@@ -12,7 +12,7 @@ LABEL_BYTES = 128 << 20
 RECENT = 768  # the pool holds this many of the latest records,
 HISTORY = 2048  # and about this many from the whole period of the labels
 TEXT_HISTORY = 6144  # Most words are rare, so text goes on gaining from more.
-POOL_BYTES = 32 << 20
+POOL_BYTES, RECENT_BYTES = 32 << 20, 16 << 20  # A refit makes about five copies of the pool and the labels.
 
 NOTE = np.dtype(
     [
@@ -147,11 +147,13 @@ class Pool(Struct):
         notes["position"] = np.arange(position, position + len(records))
         self.recent.append(Window(records, notes))
         end = position + len(records)
-        while len(self.recent) > 1 and self.recent[1].notes["position"][0] <= end - RECENT:
+        recent = self.recent[-1].room(RECENT, RECENT_BYTES)
+        while len(self.recent) > 1 and self.recent[1].notes["position"][0] <= end - recent:
             oldest = self.recent.pop(0)
             if (sampled := self.sampled(oldest.notes["position"], end)).any():
                 self.history.append(oldest.take(np.flatnonzero(sampled)))
-        if len(self.history) > 64 or sum(map(len, self.history)) > 1.5 * self.size:
+        room = self.recent[-1].room(self.size, POOL_BYTES)
+        if len(self.history) > 64 or sum(map(len, self.history)) > 1.5 * room:
             self.history = [self._thinned(end)]
 
     def sampled(self, positions: Array, end: int) -> Array:

@@ -1,4 +1,4 @@
-"""Error beside River, Vowpal Wabbit and scikit-learn on labelled files, all learning from the same few labels.
+"""Error beside River, Vowpal Wabbit, scikit-learn and LightGBM on labelled files, all learning from the same labels.
 
     python benchmarks/peers.py FILE... [--config C] [--label-share 0.01] [--label-delay 100] [--seeds 3]
 
@@ -6,6 +6,7 @@ FILE is anything that `replay` reads, and must fit in memory. Every learner gets
 the same flags, when `replay` gets them. All are scored on the same records: up to 5,000 whose labels stay hidden,
 evenly spaced after the first tenth. The peers keep their default settings and read all views side by side: numbers
 standardised on the first tenth, categories one-hot, and words as log counts, at unit length for the linear models.
+The SVM reads text as the tf-idf of words, word pairs and pieces of 2 to 5 characters.
 """
 
 import argparse
@@ -24,11 +25,15 @@ from typing import Any
 import labelled
 import numpy as np
 import vowpalwabbit
+from lightgbm import LGBMClassifier
 from river import forest, linear_model, naive_bayes
 from scipy import sparse
 from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import normalize
+from sklearn.svm import LinearSVC
 
 from streamcot.errors import UserError
 from streamcot.events.batch import Dense, Records
@@ -36,7 +41,7 @@ from streamcot.events.identity import canonical
 from streamcot.joins.trial import Trial
 
 SCORED = 5_000
-REFIT_GROWTH = 1.05  # scikit-learn's models are refitted on all labels so far, whenever those have grown by this
+REFIT_GROWTH = 1.05  # batch models are refitted on all labels so far, whenever those have grown by this
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,7 @@ class Task:
     numbers: np.ndarray  # (n, columns) standardised
     counts: sparse.csr_array  # (n, words and categories)
     linear: sparse.csr_array  # both, with each text at unit length
+    texts: np.ndarray | None  # (n,) str, if the file has text
     truth: np.ndarray
     lessons: np.ndarray  # the records whose labels are shown, in the order they come
     scored: np.ndarray
@@ -110,8 +116,10 @@ def vowpal_wabbit(task: Task) -> Iterator[int]:
             yield from (learner.predict(line(row)) - 1 for row in asked)
 
 
-def refitted(model: Callable[[], Any], task: Task) -> Iterator[int | None]:
-    table, start = task.linear if task.counts.shape[1] else task.numbers, 0
+def refitted(model: Callable[[], Any], task: Task, table: Any = None) -> Iterator[int | None]:
+    if table is None:
+        table = task.linear if task.counts.shape[1] else task.numbers
+    start = 0
     while start < len(task.scored):
         lessons = task.lessons[: task.learned[start]]
         asked = task.scored[start : (start := task.learned.searchsorted(REFIT_GROWTH * len(lessons), "right"))]
@@ -121,6 +129,15 @@ def refitted(model: Callable[[], Any], task: Task) -> Iterator[int | None]:
             yield from [classes[0] if len(classes) else None] * len(asked)
 
 
+def svm(task: Task) -> Iterator[int | None]:
+    def on_text() -> Any:
+        words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
+        pieces = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True)
+        return make_pipeline(make_union(words, pieces), LinearSVC(random_state=0))
+
+    return refitted(partial(LinearSVC, random_state=0) if task.texts is None else on_text, task, task.texts)
+
+
 PEERS = {
     "River softmax": partial(river, linear_model.SoftmaxRegression),
     "River Bayes": river_bayes,
@@ -128,6 +145,8 @@ PEERS = {
     "Vowpal Wabbit": vowpal_wabbit,
     "scikit-learn logistic": partial(refitted, LogisticRegression),
     "scikit-learn extra trees": partial(refitted, partial(ExtraTreesClassifier, random_state=0)),
+    "scikit-learn SVM": svm,
+    "LightGBM": partial(refitted, partial(LGBMClassifier, n_jobs=1, verbose=-1)),
 }
 
 
@@ -154,6 +173,8 @@ def errors(path: Path, options: argparse.Namespace) -> dict[str, float]:
     file, found = labelled.read(path, options.config), defaultdict(list)
     given = np.flatnonzero(file.truth >= 0)
     numbers, features = {name: number for number, name in enumerate(file.classes)}, tables(file.records)
+    texts = labelled.texts(path, options.config, file.records)
+    features = *features, None if texts is None else np.array(texts, object)
     for seed in range(options.seeds):
         trial = Trial(options.label_share, options.label_delay, seed)
         shown = np.array([trial.shows(row) for row in given.tolist()], bool)
@@ -182,9 +203,11 @@ def main() -> None:
     parser.add_argument("--label-delay", type=int, default=100, metavar="N")
     parser.add_argument("--seeds", type=int, default=3, metavar="N", help="how many draws of the labels")
     parser.add_argument("--scored", type=int, default=SCORED, metavar="N", help="the most records to score on")
-    parser.add_argument("--peers", type=str.lower, default="", choices=["river", "vowpal", "scikit"], help="only these")
+    parser.add_argument(
+        "--peers", type=str.lower, default="", choices=["river", "vowpal", "scikit", "lightgbm"], help="only these"
+    )
     options = parser.parse_args()
-    warnings.filterwarnings("ignore", module="sklearn")  # of few labels, and of its default limit on iterations
+    warnings.filterwarnings("ignore", module="sklearn|lightgbm")  # of few labels, and of default limits on iterations
     for number, path in enumerate(options.files):
         try:
             row = errors(path, options)

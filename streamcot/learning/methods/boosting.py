@@ -13,12 +13,8 @@ from streamcot.learning.windows import LABELS
 
 CLASSES = 10  # Each round grows a tree for every class, so more than this many are left to the forest.
 CELLS = 4_000_000
-ROUNDS, TREES = 100, 240  # the most
-PATH = 9.0  # rounds times the learning rate
+TREES = 280  # the most rounds times classes
 BINS = 255
-LEAF = 6.0
-FEATURES = 0.4
-L2 = 3.0
 
 
 def fit(training: TrainingSet, needed: Needed) -> Fit:
@@ -45,17 +41,20 @@ def boosted(x: Array, table: trees.Table, classes: int) -> Any:
     from sklearn.ensemble import HistGradientBoostingClassifier  # Importing it takes a second.
     from threadpoolctl import threadpool_limits
 
-    n, rounds = len(x), min(ROUNDS, TREES // classes, 20 + len(x) // 32)
+    # A rare class limits what can be learned, so size goes by the number of evenly mixed labels that would tell as much.
+    shares, others = np.bincount(table.labels) / len(x), classes - 1
+    size = np.sqrt(len(x) * (1 - shares @ shares) * classes / others)
+    rounds = int(min(20 + size, TREES / classes))
     model = HistGradientBoostingClassifier(
         max_iter=rounds,
-        learning_rate=min(PATH / rounds, 0.1 if classes == 2 else 0.4),
-        max_leaf_nodes=int(np.clip(n**0.5 / LEAF * (classes - 1) ** 0.5, 4, 32)),
-        min_samples_leaf=int(np.clip(n / 40 / (classes - 1), 3, 20)),
-        l2_regularization=L2 / (classes - 1),
-        max_features=max(FEATURES, min(1.0, 2 / x.shape[1])),
+        learning_rate=0.1 if classes == 2 else min(9 / rounds, 0.4),
+        max_leaf_nodes=int(np.clip(size * others**0.5 / 7, 4, 32)),
+        min_samples_leaf=int(np.clip(len(x) / 40 / others, 3, 12)),
+        l2_regularization=1.5 / others,
+        max_features=max(0.4, min(1.0, 2 / x.shape[1])),
         categorical_features=np.arange(x.shape[1]) < table.categories.shape[1],
         early_stopping=False,
-        random_state=n,
+        random_state=len(x),
     )
     with threadpool_limits(1, "openmp"):  # Sums would depend on the number of cores.
         return model.fit(x, table.labels, table.weights)

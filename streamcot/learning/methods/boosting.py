@@ -41,7 +41,7 @@ def boosted(x: Array, table: trees.Table, classes: int) -> Any:
     from sklearn.ensemble import HistGradientBoostingClassifier  # Importing it takes a second.
     from threadpoolctl import threadpool_limits
 
-    # A rare class limits what can be learned, so size goes by the number of evenly mixed labels that would tell as much.
+    # A rare class limits what can be learned, so size goes by how many evenly mixed labels would tell as much.
     shares, others = np.bincount(table.labels) / len(x), classes - 1
     size = np.sqrt(len(x) * (1 - shares @ shares) * classes / others)
     rounds = int(min(20 + size, TREES / classes))

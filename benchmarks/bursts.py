@@ -81,10 +81,10 @@ def burst(broker, directory, arguments):
 
 
 def large(number):
-    """About 0.9 MB: words that never repeat, or arrays of the greatest length."""
+    """0.9 MB of words that never repeat, or as many numbers as a record may have."""
     if number % 2:
         return {"id": number, "views": {"text": " ".join(f"w{number}x{word}" for word in range(80_000))}}
-    return {"id": number, "views": {f"array{view}": [number % CLASSES] * 16_384 for view in range(16)}}
+    return {"id": number, "views": {f"array{view}": [number % CLASSES + 0.123456789] * 16_384 for view in range(2)}}
 
 
 def memory(broker, directory, arguments):
@@ -97,7 +97,7 @@ def memory(broker, directory, arguments):
     settings = {"topic": topic, "labels_topic": labels, "kafka": {"client": arguments.client}}
     with Daemon(directory, capped, brokers=broker.address, **settings) as daemon:
         wait_for(lambda: daemon.metric("streamcot_predictions_total") >= count, "the backlog", 600)
-        print(f"{count} records of 0.9 MB: {peak_megabytes(daemon):.0f} MB at most", flush=True)
+        print(f"{count} large records: {peak_megabytes(daemon):.0f} MB at most", flush=True)
         restart(daemon)
         broker.produce(labels, map(label, range(count)))
         wait_for(lambda: daemon.metric("streamcot_labels_learned_total") >= count, "the labels", 600)

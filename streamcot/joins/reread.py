@@ -33,10 +33,6 @@ class Rereader:
         self._retry_at = float("-inf")
 
     @property
-    def busy(self) -> bool:
-        return bool(self._queue)
-
-    @property
     def room(self) -> int:
         """How many records one read may hold, if each is as large as any so far."""
         return max(1, REREAD_BYTES // (self._join.state.largest or 1 << 19))
@@ -44,7 +40,7 @@ class Rereader:
     def arrived(self) -> bool:
         """Whether `join` has work to do even for an empty batch."""
         if self.thread is None:
-            return self.busy
+            return bool(self._queue)
         self._ask(self.thread)
         return self._job is not None and self._job[1].done()
 
@@ -52,16 +48,13 @@ class Rereader:
         """The labels that can be learned with this batch, in order."""
         if self.thread is None:
             queued = self._queued() if self._queue else []
-            return queued + self.complete(self._join.match(batch.records, batch.labels, batch.places))
+            joined = self._join.match(batch.records, batch.labels, batch.places)
+            return queued + self._join.rejoin(joined, self._fetch(_late(joined)))
         fetched = self._collect()
         self._ask(self.thread)
         joined = self._join.match(batch.records, batch.labels, batch.places, AT_ONCE + len(batch.records))
-        self._join.defer([late for _, late in joined if isinstance(late, Late)])
+        self._join.defer(_late(joined))
         return fetched + [label for _, label in joined if isinstance(label, JoinedLabel)]
-
-    def complete(self, joined: Sequence[Joined]) -> list[JoinedLabel]:
-        """Give matched labels their records, at once."""
-        return self._join.rejoin(joined, self._fetch([late for _, late in joined if isinstance(late, Late)]))
 
     def _queued(self) -> list[JoinedLabel]:
         """Some of those that a live run has left."""
@@ -92,3 +85,7 @@ class Rereader:
     def _fetch(self, labels: Sequence[Late]) -> Batch:
         places = sorted({late.entry.place for late in labels} - {NOWHERE})
         return self._read(np.array(places, PLACE)) if places else NOTHING
+
+
+def _late(joined: Sequence[Joined]) -> list[Late]:
+    return [label for _, label in joined if isinstance(label, Late)]

@@ -65,10 +65,6 @@ class Daemon(Loop):
         self._forecaster = Forecaster(settings)
         self._verified = self._relearning = self._mismatched = False
 
-    @property
-    def views(self) -> list[str]:
-        return self._pipeline.views
-
     def run(self) -> Reading:
         with ExitStack() as stack:
             if self.settings.state:

@@ -111,10 +111,6 @@ class Pipeline:
         """The event time that the stream has reached; NaN unless labels go by it."""
         return float(np.median(self._clock.latest or np.nan))
 
-    @property
-    def views(self) -> list[str]:
-        return sorted(self._shapes.usual)
-
     def state(self) -> State:
         join, index = self.join.frozen(), self.join.index.state
         labelling = self._clock, self._queries, self._defaults, self._ranges

@@ -18,6 +18,8 @@ from streamcot_connectors.kafka.client import Message
 
 BATCH_BYTES = 8 << 20
 """Of the records' messages in one batch, and again of the labels'. A larger message goes alone."""
+LABEL_SHARE = 4
+"""A batch has this many times less room for labels than for records, since each costs far more."""
 OVERHEAD = 200
 """Python's bytes for each message."""
 
@@ -108,7 +110,7 @@ class _Front(NamedTuple):
 def release(
     lanes: Collection[Lane], limit: int, in_order: bool = True, until: float = math.inf
 ) -> tuple[list[Message], Array]:
-    """Take the messages that are due, with their places: up to `limit` records, and a quarter as many labels.
+    """Take the messages that are due, with their places: up to `limit` records, and fewer labels.
 
     Labels always wait for earlier records, and for the time `until`. Records wait for earlier labels only `in_order`.
     """
@@ -117,7 +119,7 @@ def release(
         messages = [message for lane in involved for message in lane.take(_fitting(lane.sizes[:limit]))]
         return messages, places_of(messages, [lane.number for lane in involved if messages])
     records = _front([lane for lane in involved if not lane.is_labels], limit)
-    labels = _front([lane for lane in involved if lane.is_labels], max(1, limit // 4))
+    labels = _front([lane for lane in involved if lane.is_labels], max(1, limit // LABEL_SHARE))
     both = min(records.reached, labels.reached)
     last = (int(until) + 1 << _TIME_SHIFT) - 1 if math.isfinite(until) else until
     due = [(records, both if in_order else records.reached), (labels, min(both, last))]

@@ -1,11 +1,8 @@
 """Records and labels from Kafka."""
 
 import logging
-import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import groupby
-from operator import attrgetter
 
 import numpy as np
 from msgspec.structs import replace
@@ -20,10 +17,11 @@ from streamcot.telemetry.reading import Cause
 from streamcot_connectors.kafka.client import ClientError, Message, Offsets, OutOfRange, Partition
 from streamcot_connectors.kafka.decoding import Decoders, decode
 from streamcot_connectors.kafka.fit import require_fit
-from streamcot_connectors.kafka.lanes import Lane, holds_a_batch, places_of, release
-from streamcot_connectors.kafka.polling import Poller
+from streamcot_connectors.kafka.lanes import Lane, places_of, release
+from streamcot_connectors.kafka.polling import Fetcher
 from streamcot_connectors.kafka.reread import Rereader
 from streamcot_connectors.kafka.session import Session, aborting
+from streamcot_connectors.kafka.transactions import OpenTransactions
 from streamcot_connectors.kafka.watch import OUTAGE, Survey
 
 log = logging.getLogger(__name__)
@@ -31,18 +29,6 @@ log = logging.getLogger(__name__)
 POLL_MESSAGES = 2000
 WIDE_MESSAGES = 200
 """In a batch whose predictions list many classes, which can make each of them a hundred times as long."""
-HELD_BYTES = 32 << 20
-"""Above this, lanes that are ahead are paused. A pause can cost a client what it had prefetched, so not sooner."""
-MOST_HELD_BYTES = 128 << 20
-"""Above this, as with a great many partitions, no lane is waited for."""
-STALL_SECONDS = 5.0
-"""A lane that is behind and gives nothing for this long has lost its leader, and the others go on without it."""
-LABEL_SECONDS = 0.05
-"""The longest wait for records, where there is a labels topic to look at too."""
-BLOCKED_SECONDS = 30.0
-"""A transaction upstream that stays open for this long is reported."""
-
-_PARTITION = attrgetter("topic", "partition")
 
 
 class KafkaSource(Source):
@@ -61,15 +47,15 @@ class KafkaSource(Source):
         self._undecoded: tuple[list[Message], Array] | None = None
         self._answered: dict[Partition, int] = {}  # the offsets that were committed before the start, until reached
         self._backlog: dict[Partition, int] = {}  # where the records ended at the start, or after an outage
-        self._blocked: dict[Partition, tuple[int, float]] = {}  # where an open transaction begins, and since when
+        self._transactions = OpenTransactions()
         self._rewound = False
 
     @property
     def held_up(self) -> Cause | None:
         if self._relearning():
             return "relearning"
-        overdue = (partition for partition, (_, since) in self._blocked.items() if self._is_overdue(since))
-        return "transaction" if any(topic == self._session.names.records for topic, _ in overdue) else None
+        blocked = any(topic == self._session.names.records for topic, _ in self._transactions.overdue)
+        return "transaction" if blocked else None
 
     def start(self, marks: Sequence[Mark]) -> Start:
         self._session.open()
@@ -87,8 +73,7 @@ class KafkaSource(Source):
                 self._add_lane(partition, survey.end[partition], survey)
             else:
                 self._add_lane(partition, committed.get(partition, survey.first[partition]), survey)
-        readers = self._session.reader, self._session.label_reader
-        self._records, self._labels = Poller(readers[0]), Poller(readers[1]) if readers[1] else None
+        self._fetcher = Fetcher(self._lanes, self._session.reader, self._session.label_reader)
         self._backlog = self._of_records(survey.end)
         self._answered = dict(committed) if self._rewound else self._of_records(committed)
         with aborting():
@@ -169,13 +154,11 @@ class KafkaSource(Source):
     def _read(self, timeout: float, labels_wanted: bool) -> tuple[list[Message], Array]:
         self._follow(self._session.watch.latest)
         try:
-            holding = any(lane.held for lane in self._lanes.values())
-            more = self._labels and self._labels.full and self.last
-            self._fetch(0 if more or (holding and self.last) else 0.01 if holding else timeout)
+            self._fetch(timeout)
         except OutOfRange:
             self._recover(self._session.watch.next())
         messages, places = self._release(labels_wanted)
-        self._pause_those_ahead()
+        self._fetcher.pause_those_ahead()
         if not messages:
             self._session.watch.check()
         return messages, places
@@ -229,11 +212,10 @@ class KafkaSource(Source):
         self._marks.append(Mark(name, offset, note))
 
     def _assign(self, survey: Survey) -> None:
-        for poller in filter(None, (self._records, self._labels)):
-            poller.reader.assign({p: lane.position for p, lane in self._lanes.items() if self._poller(lane) is poller})
+        self._fetcher.assign()
         self._survey = survey
         for partition, lane in self._lanes.items():
-            lane.end, lane.paused = survey.end[partition], False
+            lane.end = survey.end[partition]
 
     def _follow(self, survey: Survey) -> None:
         if survey is self._survey:
@@ -247,68 +229,14 @@ class KafkaSource(Source):
             self._assign(survey)
         if survey.time - self._survey.time > OUTAGE:
             self._backlog = self._of_records(survey.end)
-        self._note_transactions(survey)
+        self._transactions.see(survey)
         self._survey = survey
         for partition, end in survey.end.items():
             self._lanes[partition].end = end
 
-    def _note_transactions(self, survey: Survey) -> None:
-        before, self._blocked = self._blocked, {}
-        for partition, end in survey.end.items():
-            if survey.high[partition] > end:
-                offset, since = before.get(partition, (-1, 0.0))
-                self._blocked[partition] = end, since if offset == end else survey.time
-                if offset == end and self._survey.time < since + BLOCKED_SECONDS <= survey.time:
-                    log.warning(
-                        "%s: a producer's transaction at offset %d has been open for %d s, and the %d messages from "
-                        "there on cannot be read until it ends",
-                        _identity(partition, survey)[0],
-                        end,
-                        BLOCKED_SECONDS,
-                        survey.high[partition] - end,
-                    )
-
-    def _is_overdue(self, since: float) -> bool:
-        return self._survey.time >= since + BLOCKED_SECONDS
-
-    def _poller(self, lane: Lane) -> Poller:
-        """Labels have a consumer of their own, or records would queue behind them in the client."""
-        return self._labels if lane.is_labels and self._labels else self._records
-
     def _fetch(self, timeout: float) -> None:
-        if self._labels:
-            self._fetch_with(self._records, min(timeout, LABEL_SECONDS), self._limit)
-            self._fetch_with(self._labels, 0, max(1, self._limit // 4))
-        else:
-            self._fetch_with(self._records, timeout, self._limit)
-
-    def _fetch_with(self, poller: Poller, timeout: float, limit: int) -> None:
-        lanes = {p: lane for p, lane in self._lanes.items() if self._poller(lane) is poller}
-        if self.last and holds_a_batch(lanes.values(), limit):
-            return
-        for messages in poller.poll(timeout, limit):
-            for partition, run in groupby(sorted(messages, key=_PARTITION), _PARTITION):
-                self._lanes[partition].add(list(run))
-        # Compaction and transactions leave offsets that no message will come for.
-        if not poller.full and (behind := [partition for partition, lane in lanes.items() if lane.behind]):
-            for partition, position in poller.reader.positions(behind).items():
-                lanes[partition].position = max(lanes[partition].position, position)
-        now, overfull = time.monotonic(), self._held_bytes() > MOST_HELD_BYTES
-        for lane in lanes.values():
-            silent = lane.behind and not lane.held and (lane.stalled or not poller.full)
-            lane.silent_since = (lane.silent_since or now) if silent else None
-            lane.stalled = overfull or now - (lane.silent_since or now) > STALL_SECONDS
-
-    def _held_bytes(self) -> int:
-        return sum(lane.held_bytes for lane in self._lanes.values())
-
-    def _pause_those_ahead(self) -> None:
-        full, share = self._held_bytes() > HELD_BYTES, HELD_BYTES / max(len(self._lanes), 1)
-        for partition, lane in self._lanes.items():
-            pause = lane.held_bytes > share / 2 if lane.paused else full and lane.held_bytes > share
-            if pause != lane.paused:
-                self._poller(lane).reader.pause(partition, pause)
-                lane.paused = pause
+        holding = any(lane.held for lane in self._lanes.values())  # What they wait for may need no new message.
+        self._fetcher.fetch(min(timeout, 0.01) if holding else timeout, self._limit, flowing=bool(self.last))
 
     def _recover(self, survey: Survey) -> None:
         """Move each lane whose position is no longer in its partition."""

@@ -174,7 +174,7 @@ def test_a_backlog_whose_partitions_each_hold_one_class_is_calm(broker, run):
 
 
 def test_an_open_transaction_upstream_shows_as_lag_and_then_as_not_ready(broker, run, library, monkeypatch, caplog):
-    monkeypatch.setattr("streamcot_connectors.kafka.source.BLOCKED_SECONDS", 0.5)
+    monkeypatch.setattr("streamcot_connectors.kafka.transactions.OVERDUE_SECONDS", 0.5)
     producer = rd.Producer({"bootstrap.servers": broker.address, "transactional.id": run.topic})
     producer.init_transactions()
     producer.begin_transaction()

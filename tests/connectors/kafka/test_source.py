@@ -119,7 +119,7 @@ def test_records_are_read_again_by_place(broker, connect):
 
 
 def test_labels_on_a_backlog_come_in_their_time_and_their_topic_is_paused(broker, connect, monkeypatch):
-    monkeypatch.setattr("streamcot_connectors.kafka.source.HELD_BYTES", 0)
+    monkeypatch.setattr("streamcot_connectors.kafka.polling.HELD_BYTES", 0)
     monkeypatch.setattr("streamcot_connectors.kafka.source.POLL_MESSAGES", 50)
     topic, now = broker.topic(), int(time.time() * 1000)
     labels = broker.topic(name=f"{topic}.labels")

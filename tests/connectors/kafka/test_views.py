@@ -129,7 +129,7 @@ def test_labels_and_bad_messages_count_on_every_topic(broker, connect):
 
 def test_views_that_no_record_wants_cost_neither_memory_nor_the_wanted_ones(broker, connect, monkeypatch):
     monkeypatch.setattr("streamcot_connectors.kafka.views.LOOKUP_BYTES", 20_000)
-    monkeypatch.setattr("streamcot_connectors.kafka.source.HELD_BYTES", 0)
+    monkeypatch.setattr("streamcot_connectors.kafka.polling.HELD_BYTES", 0)
     monkeypatch.setattr("streamcot_connectors.kafka.source.POLL_MESSAGES", 20)
     estate = Estate(broker)
     for step in range(11):

@@ -21,9 +21,10 @@ from streamcot_connectors.kafka.client import Message, Offsets, Partition, Reade
 from streamcot_connectors.kafka.fleet.links import Links
 from streamcot_connectors.kafka.fleet.models import catch_up
 from streamcot_connectors.kafka.lanes import Lane, release
+from streamcot_connectors.kafka.polling import HELD_BYTES
 from streamcot_connectors.kafka.session import Session, aborting
 from streamcot_connectors.kafka.sink import KafkaSink
-from streamcot_connectors.kafka.source import HELD_BYTES, KafkaSource
+from streamcot_connectors.kafka.source import KafkaSource
 from streamcot_connectors.kafka.watch import Survey
 
 log = logging.getLogger(__name__)
@@ -97,7 +98,7 @@ class LearnerSource(KafkaSource):
 
     def _fetch(self, timeout: float) -> None:
         """Labels may be held for long, and the reports that free them end the wait anyway."""
-        super()._fetch(timeout and max(timeout, 0.1))
+        self._fetcher.fetch(timeout, self._limit, flowing=bool(self.last))
 
     def _release(self, labels_wanted: bool) -> tuple[list[Message], Array]:
         for lane in self._of(self._session.links.digests):

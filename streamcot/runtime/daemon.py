@@ -41,7 +41,7 @@ log = logging.getLogger(__name__)
 REREAD_SECONDS = 0.02
 """The longest poll while late labels' records are on their way."""
 BACKLOG = 1000
-"""With more unread messages than this, the stream is not being answered as it comes."""
+"""With more unread messages than this, the stream is not being answered as it comes, until none are left."""
 MISMATCH = 0.9
 """If a larger share of the latest labels finds no record, their ids are probably not the records'."""
 
@@ -64,6 +64,7 @@ class Daemon(Loop):
         self._labels, self._fallbacks = Counts(), 0
         self._forecaster = Forecaster(settings)
         self._verified = self._relearning = self._mismatched = False
+        self._behind = True  # until it has caught up
 
     def run(self) -> Reading:
         with ExitStack() as stack:
@@ -148,9 +149,11 @@ class Daemon(Loop):
         pipeline, began, answered = self._pipeline, time.perf_counter(), self._predictions
         idle = not (batch.ids or batch.labels or batch.ranges or batch.rejects)
         alarms, joined = list[Alarm](), set[tuple[int, int]]()
+        backlog = self.source.backlog()
+        pipeline.engine.behind = self._behind or backlog + len(batch.ids) > BACKLOG
+        self._behind = pipeline.engine.behind and backlog > 0
         if not idle or pipeline.rereader.arrived():
             for part in pipeline.parts(batch):
-                pipeline.engine.behind = self.source.backlog() > BACKLOG
                 old, new = self._overlap.split(part)
                 earlier = pipeline.answer(old) if old.ids else None
                 result = pipeline.step(new, self._reported(new))

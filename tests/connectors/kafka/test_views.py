@@ -175,7 +175,7 @@ def test_check_shows_each_topics_views_and_how_far_apart_they_are(broker, capsys
     settings = {"brokers": broker.address, "topic": estate.leading, "views": estate.views}
     assert not check(Settings(**settings))
     shown = capsys.readouterr().out
-    assert f'"current": 2 numbers, in 100% of the messages of {estate.other}' in shown
+    assert f'"current": a vector of 2 numbers, in 100% of the messages of {estate.other}' in shown
     assert "12.0 s apart" in shown and "raise `view_wait`" in shown
     assert check(Settings(**settings, view_wait=20))
 

@@ -91,13 +91,17 @@ def _joined(
     marks: list[Mark] = []
     ranges, defaulted = RangeLabels(), None if settings.labels.default is None else partial(_sampled, history)
     held: list[RangeLabel] = []  # until the end, since rows may be in any order
-    if settings.views and settings.labels.default is None:  # Times are of no use then, so the history need have none.
-        settings = settings.model_copy(update={"time": None})
+    untimed = bool(settings.views) and settings.labels.default is None
+    if untimed:  # Only ranges need times then, so the history may have none, or unreadable ones.
+        settings = settings.model_copy()
+        settings.model_fields_set.discard("time")
     for file in files:
         with closing(FileSource(file, settings, may_be_empty=len(files) > 1)) as source:
             source.start(marks)
             rereader, sink = Rereader(join, source.reread, None), FileSink(source, settings)
             while (decoded := source.poll(POLL_SECONDS)) is not None:
+                if untimed:
+                    decoded = replace(decoded, rejects=[reject for reject in decoded.rejects if reject.kind != "time"])
                 profile.see(decoded)
                 for part in parts(decoded, rereader.room):
                     held += [replace(label, after=0) for label in part.ranges]
@@ -109,6 +113,7 @@ def _joined(
                 join.tidy()
                 join.index.prune(())
             marks = source.marks()
+            profile.next_file()
             for label in held if file == files[-1] else ():
                 batch = ranges.expand(replace(NOTHING, ranges=[label]), join.position, join.counts, defaulted)
                 yield join.position, batch.records, ranges.weighted(rereader.join(batch))

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from itertools import islice
 
 import numpy as np
@@ -44,7 +44,7 @@ def of_classes(counts: Mapping[str, int], placeholders: bool) -> Warnings:
     total, alike = sum(counts.values()), defaultdict(list)
     for rank, (name, count) in enumerate(counts.items()):
         alike[_loosely(name)].append(name)
-        if placeholders and _is_placeholder(name, counts, commonest=not rank):
+        if placeholders and is_placeholder(name, counts, commonest=not rank):
             yield InputWarning(
                 "placeholder",
                 name,
@@ -101,10 +101,10 @@ def of_widths(view: str, widths: Array) -> Warnings:
         )
 
 
-def of_text(view: str, rows: Sparse, names: Mapping[int, str], labelled: Labelled) -> Warnings:
+def of_text(view: str, rows: Sparse, names: Mapping[int, str]) -> Warnings:
     if rows.present.sum() < ENOUGH or not len(rows.columns):
         return
-    hashes, which, counts = np.unique(rows.columns, return_inverse=True, return_counts=True)
+    hashes, counts = np.unique(rows.columns, return_counts=True)
     terms = [names.get(key, "") for key in rows.columns[:: len(rows.columns) // 1000 + 1].tolist()]
     lengths = np.array(list(map(len, terms)))
     if sum(term.isdigit() for term in terms) > 0.6 * len(terms) and len(hashes) > ENOUGH:
@@ -114,25 +114,34 @@ def of_text(view: str, rows: Sparse, names: Mapping[int, str], labelled: Labelle
             f"view {shown(view)} is read as words, but most of them are numbers; if they are amounts, "
             "send them as a JSON array or object, or set the view's `kind: array`",
         )
-    elif (counts == 1).sum() > 0.8 * len(which) or lengths[lengths > 24].sum() > lengths.sum() / 2:
+    elif (counts == 1).sum() > 0.8 * counts.sum() or lengths[lengths > 24].sum() > lengths.sum() / 2:
         yield InputWarning(
             "encoded",
             view,
             f"view {shown(view)} is read as words, but hardly any comes twice, as with ids or encoded bytes; if it is "
             f"float32 in base64, set the view's `kind: base64`; else decode it, or set `ignore: [{shown(view)}]`",
         )
+
+
+def of_terms(view: str, rows: Sparse, names: Mapping[int, str], labelled: Labelled) -> Warnings:
+    """Words, tags and categories that only labelled records have."""
     known = labelled.classes >= 0
-    if labelled.interleaved and labelled.classes.max() > 1 and (rows.present & ~known).sum() >= ENOUGH:
-        with_label = np.bincount(which, known[row_numbers(rows)])
-        telling = (with_label >= max(SEVERAL, known.sum() / 20)) & (with_label >= 0.9 * counts)
-        if telling.any() and (rows.present & ~known).sum() >= known.sum():
-            words = ", ".join(shown(names.get(key, "?")) for key in hashes[telling][:3].tolist())
-            yield InputWarning(
-                "leak",
-                view,
-                f"view {shown(view)} has words that only labelled records have ({words}); if they are added with "
-                "the label, the model learns what it never sees when it predicts, so send the text as it was before",
-            )
+    if (
+        not labelled.interleaved
+        or labelled.classes.max() < 2
+        or (rows.present & ~known).sum() < max(ENOUGH, known.sum())
+    ):
+        return
+    hashes, which, counts = np.unique(rows.columns, return_inverse=True, return_counts=True)
+    with_label = np.bincount(which, known[row_numbers(rows)], len(hashes))
+    if (telling := (with_label >= max(SEVERAL, known.sum() / 20)) & (with_label >= 0.97 * counts)).any():
+        terms = ", ".join(shown(names.get(key, "?")) for key in hashes[telling][:3].tolist())
+        yield InputWarning(
+            "leak",
+            view,
+            f"view {shown(view)} has {terms} only in labelled records; if that is written with the label, the model "
+            "learns from what it never sees when it predicts: send records as they were before, or list it in `ignore`",
+        )
 
 
 def of_columns(view: str, columns: list[Column], labelled: Labelled) -> Warnings:
@@ -165,7 +174,7 @@ def of_presence(view: str, present: Array, labelled: Labelled) -> Warnings:
         yield InputWarning("leak", view, f"view {shown(view)} {finding}")
 
 
-def _is_placeholder(name: str, classes: Mapping[str, int], commonest: bool) -> bool:
+def is_placeholder(name: str, classes: Collection[str] = (), commonest: bool = False) -> bool:
     if name in ("-1", "0"):  # Beside class numbers, as scikit-learn writes it, or beside names.
         numbered = [other for other in classes if other != name and number(other) is not None]
         return len(classes) > 2 and (not numbered or (name == "-1" and commonest))
@@ -176,19 +185,19 @@ def _is_placeholder(name: str, classes: Mapping[str, int], commonest: bool) -> b
 
 def _leak(column: Column, labelled: Labelled) -> str | None:
     known, way_out = labelled.classes >= 0, f"set `ignore: [{shown(column.name)}]`"
-    values = np.where(column.given, column.values[:, 0] if column.values.shape[1] == 1 else 1, np.inf)
+    values = np.where(np.isnan(column.values), np.inf, column.values)
     if (~known).sum() >= ENOUGH and known.sum() >= SEVERAL:
-        usual = np.sort(values[~known])[(~known).sum() // 2]
-        lacking = not column.given[values == usual].any()
-        differs = values != usual
-        telling = differs[known].sum() >= max(SEVERAL, known.sum() / 5, differs[~known].sum())
-        if telling and differs[~known].mean() <= 0.01 and (lacking or labelled.interleaved):
+        usual = np.sort(values[~known][:: (~known).sum() // 5], axis=0)[2]  # (width,) the median of a few
+        with_label, without = (values[known] != usual).sum(0), (values[~known] != usual).sum(0)
+        telling = (with_label >= np.maximum(without, max(SEVERAL, known.sum() / 5))) & (without <= (~known).sum() / 100)
+        lacking = np.isinf(usual[telling]).any()
+        if lacking or (telling.any() and labelled.interleaved):
             return (
                 f"{'is filled' if lacking else 'has other values'} only in labelled records; if it is written with "
                 f"the label, the model learns from what it never sees when it predicts: {way_out}"
             )
     if known.sum() >= ENOUGH and column.values.shape[1] == 1:
-        classes, codes = labelled.classes[known], np.unique(values[known], return_inverse=True)[1]
+        classes, codes = labelled.classes[known], np.unique(values[known, 0], return_inverse=True)[1]
         pairs = len(np.unique(codes * (classes.max() + 1) + classes))
         if pairs == codes.max() + 1 <= len(codes) / 5 and len(classes) - np.bincount(classes).max() >= 2 * SEVERAL:
             return f"gives the label away in every labelled record; if it is not known before the label is, {way_out}"
@@ -234,17 +243,21 @@ def _are_codes(values: Array) -> bool:
 
 @np.errstate(all="ignore")
 def _stand_ins(values: Array) -> set[float]:
-    """Each column's least or greatest value, where it comes often and lies far from the others, which are many."""
-    found, ordered = set(), np.sort(values, axis=0)
-    for column, count in zip(ordered.T, (~np.isnan(values)).sum(0).tolist(), strict=True):
+    """Values that come often in a column, and lie far from all its others."""
+    found = set()
+    for column, count in zip(np.sort(values.T), (~np.isnan(values)).sum(0).tolist(), strict=True):
         column, often = column[:count], max(SEVERAL, count // 100)
-        if count < ENOUGH:
+        if count < ENOUGH or not len(
+            frequent := np.unique(column[often - 1 :][column[often - 1 :] == column[: 1 - often]])
+        ):
             continue
-        ends = [column[end] for end, inner in ((0, often - 1), (-1, -often)) if column[end] == column[inner]]
-        rest = column[(column != ends[0]) & (column != ends[-1])] if ends else column[:0]
-        if np.count_nonzero(np.diff(rest)) >= SEVERAL:
-            gap = STAND_IN_GAP * rest.std()
-            found |= {float(end) for end in ends if end < rest[0] - gap or end > rest[-1] + gap}
+        rest = column[~np.isin(column, frequent)]
+        if len(rest) < count / 2:  # Most values repeat, so only the least and the greatest stand out.
+            frequent = np.intersect1d(frequent, column[[0, -1]])
+            rest = column[~np.isin(column, frequent)]
+        if steps := np.count_nonzero(np.diff(rest)):
+            gap = rest.std() * (STAND_IN_GAP if steps >= SEVERAL else SEVERAL * STAND_IN_GAP)
+            found |= set(frequent[(frequent < rest[0] - gap) | (frequent > rest[-1] + gap)].tolist())
     return found
 
 

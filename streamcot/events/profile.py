@@ -3,6 +3,7 @@
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,8 @@ MOST_WARNINGS = 50
 class Profile:
     """Call `see` with each batch as it is decoded, and `finish` at the end of a file. Nothing of it is stored.
 
-    The sample is examined whenever half of it is new, which is ever more seldom. Each warning is logged once.
+    The sample is examined whenever half of it is new, which is ever more seldom, and for a new view or a class that
+    looks like a placeholder. Each warning is logged once.
     """
 
     def __init__(self, fields: Fields, renames: Mapping[str, Label] | None = None, quiet: bool = False) -> None:
@@ -53,6 +55,7 @@ class Profile:
         records = batch.records if sampled is None or sampled.all() else batch.records.take(np.flatnonzero(sampled))
         if batch.names and len(self._names) < MOST_NAMES:
             self._names.update(item for item in batch.names.items() if item[0] < ENTITY_BIT)
+        views, classes = len(self._views), len(self._classes)
         if len(records):
             self._unmet = batch.unmet
             self._sample.add(records)
@@ -63,8 +66,14 @@ class Profile:
             self._sample.add_labels(batch)
             self._labels += len(batch.labels)
             _count(self._classes, Counter((event.label, type(event.label)) for event in batch.labels))
-        if self._sample.is_half_new or self._labels > 4 * self._labels_examined:
+        new_classes = islice(reversed(self._classes), len(self._classes) - classes)
+        news = views < len(self._views) <= MAX_VIEWS or any(checks.is_placeholder(str(c)) for c, _ in new_classes)
+        if news or self._sample.is_half_new or self._labels > 4 * self._labels_examined:
             self._examine(final=False)
+
+    def next_file(self) -> None:
+        """Rows that go by their number have the same ids in each."""
+        self._repeats, self._run = self._repeats or list(checks.of_ids(self._run)), self._run[:0]
 
     def finish(self) -> Description:
         self._examine(final=True)
@@ -118,9 +127,11 @@ class Profile:
         name, columns = view_name(key), self._columns_of(key, rows, drawn)
         if leaks := list(checks.of_presence(name, rows.present, labelled)):
             return leaks
-        if key.startswith("text:") and not isinstance(rows, Dense):
-            return list(checks.of_text(name, rows, self._names, labelled))
-        return list(checks.of_columns(name, columns, labelled))
+        found = list(checks.of_columns(name, columns, labelled))
+        if isinstance(rows, Dense) or any(warning.kind == "leak" for warning in found):
+            return found
+        found += checks.of_text(name, rows, self._names) if key.startswith("text:") else ()
+        return [*found, *checks.of_terms(name, rows, self._names, labelled)]
 
     def _columns_of(self, key: str, rows: Rows, drawn: int) -> list[Column]:
         if isinstance(rows, Dense):

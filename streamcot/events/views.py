@@ -116,6 +116,8 @@ class ViewReader:
 
     def embed(self, name: str, columns: Sequence[Cells], model: SentenceModel) -> None:
         """Add a text view as the arrays that a sentence model makes of it, along with its words."""
+        if self._hints.ignores(name):
+            return
         for rows, texts in self._groups(name, self._all, _by_record(columns, "text"), as_text).values():
             words = Sparse(np.ones(len(rows), bool), *hash_terms(map(terms, texts), self._vocabulary))
             self.views[view_key(name, model.shape)] = Dense(self._present(rows), arrays.finite(model(texts)), words)

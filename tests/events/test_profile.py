@@ -75,7 +75,7 @@ CASES = {
         "paid": lambda draw, n, label: draw.random() if label else 0
     },
     'view "notes" is filled only in labelled': {"notes": lambda _, n, label: label and f"about {label}"},
-    "words that only labelled records have": {"title": lambda draw, n, label: f"{draw.choice(WORDS)} {label or ''}"},
+    'view "title" has "': {"title": lambda draw, n, label: f"{draw.choice(WORDS)} {label or ''}"},
     'column "code" of view "meter" gives the label away': {
         "label": lambda _, n, __: n % 3,
         "code": lambda _, n, __: n % 3 * 7,
@@ -87,6 +87,9 @@ CASES = {
     'column "body" of view "meter" is read as categories, but looks like text': {
         "body": lambda draw, *_: " ".join(draw.sample(WORDS, 5))
     },
+    'view "meter" has "tags=': {"tags": lambda draw, n, label: [*draw.sample(WORDS[:9], 2), *filter(None, [label])]},
+    'view "image" has other values only': {"image": lambda draw, n, label: [draw.random(), len(label or "")]},
+    '`missing: {"stars": 999}`': {"stars": now_and_then(999, lambda draw: draw.randint(1, 5))},
     "looks like dates": {"born": lambda draw, *_: f"{draw.randint(1, 28)}/{draw.randint(1, 12)}/1990"},
     "numbers with units": {"heat": lambda draw, *_: f"{draw.gauss(20, 2):.1f} °C"},
     'column "row" of view "meter" rises': {"row": lambda _, n, __: n},
@@ -104,6 +107,18 @@ CASES = {
 def test_what_is_ambiguous_gets_one_message(message, cut, caplog):
     (warning,) = profiled(stream(**CASES[message]), cut).warnings
     assert message in warning.message and len(caplog.records) == 1
+
+
+def test_several_stand_ins_in_one_column_are_each_named():
+    events = stream(heat=lambda draw, *_: draw.choice([-888, -999, *(draw.gauss(20, 2) for _ in range(9))]))
+    assert {warning.subject for warning in profiled(events).warnings} == {"meter=-888", "meter=-999"}
+
+
+def test_a_placeholder_that_begins_late_is_named_at_once(caplog):
+    profile = Profile(Fields())
+    profile.see(decode(list(stream())))
+    profile.see(decode([{"id": 1, "label": "TBD"}]))
+    assert 'the class "TBD"' in caplog.text
 
 
 def test_a_leak_is_found_where_the_labels_come_late():

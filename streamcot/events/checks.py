@@ -241,7 +241,6 @@ def _are_codes(values: Array) -> bool:
     return bool(scattered or filled.min() < filled.max() / 2)
 
 
-@np.errstate(all="ignore")
 def _stand_ins(values: Array) -> set[float]:
     """Values that come often in a column, and lie far from all its others."""
     found = set()
@@ -255,6 +254,8 @@ def _stand_ins(values: Array) -> set[float]:
         if len(rest) < count / 2:  # Most values repeat, so only the least and the greatest stand out.
             frequent = np.intersect1d(frequent, column[[0, -1]])
             rest = column[~np.isin(column, frequent)]
+        if (column == 0).mean() > 0.4:  # Then it is most likely none of an amount.
+            frequent = frequent[frequent != 0]
         if steps := np.count_nonzero(np.diff(rest)):
             gap = rest.std() * (STAND_IN_GAP if steps >= SEVERAL else SEVERAL * STAND_IN_GAP)
             found |= set(frequent[(frequent < rest[0] - gap) | (frequent > rest[-1] + gap)].tolist())

@@ -79,6 +79,7 @@ class Profile:
         self._examine(final=True)
         return self.description
 
+    @np.errstate(all="ignore")  # Users' numbers may overflow.
     def _examine(self, final: bool) -> None:
         records, drawn, labels = self._sample.take()
         labelled, classes = self._labelled(labels, drawn), Counter[str]()

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from streamcot.events.batch import Sparse
 from streamcot.events.decoder import Decoder
+from streamcot.events.profile import Profile
 from streamcot.settings.fields import Fields
 from tests.events.decoded import contents, encoded, places, views
 
@@ -117,3 +118,19 @@ def test_any_object_is_answered_learned_from_or_refused(events, key, labels_only
         batch = check(Decoder(fields).decode(messages, places(len(events)), keys, None, labels_only))
         seen = {*batch.places.tolist(), *(item.place for item in [*batch.labels, *batch.ranges, *batch.rejects])}
         assert seen == {(0, n) for n in range(len(events))}
+
+
+@pytest.mark.filterwarnings("error")
+@settings(fuzz, max_examples=25)
+@given(st.lists(st.tuples(VALUES, VALUES, st.none() | TRICKY | st.integers(-1, 1)), min_size=1, max_size=4))
+def test_any_stream_can_be_profiled(rows):
+    events = [{"id": 1, "time": a, "views": {"a": a, "o": {"a": a, "b": b}}, "label": label} for a, b, label in rows]
+    batch, profile = (
+        Decoder(Fields()).decode(list(map(encoded, events)) * 110, places(len(rows) * 110)),
+        Profile(Fields()),
+    )
+    profile.see(batch)
+    read = profile.finish()
+    assert read.records == len(batch.ids) and sum(read.classes.values()) == len(batch.labels)
+    assert len(list(read.view_lines())) >= len(read.views)
+    msgspec.json.encode(read)

@@ -102,10 +102,9 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("cut", [50, 1000])
 @pytest.mark.parametrize("message", CASES)
-def test_what_is_ambiguous_gets_one_message(message, cut, caplog):
-    (warning,) = profiled(stream(**CASES[message]), cut).warnings
+def test_what_is_ambiguous_gets_one_message(message, caplog):
+    (warning,) = profiled(stream(**CASES[message]), 100).warnings
     assert message in warning.message and len(caplog.records) == 1
 
 

@@ -226,7 +226,7 @@ class Learner(Struct):
                 self.waiting = [window.edited(command) for window in self.waiting]
                 self.labelled = self.labelled.edited(command)
                 self.pool.edit(command)
-                self.online.stacker.edit(command)
+                self.online.edit(command)
             case ForgetLabels(before, classes):
                 self._forget(before, classes)
             case RestoreLabels(labels):

@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from streamcot.events.batch import Records
+from streamcot.learning.commands import DropRows, RemapRows
 from streamcot.learning.online.cotraining import CoTraining, start_cotraining
 from streamcot.learning.online.stacking import OnlineStacker
 from streamcot.learning.training_set import IMBALANCED
@@ -59,13 +60,19 @@ class OnlineLearner(Struct):
             self.cotraining.test(model, labels.records, labels.notes["label"])
 
     def follow(self, model: Model) -> None:
-        """Go on with no view that the model has given up, and not at all with classes that it did not have."""
+        """Go on without the views that the model has given up. Start again if it has gained a view or a class."""
         if not (cotraining := self.cotraining):
             return
-        if len(cotraining.priors) != len(model.classes):
+        gained = any(view not in cotraining.maps and not view.startswith("text:") for view in model.trusted)
+        if gained or len(cotraining.priors) != len(model.classes):
             self.cotraining = None
         elif lost := cotraining.maps.keys() - model.trusted:
             self.cotraining = cotraining.without(lost) if self.discriminant else None
+
+    def edit(self, command: DropRows | RemapRows) -> None:
+        self.stacker.edit(command)
+        if isinstance(command, RemapRows) and not self.discriminant:
+            self.cotraining = None  # The ensemble is about to know the view's new form, so it is the better start.
 
     def shares(self, ensemble: dict[str, float]) -> dict[str, float]:
         """Each method's share of the served probabilities, given those within the ensemble."""

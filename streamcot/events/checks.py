@@ -147,9 +147,13 @@ def of_terms(view: str, rows: Sparse, names: Mapping[int, str], labelled: Labell
 def of_columns(view: str, columns: list[Column], labelled: Labelled) -> Warnings:
     """The columns of an object view, or an array view as one column of its own name."""
     stand_ins: dict[float, list[str]] = defaultdict(list)
+    numeric = {column.name for column in columns if column.kind == "number"}
     for column in columns:
         place = f"view {shown(view)}" if column.name == view else f"column {shown(column.name)} of view {shown(view)}"
-        for kind, finding in (("leak", _leak(column, labelled)), ("column", _misreading(column))):
+        for kind, finding in (
+            ("leak", _leak(column, labelled)),
+            ("column", _misreading(column, column.name in numeric)),
+        ):
             if finding:
                 yield InputWarning(kind, f"{view}.{column.name}", f"{place} {finding}")
                 break
@@ -204,8 +208,10 @@ def _leak(column: Column, labelled: Labelled) -> str | None:
     return None
 
 
-def _misreading(column: Column) -> str | None:
+def _misreading(column: Column, has_numbers: bool) -> str | None:
     count, name, distinct = column.given.sum(), shown(column.name), column.spellings
+    if has_numbers and count >= SEVERAL and distinct and all(map(str.isdigit, distinct)):
+        return f"is a category where it starts with 0, and else an amount; for codes, set `categories: [{name}]`"
     if count < ENOUGH:
         return None
     if column.kind == "vector" and _are_codes(column.values[column.given]):

@@ -90,6 +90,7 @@ CASES = {
     'view "meter" has "tags=': {"tags": lambda draw, n, label: [*draw.sample(WORDS[:9], 2), *filter(None, [label])]},
     'view "image" has other values only': {"image": lambda draw, n, label: [draw.random(), len(label or "")]},
     '`missing: {"stars": 999}`': {"stars": now_and_then(999, lambda draw: draw.randint(1, 5))},
+    '`categories: ["zip"]`': {"zip": lambda draw, *_: draw.choice(["01234", "99210", "50667"])},
     "looks like dates": {"born": lambda draw, *_: f"{draw.randint(1, 28)}/{draw.randint(1, 12)}/1990"},
     "numbers with units": {"heat": lambda draw, *_: f"{draw.gauss(20, 2):.1f} °C"},
     'column "row" of view "meter" rises': {"row": lambda _, n, __: n},

@@ -29,6 +29,7 @@ from streamcot.engine import Engine, EngineState
 from streamcot.events.batch import Dense, JoinedLabel, Records, concatenate, view_key, view_name
 from streamcot.features.maps import Columns
 from streamcot.monitoring.alarms import Alarm
+from streamcot.monitoring.check import Check
 from streamcot.monitoring.monitor import Monitor
 from streamcot.settings.learning import LearningSettings
 from streamcot.settings.monitoring import MonitoringSettings
@@ -192,11 +193,10 @@ def faults(files: list[Path], scale: float) -> None:
 def calm(files: list[Path], scale: float) -> None:
     stream, run, spent, observe = Stream(int(1_000_000 * scale), labelled=0.002), Run(), [], Monitor.observe
 
-    def timed(monitor: Monitor, at: int, *arguments: object) -> list[Alarm]:
+    def timed(monitor: Monitor, check: Check) -> None:
         began = time.process_time()
-        alarms = observe(monitor, at, *arguments)
-        spent.append((time.process_time() - began) * (at > stream.records / 2))
-        return alarms
+        observe(monitor, check)
+        spent.append((time.process_time() - began) * (check.now.at > stream.records / 2))
 
     with patch.object(Monitor, "observe", timed):
         for clouds, shown, tables in stream.chunks():

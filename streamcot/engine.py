@@ -26,7 +26,6 @@ from streamcot.monitoring.alarms import Alarm
 from streamcot.monitoring.check import Check
 from streamcot.monitoring.monitor import Monitor
 from streamcot.monitoring.status import MonitorStatus
-from streamcot.repair.concept_change import Forgetting
 from streamcot.repair.policy import Repair
 from streamcot.scoring.cap import FlagCap
 from streamcot.scoring.model import Model, pad_classes
@@ -172,6 +171,19 @@ class Engine:
         self.learner.schedule.idle = True
         self._learn(update=True)
 
+    def accept(self, view: str | None) -> list[Alarm]:
+        """A person says that a view is meant to be as it is now; with None, what the alarms without a view report."""
+        state, monitor = self.state, self.state.monitor
+        if view is not None and view not in monitor.views.by_name:
+            raise UserError(
+                f"there is no view {view!r}; the views are {', '.join(monitor.views.by_name) or 'none yet'}"
+            )
+        check = Check(monitor.alarms.now, score(Model(), Records()), np.empty(0, OUTCOME), self.learner.summary(), {})
+        for command in [] if view is None else state.repair.accept(check, monitor, view):
+            self.learner.apply(command)
+        monitor.accept(view, "A person has accepted the change.")
+        return self._in_stream(monitor.take_changes())
+
     def status(self) -> Status:
         return Status(self.state.records, self.learner.status(), self.state.monitor.status())
 
@@ -193,9 +205,12 @@ class Engine:
         self._advance(batch, end)
         self._serve(batch, end)
         predictions = Predictions(self.learner.classes.names, batch.served, batch.models)
-        unseen = self.state.records - self.state.seen
-        alarms = [structs.replace(alarm, at=alarm.at + unseen) for alarm in batch.alarms]
+        alarms = self._in_stream(batch.alarms)
         return Outcome(_detailed(predictions, batch.scored, batch.estimates, self.output), alarms, refused)
+
+    def _in_stream(self, alarms: list[Alarm]) -> list[Alarm]:
+        """With positions that also count the records which were not sampled."""
+        return [structs.replace(alarm, at=alarm.at + self.state.records - self.state.seen) for alarm in alarms]
 
     def _advance(self, batch: _Pass, stop: int) -> None:
         """Make every check that falls due up to this record count."""
@@ -215,18 +230,12 @@ class Engine:
 
     def _check(self, scored: ScoredBatch, outcomes: Array, names: Mapping[int, str]) -> list[Alarm]:
         """The monitor reads, repair decides, and the learner obeys."""
-        monitor, repair, learner = self.state.monitor, self.state.repair, self.learner
-        now = monitor.tick(self.state.seen, scored.records)
-        check = Check(now, scored, learner.summary(), monitor.board, names, self.monitoring.self_repair)
-        if monitor.watch_views(check, repair.mended):
-            repair.forgetting = Forgetting()
-        for command in repair.for_views(check, monitor, outcomes["position"]):
-            learner.apply(command)
-        check.learner = learner.summary()
-        if monitor.watch_predictions(check, outcomes):
-            for command in repair.for_errors(check, monitor):
-                learner.apply(command)
-        return monitor.news()
+        monitor, repair = self.state.monitor, self.state.repair
+        check = Check(monitor.tick(self.state.seen, scored.records), scored, outcomes, self.learner.summary(), names)
+        monitor.observe(check)
+        for command in repair.respond(check, monitor) if self.monitoring.self_repair else repair.cease(check, monitor):
+            self.learner.apply(command)
+        return monitor.take_changes()
 
     def _serve(self, batch: _Pass, stop: int) -> None:
         """Predict the records up to this count, then hand over the labels that came among them."""

@@ -14,7 +14,8 @@ SAME = 0.12  # a column whose distribution function moved by less than this is l
 class ColumnMap(Struct, frozen=True):
     columns: Columns | None  # of an object, the keys that are mapped
     sources: Array  # (width,) the old column behind each new one
-    old: Array  # (quantiles, width) of the sources
+    signs: Array  # (width,) 1, or -1 where it has been turned over
+    old: Array  # (quantiles, width) of the sources, with those signs
     new: Array  # (quantiles, width)
 
     def __call__(self, rows: Rows, which: Array) -> Rows:
@@ -28,9 +29,10 @@ class ColumnMap(Struct, frozen=True):
         return structs.replace(rows, values=np.where(known & np.isfinite(values), values, rows.values))
 
     def _mapped(self, table: Array) -> Array:
-        table = table[:, self.sources]
+        table = table[:, self.sources] * self.signs
         for column, (old, new) in enumerate(zip(self.old.T, self.new.T, strict=True)):
-            if np.abs(_ranks(old, old) - _ranks(old, new)).max() > SAME or new[0] == new[-1]:
+            moved = np.abs(_ranks(old, old) - _ranks(old, new)).max() > SAME
+            if moved or self.signs[column] < 0 or new[0] == new[-1]:
                 table[:, column] = np.interp(_ranks(table[:, column], old), QUANTILES, new)
         return table
 

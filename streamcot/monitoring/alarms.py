@@ -1,10 +1,16 @@
 """Alarms, as they are written to the log and the alarms topic."""
 
+import logging
 from typing import Literal
 
 from msgspec import Struct, field, structs
 
+log = logging.getLogger(__name__)
+
 Kind = Literal["input", "missing", "agreement", "prior", "error"]
+NAMED = 5  # columns, classes or entities in one alarm
+REPEAT = 3000, 300.0  # records, or seconds
+NO_ACTION = "Nothing was changed."
 
 
 class Shift(Struct, frozen=True):
@@ -24,10 +30,15 @@ class Alarm(Struct, frozen=True):
     time: float | None  # the event time, in Unix seconds
     effect: float
     columns: list[str]  # the columns, terms or classes that moved most
-    message: str  # what was found, or why it cleared
+    message: str  # what was found and then `action`, or why it cleared
     shifts: list[Shift] = []
     entities: list[str] = []  # those that moved
     action: str = ""  # what was done about it
+
+    @property
+    def finding(self) -> str:
+        """The message without the action."""
+        return self.message.removesuffix(self.action).rstrip()
 
 
 class Moment(Struct, frozen=True):
@@ -48,32 +59,59 @@ class Finding(Struct, frozen=True):
     effect: float
     message: str
     columns: list[str] = []
+    shifts: list[Shift] = []
+    entities: list[str] = []
 
 
-class Board(Struct):
+class AlarmSet(Struct):
     """The alarms that stand, at most one for each kind and view, and the changes not yet handed out."""
 
     now: Moment = field(default_factory=Moment)
     standing: list[Alarm] = []
     changes: list[Alarm] = []
+    general: Moment | None = None  # when the last alarm was raised that names no view
+
+    @property
+    def may_repeat(self) -> bool:
+        """Whether another alarm about the world at large is due. One change there shows in several ways."""
+        if self.general is None or (elapsed := self.now.seconds_since(self.general)) is None:
+            return self.general is None or self.now.at - self.general.at >= REPEAT[0]
+        return self.now.at - self.general.at >= REPEAT[0] or (
+            elapsed >= REPEAT[1] and self.now.at - self.general.at > 256
+        )
 
     def find(self, kind: Kind, view: str | None = None) -> Alarm | None:
         return next((alarm for alarm in self.standing if (alarm.kind, alarm.view) == (kind, view)), None)
 
-    def sound(self, kind: Kind, view: str | None, finding: Finding) -> None:
-        if not self.find(kind, view):
-            effect = round(float(finding.effect), 3)
-            alarm = Alarm(self.now.at, kind, view, "raised", self.now.time, effect, finding.columns, finding.message)
-            self.standing = [*self.standing, alarm]
-            self.changes.append(alarm)
+    def raise_(self, kind: Kind, view: str | None, found: Finding) -> None:
+        """Raise an alarm, or raise it again for a further change."""
+        earlier, effect = self.find(kind, view), round(float(found.effect), 3)
+        action = earlier.action if earlier and earlier.action else NO_ACTION
+        details = found.columns, f"{found.message} {action}", found.shifts, found.entities, action
+        alarm = Alarm(self.now.at, kind, view, "raised", self.now.time, effect, *details)
+        self.standing = [*(other for other in self.standing if other is not earlier), alarm]
+        self.changes.append(alarm)
+        self.general = self.general if view else self.now
 
-    def clear(self, kind: Kind, view: str | None, message: str) -> None:
+    def update(self, kind: Kind, view: str | None, finding: str | None = None, action: str | None = None) -> None:
+        """Keep a standing alarm's words current. An action that comes after the alarm was handed out is logged."""
+        if old := self.find(kind, view):
+            action = action or old.action
+            new = structs.replace(old, message=f"{finding or old.finding} {action}".rstrip(), action=action)
+            if action != old.action and old not in self.changes:
+                log.warning("%s alarm at record %d: %s", kind, self.now.at, action)
+            self.standing, self.changes = (
+                [new if a == old else a for a in each] for each in (self.standing, self.changes)
+            )
+
+    def clear(self, kind: Kind, view: str | None, why: str) -> None:
         if raised := self.find(kind, view):
             self.standing = [alarm for alarm in self.standing if alarm is not raised]
-            cleared = structs.replace(raised, at=self.now.at, time=self.now.time, state="cleared", message=message)
-            self.changes.append(cleared)
+            self.changes.append(
+                structs.replace(raised, at=self.now.at, time=self.now.time, state="cleared", message=why)
+            )
 
-    def news(self) -> list[Alarm]:
+    def take_changes(self) -> list[Alarm]:
         changes, self.changes = self.changes, []
         return changes
 

@@ -1,87 +1,131 @@
-"""The monitor: windowed statistics in, alarms and repairs out."""
-
-from math import isfinite
+"""The monitor: scored batches and labelled outcomes in, alarms and accuracy out. It changes nothing else."""
 
 import numpy as np
 from msgspec import Struct, field
 
 from streamcot.events.batch import Array, Label, Records
+from streamcot.events.clock import VOTERS, Clock
 from streamcot.learning.windows import OUTCOME
-from streamcot.monitoring.accuracy import Accuracy
-from streamcot.monitoring.alarms import Alarm, Board, Moment
+from streamcot.monitoring.accuracy.estimate import Estimate
+from streamcot.monitoring.accuracy.measured import Accuracy, appended
+from streamcot.monitoring.alarms import Alarm, AlarmSet, Moment
+from streamcot.monitoring.baseline import LASTING
 from streamcot.monitoring.check import Check
-from streamcot.monitoring.errors import Errors
-from streamcot.monitoring.estimate import Estimate
-from streamcot.monitoring.mix import Mix
+from streamcot.monitoring.detectors.agreement import AgreementDetector
+from streamcot.monitoring.detectors.errors import ErrorDetector
+from streamcot.monitoring.detectors.mix import WINDOW, MixDetector
+from streamcot.monitoring.detectors.novelty import NoveltyDetector
+from streamcot.monitoring.detectors.views import Views
 from streamcot.monitoring.status import MonitorStatus
-from streamcot.monitoring.views import Views
 from streamcot.scoring.scorer import TILE
 
 LONGEST_STRIDE = 4096  # records
-STRIDE_BYTES = 8 << 20  # of them, which are held until the next look
+STRIDE_BYTES = 8 << 20  # of them, which are held until the next check
 LONGEST_WAIT = 60.0  # seconds of event time that a stride may span
 LABEL_STRIDES, LABEL_BATCH = 4, 256  # on a long stream, labels wait this long to be judged, or until there are so many
 
 
 class Monitor(Struct):
-    board: Board = field(default_factory=Board)
+    clock: Clock = field(default_factory=Clock)
+    alarms: AlarmSet = field(default_factory=AlarmSet)
     views: Views = field(default_factory=Views)
-    mix: Mix = field(default_factory=Mix)
+    mix: MixDetector = field(default_factory=MixDetector)
+    novelty: NoveltyDetector = field(default_factory=NoveltyDetector)
+    errors: ErrorDetector = field(default_factory=ErrorDetector)
     accuracy: Accuracy = field(default_factory=Accuracy)
     estimate: Estimate = field(default_factory=Estimate)
-    errors: Errors = field(default_factory=Errors)
-    verdicts: Array = field(default_factory=lambda: np.empty(0, OUTCOME))  # not yet judged
+    outcomes: Array = field(default_factory=lambda: np.empty(0, OUTCOME))  # not yet judged
     classes: list[Label | None] = []  # None for one that was merged into another
     longest_stride: float = TILE  # for records of this size and rate
-    stirred_at: int = 0  # the last look at which something seemed odd
+    stirred_at: int = 0  # the last check at which something seemed odd
+    troubled_at: int = 0  # and at which a view's trouble, or a repair, may have swayed the predictions
 
     @property
     def estimated_accuracy(self) -> float | None:
         return self.estimate.value
 
     def stride(self, at: int) -> int:
-        """How many records may pass before the next look: more on a stream that is long, quick and calm."""
+        """How many records may pass before the next check: more on a stream that is long, quick and calm."""
         records = min(self.longest_stride, at // 128, (at - self.stirred_at) // 2)
         return max(1, int(records) // TILE) * TILE
 
-    def watch_views(self, check: Check, mended: list[str]) -> bool:
-        """True if classes were merged since the last check: what was a mistake may be none now."""
-        if merged := check.learner.classes.count(None) != self.classes.count(None):
-            self.accuracy, self.verdicts, self.mix.round = Accuracy(), self.verdicts[:0], -1
-            self.errors.mended(check.now.at)
+    def tick(self, at: int, records: Records) -> Moment:
+        """Begin a check of these records, with which `at` have been read."""
+        time = (
+            float(self.clock.read(records.times[-VOTERS:])[-1])
+            if np.isfinite(records.times[-1])
+            else self.alarms.now.time
+        )
+        then, now = self.alarms.now, Moment(at, time)
+        seconds, size = max(now.seconds_since(then) or 0, 1e-9), max(records.nbytes, 1)
+        self.longest_stride = min(LONGEST_STRIDE, len(records) * min(LONGEST_WAIT / seconds, STRIDE_BYTES / size))
+        self.alarms.now = now
+        return now
+
+    def observe(self, check: Check) -> None:
+        at = check.now.at
+        if check.learner.classes.count(None) > self.classes.count(None):  # What was a mistake may be none now.
+            self.forget_classes(at)
         self.classes = check.learner.classes
-        self.views.watch(check, mended)
-        return merged
-
-    def watch_predictions(self, check: Check, outcomes: Array) -> bool:
-        """True if new labels were held against them."""
-        at, judged = check.now.at, False
-        self.mix.watch(check, self.views)
+        self.views.see(check, self.alarms)
+        if self._troubled(at):
+            self.troubled_at = at
+        self._alarm_prior(check)
         self.estimate.see(check)
-        self.verdicts = np.concatenate([self.verdicts, outcomes])
-        wait = min(at // 128, LABEL_STRIDES * self.stride(at)) * (1 if len(self.verdicts) else 4)
-        if at - self.estimate.fitted_at >= wait or len(self.verdicts) >= LABEL_BATCH:
-            judged = self._judge(check)
-        self.estimate.update(at)
-        return judged
+        self.outcomes = appended(self.outcomes, check.outcomes, len(self.outcomes) + len(check.outcomes))
+        wait = min(at // 128, LABEL_STRIDES * self.stride(at)) * (1 if len(self.outcomes) else 4)
+        if at - self.estimate.fitted_at >= wait or len(self.outcomes) >= LABEL_BATCH:
+            self._judge(check)
+        self.estimate.update(at, self.novelty.overconfidence, self.accuracy.labels)
+        if self.views.restless or self.mix.baseline.run or self.novelty.baseline.run:
+            self.stirred_at = at
 
-    def news(self) -> list[Alarm]:
-        if self.board.changes or self.views.restless or self.mix.envelope.run:
-            self.stirred_at = self.board.now.at
-        return self.board.news()
+    def take_changes(self) -> list[Alarm]:
+        if self.alarms.changes:
+            self.stirred_at = self.alarms.now.at
+        return self.alarms.take_changes()
+
+    def model_repaired(self) -> None:
+        """From here on the model is another, and is judged afresh."""
+        self.troubled_at = self.stirred_at = self.alarms.now.at
+        self.errors.restart(self.alarms.now.at)
+
+    def accept(self, view: str | None, why: str) -> None:
+        """Take a view as it is now for usual; with None, all that the alarms without a view are about."""
+        views, alarms = self.views, self.alarms
+        if view is not None:
+            views.agreement.forget([view])
+            views.accept(view, alarms, why)
+            return
+        for name in [name for name, each in views.by_name.items() if each.along]:
+            views.accept(name, alarms, why)
+        if alarms.find("agreement"):
+            views.agreement.forget(views.serving)
+        if alarms.find("prior"):
+            self.mix.accept(alarms.now.at)
+            self.novelty.accept()
+        if alarms.find("error"):
+            self.errors.accept()
+        for alarm in alarms.standing:
+            alarms.clear(alarm.kind, None, why)
+
+    def forget_classes(self, at: int) -> None:
+        """Drop all that holds class numbers, since they have changed their meaning."""
+        self.accuracy, self.estimate, self.outcomes = Accuracy(), Estimate(), self.outcomes[:0]
+        self.errors, self.mix = ErrorDetector(since=at, risen=self.errors.risen), MixDetector(self.mix.since)
+        self.views.agreement = AgreementDetector()
+        self.novelty.accept()
+        for view in self.views.by_name.values():
+            view.inputs.forget_classes()
 
     def status(self) -> MonitorStatus:
         precision, recall = (
-            {
-                str(self.classes[c]): share
-                for c, share in self.accuracy.by_class(side).items()
-                if self.classes[c] is not None
-            }
-            for side in ("served", "label")
+            {str(self.classes[c]): share for c, share in shares.items() if self.classes[c] is not None}
+            for shares in map(self.accuracy.by_class, ("served", "label"))
         )
         return MonitorStatus(
             views=self.views.status(),
-            alarms=self.board.standing,
+            alarms=self.alarms.standing,
             accuracy=self.accuracy.share_right("served"),
             twin_accuracy=self.accuracy.share_right("twin"),
             estimated_accuracy=self.estimate.value,
@@ -89,28 +133,47 @@ class Monitor(Struct):
             balanced_accuracy=sum(recall.values()) / len(recall) if recall else None,
             precision=precision,
             recall=recall,
+            confusion=self.accuracy.confusion(),
+            time=self.alarms.now.time,
         )
 
-    def tick(self, at: int, records: Records) -> Moment:
-        latest = sorted(filter(isfinite, records.times[-5:].tolist()))  # their median, since any one clock may be wrong
-        then, now = self.board.now, Moment(at, latest[len(latest) // 2] if latest else None)
-        seconds, size = max(now.seconds_since(then) or 0, 1e-9), max(records.nbytes, 1)
-        self.longest_stride = min(LONGEST_STRIDE, len(records) * min(LONGEST_WAIT / seconds, STRIDE_BYTES / size))
-        self.board.now = now
-        return now
+    def _troubled(self, at: int) -> bool:
+        """Whether a view has a fault that repair has not yet answered, and that is not old enough to be harmless."""
+        views = self.views
+        for name, view in views.by_name.items():
+            alarm = self.alarms.find("missing", name) or self.alarms.find("input", name)
+            if view.presence.baseline.run or (
+                alarm and view.weight and view.presence.share and at - alarm.at < LASTING[0]
+            ):
+                return True
+        return views.agreement.at_chance(views.serving)
 
-    def _judge(self, check: Check) -> bool:
+    def _alarm_prior(self, check: Check) -> None:
+        mix, novelty, views = self.mix, self.novelty, self.views.by_name
+        mix.see(check, self.troubled_at)
+        distances = {views[name].key: views[name].inputs.distances for name in self.views.serving}
+        novelty.see(check, distances, troubled=check.now.at - self.troubled_at <= TILE)
+        # A known class that suddenly moves a view's inputs is news about the world, and no fault of that view.
+        sudden = check.now.at - max([0, *(view.inputs.explained_at for view in views.values())])
+        alarms, standing = self.alarms, self.alarms.find("prior")
+        if novelty.baseline.episode and not standing and not alarms.find("input"):
+            alarms.raise_("prior", None, novelty.finding())
+        elif (sudden == 0 or (mix.baseline.episode and not standing)) and alarms.may_repeat:
+            alarms.raise_("prior", None, mix.finding(self.classes, sudden == 0))
+        elif not (mix.baseline.episode or novelty.baseline.episode or mix.baseline.run or sudden <= WINDOW):
+            alarms.clear("prior", None, "The mix of classes is as it was, or has stayed and is now usual.")
+
+    def _judge(self, check: Check) -> None:
         """Hold the new labels against what was served."""
-        labels, self.verdicts, selection = self.verdicts, self.verdicts[:0], check.learner.propensity
+        labels, self.outcomes, errors = self.outcomes, self.outcomes[:0], self.errors
         self.accuracy.receive(labels)
         labels = labels[labels["audit"]] if self.accuracy.audited else labels
         if len(labels):
-            self.errors.see(labels, *self.estimate.usual_doubt(labels["position"]))
-            if self.errors.risen:
-                if not self.board.find("error"):
-                    self.board.sound("error", None, self.errors.finding([str(name) for name in self.classes]))
-                if why := self.errors.ending():
-                    self.board.clear("error", None, why)
-        self.accuracy.weigh(selection, complaints=selection.only_mistakes and not self.errors.risen)
+            errors.see(labels, *self.estimate.usual_doubt(labels["position"]))
+            if errors.risen and not self.alarms.find("error"):
+                self.alarms.raise_("error", None, errors.finding([str(name) for name in self.classes]))
+            if errors.risen and (why := errors.ending()):
+                self.alarms.clear("error", None, why)
+        propensity = check.learner.propensity
+        self.accuracy.weigh(propensity, complaints=propensity.only_mistakes and not errors.risen)
         self.estimate.fit(self.accuracy.sample, self.accuracy.weights, check.now.at)
-        return bool(len(labels))

@@ -7,7 +7,7 @@ from streamcot.events.batch import Array
 from streamcot.learning.commands import Command, ForgetLabels, RestoreLabels
 from streamcot.learning.summary import LearnerSummary
 from streamcot.learning.windows import Window, balanced, joined
-from streamcot.monitoring.errors import loss
+from streamcot.monitoring.detectors.errors import loss
 from streamcot.scoring.scorer import score
 
 FEWEST, FEWEST_OF_CLASS = 10, 4  # new labels; more are needed to overturn many old ones
@@ -22,6 +22,7 @@ NEARLY_ALL = 0.97  # of the labels must return together, or those that did would
 class Forgetting(Struct):
     aside: Window = field(default_factory=Window)
     since: int = 0  # the position of the change
+    renamed: bool = False  # some of the labels that last returned have another class than they had
     reviews: list[int] = []  # the learner's counts of labels at which one is due
 
     def forget(self, learner: LearnerSummary, cases: Array, familiar: bool) -> list[Command]:
@@ -58,6 +59,7 @@ class Forgetting(Struct):
             # Rows that now look like a class with no forebear may have been split off.
             rows = np.flatnonzero((inherited >= SAME) & np.isin(now, heirs))
             back, self.reviews = aside.take(rows), []
+            self.renamed = bool((back.notes["label"] != heirs[was[rows]]).any())
             back.notes["label"], back.notes["served"], back.notes["confidence"] = heirs[was[rows]], -1, 0
             commands.append(RestoreLabels(back))
         if not self.reviews:

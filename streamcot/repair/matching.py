@@ -1,7 +1,7 @@
-"""Translating a view's old rows into the form that it has now, so that a change upstream costs no label.
+"""Finding how a view's old columns became its new ones, so that a change upstream costs no label.
 
-Each new column is matched with an old one by how it correlates with what the healthy views predict, which neither
-offset nor unit can change. Old values are then mapped to the new column's values of the same rank.
+Each new column is matched with an old one, and given a sign, by how it correlates with what the other views predict:
+neither offset nor unit changes that. Old values are then mapped to the new column's values of the same rank.
 """
 
 import numpy as np
@@ -15,16 +15,23 @@ WIDEST = 1024  # columns that may be reordered; matching takes cubic time
 RANK = 32
 
 
-def translations(
-    columns: Columns | None, old: Array, old_peers: Array, new: Array, new_peers: Array, reorder: bool
-) -> list[ColumnMap]:
+def column_maps(columns: Columns | None, old: Array, old_peers: Array, new: Array, new_peers: Array) -> list[ColumnMap]:
     """The likely ways from the `old` table to the `new`, plainest first. Peers are (rows, classes) probabilities."""
-    old_quantiles, new_quantiles = (np.quantile(_filled(table), QUANTILES, axis=0) for table in (old, new))
-    orders = [np.arange(new.shape[1])] if old.shape[1] == new.shape[1] else []
-    if reorder and new.shape[1] <= old.shape[1] <= WIDEST:
-        apart = _apart(old_quantiles, new_quantiles)
-        orders.append(_matched(standardised(old), old_peers, standardised(new), new_peers, apart))
-    return [ColumnMap(columns, order, old_quantiles[:, order], new_quantiles) for order in orders]
+    rows = _resampled(old_peers, new_peers)
+    old, old_peers, width = old[rows], old_peers[rows], old.shape[1]
+    before, after = (np.quantile(_filled(table), QUANTILES, axis=0) for table in (old, new))
+    sides = standardised(old), old_peers, standardised(new), new_peers
+    # Of twice the width, the second half being the old columns with their signs turned.
+    in_place = np.where(np.eye(width), 0, np.inf) if width <= WIDEST else None
+    orders = [np.arange(width)]
+    if in_place is not None:
+        orders.append(_matched(*sides, np.hstack([in_place, in_place])))
+        apart = np.minimum(_apart(np.hstack([before, -before[::-1]]), after) * len(new), 100)
+        orders.append(_matched(*sides, apart))
+    signed = np.hstack([before, -before[::-1]])
+    return [
+        ColumnMap(columns, order % width, np.where(order < width, 1, -1), signed[:, order], after) for order in orders
+    ]
 
 
 def standardised(table: Array, by: Array | None = None) -> Array:
@@ -32,20 +39,32 @@ def standardised(table: Array, by: Array | None = None) -> Array:
     return np.nan_to_num((table - by.mean(0)) / (by.std(0) + 1e-30)).clip(-4, 4).astype(np.float32)
 
 
-def _matched(old: Array, old_peers: Array, new: Array, new_peers: Array, apart: Array) -> Array:
+def _resampled(old_peers: Array, new_peers: Array) -> Array:
+    """Old rows in the new rows' mix of classes, or a change of that mix would be taken for one of the columns."""
+    weights = np.cumsum(old_peers @ (new_peers.mean(0) / (old_peers.mean(0) + 1e-3)))
+    return np.searchsorted(weights, (np.arange(2 * len(weights)) + 0.5) / (2 * len(weights)) * weights[-1])
+
+
+def _matched(old: Array, old_peers: Array, new: Array, new_peers: Array, prior: Array) -> Array:
+    """(width,) for each new column an old one, plus the width if its sign is turned. `prior` is (width, 2 · width)."""
     from scipy.optimize import linear_sum_assignment
 
+    width, old = old.shape[1], np.hstack([old, -old])
+
     def distances(old_guides: Array, new_guides: Array) -> Array:
-        """(new, old) between the columns' correlations with the guides, in units of their sampling variance."""
+        """Between the columns' correlations with the guides, in units of their sampling variance."""
         before, after = old.T @ standardised(old_guides) / len(old), new.T @ standardised(new_guides) / len(new)
         squares = (after * after).sum(1)[:, None] + (before * before).sum(1) - 2 * after @ before.T
-        return squares / (1 / len(old) + 1 / len(new))
+        return squares / (2 / len(old) + 1 / len(new))
 
-    cost = distances(old_peers, new_peers) + np.minimum(apart * len(new), 100)
-    sources = linear_sum_assignment(cost)[1]
+    def cheapest(cost: Array) -> Array:
+        sources = linear_sum_assignment(np.minimum(cost[:, :width], cost[:, width:]))[1]
+        return sources + width * (cost[range(width), sources + width] < cost[range(width), sources])
+
+    sources = cheapest(cost := prior + distances(old_peers, new_peers))
     for _ in range(3):  # Once most columns are placed, they guide each other.
-        directions = principal_directions(old[:, sources], min(RANK, len(sources)), iterations=2)
-        sources = linear_sum_assignment(cost + distances(old[:, sources] @ directions, new @ directions))[1]
+        directions = principal_directions(old[:, sources], min(RANK, width), iterations=2)
+        sources = cheapest(cost + distances(old[:, sources] @ directions, new @ directions))
     return sources
 
 

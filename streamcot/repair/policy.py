@@ -1,71 +1,121 @@
 """The only place that turns what the monitor finds into commands for the learner."""
 
-from statistics import fmean
-
 from msgspec import Struct, field
 
-from streamcot.events.batch import Array
-from streamcot.learning.commands import Command, ExcludeViews, Refit
+from streamcot.learning.commands import EARLIEST, Command, DropRows, ExcludeViews, Refit, RemapRows, among
 from streamcot.monitoring.check import Check
+from streamcot.monitoring.detectors.inputs import WINDOW
 from streamcot.monitoring.monitor import Monitor
 from streamcot.repair.concept_change import Forgetting
-from streamcot.repair.recovery import Recovery
+from streamcot.repair.recovery import LESSON, Recovery
+
+
+class Outdated(Struct):
+    """The positions at which a view's rows were last dropped or remapped. A late label must not bring one back."""
+
+    start: int
+    stop: int
+    stragglers: list[int] = []  # the positions of such labels
 
 
 class Repair(Struct):
-    views: dict[str, Recovery] = {}  # by view key
+    recoveries: dict[str, Recovery] = {}  # by view key
+    outdated: dict[str, Outdated] = {}
     missing: list[str] = []
     forgetting: Forgetting = field(default_factory=Forgetting)
 
-    @property
-    def mended(self) -> list[str]:
-        return [key.partition(":")[2] for key, recovery in self.views.items() if recovery.mended_at is not None]
-
-    def for_views(self, check: Check, monitor: Monitor, labelled: Array) -> list[Command]:
-        """Teach the benched views, and let back those that have learned or that cannot be spared."""
+    def respond(self, check: Check, monitor: Monitor) -> list[Command]:
         views, commands = monitor.views, list[Command]()
-        self.views = {view.key: self.views.get(view.key) or Recovery() for view in views.by_name.values()}
-        if check.repair and self.missing != views.missing:
+        if self.missing != views.missing:
+            self.missing = views.missing
             commands.append(Refit())
-        self.missing = views.missing
-        for name, view in views.by_name.items():
-            recovery, teachers = self.views[view.key], views.steady()
-            if check.repair and recovery.outdated != (0, 0):
-                recovery.screen(view, commands, labelled, check.learner)
-            if name in views.broken:
-                recovery.sit_out(view, views.broken[name], check.now.at)
-            if recovery.bench is None:
-                drifting = check.repair and (view.moved or recovery.mended_at) and not (views.wander or views.swayed)
-                if drifting and set(teachers) - {name}:
-                    recovery.follow(view, commands, check)
-            elif not check.repair or (view.presence.share and not views.serving):
-                recovery.bench, view.benched = None, False
-            elif view.presence.share and teachers and view.key in check.learner.benched:
-                agreement = fmean([pair.recovery for pair in views.agreement.of(name, teachers)] or [1.0])
-                if recovery.heal(view, commands, check, agreement if view.key in check.scored.view_labels else 0.0):
-                    if recovery.bench.lessons:
-                        view.settle(check.now, widen=False, mended=recovery.mended_at is not None)
-                    recovery.bench, view.benched, view.reshaped = None, False, False
-                    message = f'View "{name}" agrees with the others again, and is back in service.'
-                    check.board.clear("input", name, message)
-                    check.board.clear("agreement", name, message)
-        benched = sorted(view.key for view in views.by_name.values() if view.benched)
-        if benched != check.learner.benched:
-            commands.append(ExcludeViews(benched))
-            views.troubled_at, self.forgetting = check.now.at, Forgetting()
-            monitor.errors.mended(check.now.at)
-        elif check.repair and not commands and (commands := self.forgetting.review(check.learner)):
-            monitor.errors.mended(check.now.at)
+        keys = {view.key for view in views.by_name.values()}
+        self.recoveries = {key: each for key, each in self.recoveries.items() if key in keys}
+        self.outdated = {key: each for key, each in self.outdated.items() if key in keys}
+        for name in views.by_name:
+            commands += self._noted(self._tend(check, monitor, name))
+        if commands := commands + self._exclusions(check, monitor):
+            monitor.model_repaired()
+            self.forgetting = Forgetting()  # The labels that it has set aside would not be remapped.
+        return (commands or self._answer_errors(check, monitor)) + self._stragglers(check)
+
+    def accept(self, check: Check, monitor: Monitor, name: str) -> list[Command]:
+        """A person says that a view is meant to be as it is: remap its old rows if that helps, and let it serve."""
+        recovery = self.recoveries.pop(monitor.views.by_name[name].key, None)
+        commands = self._noted(recovery.teach(check, monitor.views)) if recovery else []
+        return commands + self._exclusions(check, monitor)
+
+    def cease(self, check: Check, monitor: Monitor) -> list[Command]:
+        """With self-repair turned off, every view has its full say."""
+        self.recoveries = {}
+        return self._exclusions(check, monitor)
+
+    def _tend(self, check: Check, monitor: Monitor, name: str) -> list[Command]:
+        views, alarms, at = monitor.views, monitor.alarms, check.now.at
+        view, recovery = views.by_name[name], self.recoveries.get(views.by_name[name].key)
+        accused = alarms.find("agreement", name) or (alarms.find("input", name) and (view.inputs.moved or view.former))
+        if accused and recovery is None:
+            onset = view.inputs.onset if view.inputs.moved else views.agreement.baseline.calm_at - WINDOW
+            recovery = Recovery(name, EARLIEST if view.former else onset, at + LESSON, view.inputs.known)
+        elif recovery and view.inputs.changed_at == at and not check.excluded(view.key):
+            # The first change did no harm, so the rows since then are sound.
+            recovery = Recovery(name, max(at - 2 * WINDOW, recovery.onset), at + LESSON, len(check.learner.classes))
+        if recovery is None:
+            return []
+        self.recoveries[view.key] = recovery
+        commands = recovery.step(check, views)
+        if recovery.benched and name in views.serving:
+            views.serving.remove(name)
+        for kind in ("input", "agreement"):
+            alarms.update(kind, name, action=recovery.action)
+        if recovery.healed:
+            views.accept(name, alarms, f'View "{name}" is learned in its new form, and agrees with the others.')
+        if recovery.healed or not (accused or recovery.benched):
+            del self.recoveries[view.key]
         return commands
 
-    def for_errors(self, check: Check, monitor: Monitor) -> list[Command]:
-        """Forget the labels that the latest ones contradict."""
-        views = monitor.views
-        if not check.repair or not monitor.errors.risen or views.one_is_broken(check):
-            return []
-        familiar = not (views.wander or any(view.moved for view in views.by_name.values()))
-        if commands := self.forgetting.forget(check.learner, monitor.errors.held, familiar):
-            monitor.errors.mended(check.now.at)
-            views.agreement.forget(views.by_name)
-            views.troubled_at = check.now.at
+    def _exclusions(self, check: Check, monitor: Monitor) -> list[Command]:
+        """Bring the learner's benched and gated views into line with the recoveries."""
+        for view in monitor.views.by_name.values():
+            view.weight = self.recoveries[view.key].say if view.key in self.recoveries else 1.0
+        benched = sorted(key for key, each in self.recoveries.items() if each.benched)
+        gates = {key: each.gate for key, each in self.recoveries.items() if each.gate and each.gated}
+        new, old = ({key: gate.trust for key, gate in each.items()} for each in (gates, check.learner.model.gates))
+        return [] if (benched, new) == (check.learner.benched, old) else [ExcludeViews(benched, gates)]
+
+    def _noted(self, commands: list[Command]) -> list[Command]:
+        edits = [each for each in commands if isinstance(each, DropRows | RemapRows)]
+        for view in {edit.view for edit in edits}:
+            ranges = [e.positions for e in edits if e.view == view and isinstance(e.positions, range)]
+            if whole := [each for each in ranges if each.step == 1]:
+                self.outdated[view] = Outdated(min(each.start for each in whole), max(each.stop for each in whole))
+        return commands
+
+    def _stragglers(self, check: Check) -> list[Command]:
+        commands, positions = list[Command](), check.outcomes["position"]
+        for view, outdated in self.outdated.items() if len(positions) else ():
+            outdated.stragglers += positions[among(positions, range(outdated.start, outdated.stop))].tolist()
+            if len(outdated.stragglers) > len(check.learner.labelled) // 64:
+                commands.append(DropRows(view, outdated.stragglers, urgent=False))
+                outdated.stragglers = []
+        return commands
+
+    def _answer_errors(self, check: Check, monitor: Monitor) -> list[Command]:
+        """Forget the labels that the latest ones contradict, and take back those that still hold."""
+        views, errors = monitor.views, monitor.errors
+        commands = self.forgetting.review(check.learner)
+        action = "The old labels are back, under the names that their classes have now."
+        if commands and not self.forgetting.renamed:  # So the labels were complaints, and no change of concept.
+            errors.accept()
+            monitor.alarms.clear("error", None, "The old labels still hold, and are back. These errors are now usual.")
+        if not commands and errors.risen and len(check.outcomes):
+            if views.agreement.baseline.episode and max(views.log_odds(check).values(), default=0) > 0:
+                return []  # Labels bear one view out, so it is another that is broken.
+            familiar = not any(view.inputs.moved for view in views.by_name.values())
+            if commands := self.forgetting.forget(check.learner, errors.held, familiar):
+                views.agreement.forget(views.by_name)
+            action = "The labels that the latest ones contradict are forgotten."
+        if commands:
+            monitor.alarms.update("error", None, action=action)
+            monitor.model_repaired()
         return commands

@@ -1,90 +1,160 @@
-"""How a view that is benched, or that drifts, is taught again."""
+"""One view that an alarm has named: how much say it keeps, and how it is taught again.
 
-from msgspec import Struct
+Its say follows its agreement with the steadier views, measured apart on its typical and its atypical records. From time
+to time the learner's old rows are remapped to its present form, so that it can return without a new label.
+"""
+
+from statistics import fmean
+
+import numpy as np
+from msgspec import Struct, field, structs
 
 from streamcot.events.batch import Array
-from streamcot.learning.commands import EARLIEST, Command, DropRows, among
-from streamcot.learning.summary import LearnerSummary
+from streamcot.learning.commands import Command, DropRows
+from streamcot.monitoring.baseline import FIRST_WEEK, HOUR
 from streamcot.monitoring.check import Check
-from streamcot.monitoring.drift import WINDOW
-from streamcot.monitoring.view import View
+from streamcot.monitoring.detectors.inputs import SAMPLE, WINDOW
+from streamcot.monitoring.detectors.views import Views
 from streamcot.repair import remapping
+from streamcot.scoring.typicality import Gate, fit_gate
 
 LESSON = 512  # records in its new form that a view is taught from
-TRIAL = 192  # records that it is then judged on
-RECOVERED, GOOD_ENOUGH = 0.8, 0.5  # of its usual lead over chance: at first, and after several lessons
-
-
-class Bench(Struct):
-    onset: int  # before this position, the learner's windows hold the view in one sound form
-    since: int  # it has been as it is now from this one
-    due: int  # when it is next taught
-    lessons: int = 0
+BROKEN, SOUND = 0.6, 0.8  # shares of its usual agreement at which a view has no say, and its full say
+STEP = 0.25  # by which a say changes, since each change costs a refit; a view with less than this is benched
+LABELS = 4, 40  # the fewest and the most on which it is compared with its peers
 
 
 class Recovery(Struct):
-    bench: Bench | None = None
-    mended_at: int | None = None  # while it may still be drifting: the windows hold the form that it had then
-    follow_at: int = 0
-    outdated: tuple[int, int] = (0, 0)  # the positions at which its rows are no use, should a label bring one back
-    stragglers: list[int] = []  # the positions of such labels
+    name: str
+    onset: int  # before this position, the learner's windows hold the view in one sound form
+    due: int  # when it is next taught
+    classes: int  # how many were known at the onset
+    moved: bool = False  # its inputs were out of range at the last check
+    gate: Gate | None = None
+    tally: Array = field(default_factory=lambda: np.zeros((2, 2)))  # typical and atypical: records, and agreement kept
+    benched: bool = False
+    lessons: int = 0
+    settled: bool = False  # it had come to rest when it was last taught
+    excused: bool = False  # labels show a new class, or that its peers are no better
 
-    def sit_out(self, view: View, onset: int, at: int) -> None:
-        self.bench = Bench(max(onset, self.mended_at or onset), at, at + _span(view, LESSON))
+    @property
+    def gated(self) -> bool:
+        return bool(self.gate and self.gate.trust < 1 and not self.benched and not self.excused)
 
-    def heal(self, view: View, commands: list[Command], check: Check, recovery: float) -> bool:
-        """Take the next step in teaching the view again. `recovery` is its agreement now. True once it may return."""
-        bench, at = self.bench, check.now.at
-        assert bench is not None
-        if bench.lessons:
-            bar = RECOVERED if bench.lessons < 3 else GOOD_ENOUGH
-            if at - bench.onset >= _span(view, TRIAL) and recovery >= bar:
-                return True
-        elif not (view.moved or view.reshaped) and at - bench.since >= _span(view, TRIAL) and recovery >= RECOVERED:
-            self._discard(view, commands, bench.onset, at - WINDOW)  # The fault is over.
-            return True
-        ending = view.moved and view.score < 1
-        if at >= bench.due and not ending:
-            self._teach(view, commands, bench, check)
-        return False
+    @property
+    def say(self) -> float:
+        """The mean, over the latest records."""
+        atypical = float(self.tally[1, 0] / max(self.tally[:, 0].sum(), 1))
+        return 1 - atypical * (1 - self.gate.trust) if self.gate and self.gated else float(not self.benched)
 
-    def follow(self, view: View, commands: list[Command], check: Check) -> None:
-        """Keep the windows up with a view that drifts, for which it need not sit out."""
-        at, span = check.now.at, _span(view, LESSON)
-        if not view.moved and (self.mended_at is None or at - self.mended_at > 8 * span):
-            self.mended_at = None
+    @property
+    def agrees(self) -> bool:
+        records, kept = self.tally.sum(0)
+        return bool(records >= WINDOW and kept >= SOUND * records)
+
+    @property
+    def healed(self) -> bool:
+        return bool(self.lessons and self.settled and self.agrees and not self.benched)
+
+    @property
+    def action(self) -> str:
+        if self.excused:
+            return f'View "{self.name}" has its full say, since labels do not speak against it.'
+        if self.benched:
+            return f'View "{self.name}" is benched, and the other views serve.'
+        if self.gated:
+            return f'View "{self.name}" is benched, wholly or in part, in the records on which it is atypical.'
+        if self.lessons:
+            return f'The old rows of view "{self.name}" are rewritten in its new form.'
+        return f'View "{self.name}" keeps its say, since no harm has been seen.'
+
+    def step(self, check: Check, views: Views) -> list[Command]:
+        view, at, was_benched = views.by_name[self.name], check.now.at, self.benched
+        if not view.presence.share:
+            return []
+        self._weigh(check, views)
+        if len(check.outcomes) or at == view.inputs.changed_at:
+            self.excused = not view.inputs.stuck and self._excused(check, views)
+        if view.inputs.stuck or views.refuted == self.name or (view.former and not self.lessons):
+            self.benched = True
+        elif self.benched:
+            self.benched = not (self.agrees and (self.lessons or not view.inputs.moved))
+        else:
+            self.benched = self.say < STEP
+        self.benched &= not self.excused and bool(set(views.serving) - {self.name})
+
+        ended, self.moved = self.moved and not view.inputs.moved, view.inputs.moved
+        if was_benched and not (self.lessons or self.excused) and (ended or not self.benched):
+            self.due = at + LESSON
+            return [DropRows(view.key, range(self.onset, at - WINDOW))]  # The fault is over, and the old rows hold.
+        returning = view.inputs.baseline.episode and view.score < 1
+        return self.teach(check, views) if at >= self.due and views.steadier(self.name) and not returning else []
+
+    def teach(self, check: Check, views: Views) -> list[Command]:
+        view, at = views.by_name[self.name], check.now.at
+        span = int(LESSON / max(view.presence.share, 0.1))
+        self.due = at + min(max(span, (at - self.onset) // 2), 64 * LESSON)
+        # Until a stream with times has shown a week, any change may be a weekend, after which the old form is back.
+        both = HOUR <= view.inputs.baseline.age(check.now) < FIRST_WEEK and not view.former
+        if self.excused or (both and self.say == 1):
+            return []
+        harmed = self.say < 1 or (self.lessons > 0 and not self.settled)
+        commands = remapping.lesson(check.learner, view.key, self.onset, max(at - span, self.onset), harmed, both)
+        if commands:
+            self.settled = not both and bool(view.inputs.steady or view.former)
+            self.onset, self.due, self.lessons = at, at + span, self.lessons + 1
+            self.gate, self.tally = None, np.zeros((2, 2))
+        elif self.benched and not (self.moved or view.former):
+            return [DropRows(view.key, range(self.onset, at))]  # It must still know its old form when that is back.
+        return commands
+
+    def _weigh(self, check: Check, views: Views) -> None:
+        """Count the latest records' agreement, and set the say of the atypical ones."""
+        key, labels = views.by_name[self.name].key, check.scored.view_labels
+        pairs = views.agreement.of(self.name, views.steadier(self.name))
+        if key not in labels or not pairs or (self.lessons and not check.learner.up_to_date):
             return
-        onset = view.drift.envelope.calm_at - WINDOW if self.mended_at is None else self.mended_at
-        if at >= max(self.follow_at, onset + span + WINDOW) and not view.drift.may_cycle(check.now):
-            if found := remapping.follow(check.learner, view.key, onset, at - span):
-                commands += found
-                onset = self.mended_at = at
-                self.outdated = (EARLIEST, at - span)
-            self.follow_at = at + max(span, (at - onset) // 2)
+        last, gate = slice(-SAMPLE, None), self.gate or self._fit_gate(check, key)
+        own = labels[key][last]
+        atypical = (
+            gate.suspicion(check.scored.records.views[key].take(last)) > 0.5 if gate else np.zeros(len(own), bool)
+        )
+        self.tally = self.tally * (1 - len(own) / SAMPLE)
+        for pair in pairs:
+            peer = labels.get(views.by_name[pair.views[pair.views[0] == self.name]].key, np.array([-1]))[last]
+            kept, both = 1 - (pair.usual - (own == peer)) / pair.lead, np.minimum(own, peer) >= 0
+            self.tally += np.array([np.bincount(atypical[both], each[both], 2) for each in (both, kept)]).T / len(pairs)
+        if gate:
+            records, kept = self.tally[1] + 1  # One sound record, and the benefit of one standard error.
+            error = fmean(np.sqrt(pair.usual * (1 - pair.usual) / records) / pair.lead for pair in pairs)
+            trust = float(np.clip((kept / records + error - BROKEN) / (SOUND - BROKEN), 0, 1))
+            if abs(trust - gate.trust) >= STEP or trust in (0, 1):
+                self.gate = structs.replace(gate, trust=trust)
 
-    def screen(self, view: View, commands: list[Command], positions: Array, learner: LearnerSummary) -> None:
-        """Keep late labels from bringing back rows of the kind that was taken out."""
-        self.stragglers += positions[among(positions, range(*self.outdated))].tolist()
-        if len(self.stragglers) > len(learner.labelled) // 64:
-            commands.append(DropRows(view.key, self.stragglers, urgent=False))
-            self.stragglers = []
+    def _excused(self, check: Check, views: Views) -> bool:
+        """The view that moved may be the only one with the news: of a new class, or of one that its peers miss."""
+        key, labelled = views.by_name[self.name].key, check.learner.labelled.take(slice(-SAMPLE, None))
+        suspect = labelled.notes["position"] >= self.onset + WINDOW
+        if self.gate and not self.benched and key in labelled.records.views:
+            suspect &= self.gate.suspicion(labelled.records.views[key]) > 0.5
+        if suspect.any() and np.mean(labelled.notes["label"][suspect] >= self.classes) >= 1 / 3:
+            return True
+        notes, logits = check.learner.prequential.notes, check.learner.prequential.by_view("logistic")
+        rows = np.flatnonzero(np.isin(notes["position"], labelled.notes["position"][suspect][-LABELS[1] :]))
+        peers = [
+            logits[peer][rows] for name in views.steadier(self.name) if (peer := views.by_name[name].key) in logits
+        ]
+        if len(rows) < LABELS[0] or not peers or key not in logits:
+            return False
+        own, others = (np.nansum(each, 0).argmax(1) == notes["label"][rows] for each in ([logits[key][rows]], peers))
+        guess = np.bincount(labelled.notes["label"]).argmax() == notes["label"][rows]
+        # Peers that do no better than guess the commonest class can replace only a view that is far worse.
+        return bool(own.mean() >= others.mean() - (others.sum() <= guess.sum()) / 3)
 
-    def _teach(self, view: View, commands: list[Command], bench: Bench, check: Check) -> None:
-        at, both = check.now.at, view.drift.may_cycle(check.now)
-        since = max(bench.since, at - _span(view, LESSON))
-        bench.due = at + min(max(_span(view, LESSON), (at - bench.since) // 2), 64 * LESSON)
-        if found := remapping.mend(check.learner, view.key, bench.onset, since, both):
-            commands += found
-            bench.onset = self.mended_at = at
-            bench.lessons, self.outdated = bench.lessons + 1, (0, 0) if both else (EARLIEST, since)
-        elif not view.reshaped:
-            self._discard(view, commands, bench.onset, at)  # so that it still knows its old form, should that come back
-
-    def _discard(self, view: View, commands: list[Command], start: int, stop: int) -> None:
-        commands.append(DropRows(view.key, range(start, stop)))
-        self.outdated = (start, stop)
-
-
-def _span(view: View, records: int) -> int:
-    """How many records of the stream hold this many of the view's."""
-    return int(records / max(view.presence.share, 0.1))
+    def _fit_gate(self, check: Check, key: str) -> Gate | None:
+        pool, _ = check.learner.pool()
+        if (rows := pool.records.views.get(key)) is not None:
+            sound = np.flatnonzero(rows.present & (pool.notes["position"] < self.onset))
+            if len(sound) >= SAMPLE:
+                self.gate = structs.replace(fit_gate(rows.take(sound)), trust=1.0)
+        return self.gate

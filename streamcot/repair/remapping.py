@@ -1,76 +1,63 @@
-"""Mending the learner's windows for a view that changed."""
+"""Making the learner's windows fit a view that has changed its form, with the other views as the judge."""
 
 import numpy as np
 from msgspec import structs
 
-from streamcot.events.batch import Array, Dense, Records, Rows, Sparse, view_name
+from streamcot.events.batch import Array, Dense, Records, Rows, view_name
 from streamcot.features.maps import Columns, table_of
 from streamcot.learning.commands import EARLIEST, Command, DropRows, RemapRows
 from streamcot.learning.summary import LearnerSummary
-from streamcot.repair.matching import standardised, translations
+from streamcot.repair.matching import column_maps, standardised
 from streamcot.scoring.scorer import score
 
 ENOUGH = 128  # rows on either side of a change
 MOST = 1024  # old rows that are looked at
 SIGNAL = 0.2  # the correlation with its peers that shows a view to be worth teaching
-AS_GOOD, USELESS = 0.85, 0.6  # what old rows teach of new ones, as a share of what those teach themselves
-MARGIN = 0.01  # by which a translation must beat a plainer one; half of it will do for a drift
+AS_GOOD, USELESS = 0.85, 0.6  # shares of such a correlation
+MARGIN = 0.01  # by which a column map must beat a plainer one
 BUCKETS = 256
 
 
 class Side:
-    """A view's rows from one side of a change, and what the other views say of them."""
+    """A view's rows from one side of a change, and what the other views predict for them."""
 
     def __init__(self, learner: LearnerSummary, records: Records, key: str) -> None:
         others = {other: rows for other, rows in records.views.items() if view_name(other) != view_name(key)}
-        self.rows = records.views[key].take(np.flatnonzero(records.views[key].present))
-        self.sketch = _sketch(self.rows)
+        self.rows, self.sketch = records.views[key], _sketch(records.views[key])
         self.peers = score(learner.model, structs.replace(records, views=others)).probabilities
 
     def taught_by(self, sketch: Array, peers: Array) -> float:
         return _fit(sketch, peers, self.sketch, self.peers)
 
     def own_fit(self) -> float:
-        half = len(self.sketch) // 2
-        first, second = (self.sketch[:half], self.peers[:half]), (self.sketch[half:], self.peers[half:])
+        first, second = ((self.sketch[half::2], self.peers[half::2]) for half in (0, 1))
         return (_fit(*first, *second) + _fit(*second, *first)) / 2
 
 
-def mend(learner: LearnerSummary, key: str, onset: int, since: int, both: bool) -> list[Command]:
-    """Make the windows fit a view that changed between these positions, unless it now tells nothing of the class.
+def lesson(learner: LearnerSummary, key: str, onset: int, since: int, harmed: bool, both: bool) -> list[Command]:
+    """For a view that changed between these positions; nothing if it now tells less of the class than it did.
 
-    With `both`, the old form may come back, so half of the old rows stay as they are.
+    Unless it is known to be `harmed`, a column map must plainly help. With `both`, the old form may come back, so half
+    of the old rows stay as they are.
     """
     old, new = _sides(learner, key, onset, since)
-    if new is None or (new.sketch == new.sketch[0]).all():
+    if new is None or (fit := new.own_fit()) < max(SIGNAL, AS_GOOD * old.own_fit() if old else 0):
         return []
-    fit = new.own_fit()
-    # A view that never told much of its peers, as with a very rare class, is translated on trust.
-    trusted = old is not None and old.own_fit() < SIGNAL
-    if fit < SIGNAL and not trusted:
-        return []
-
-    outdated = range(EARLIEST, onset, 2 if both else 1)
-    as_it_is = -1.0 if old is None or trusted else new.taught_by(old.sketch, old.peers)
-    bar = -1.0 if trusted else max(as_it_is + MARGIN, AS_GOOD * fit)
-    commands = _translate(key, old, new, bar, outdated, reorder=True) if old else []
-    if not commands and as_it_is < USELESS * fit:
-        commands.append(DropRows(key, outdated))
-    commands.append(DropRows(key, range(onset, since)))
-    for shape in [*learner.labelled.records.views]:
-        if shape != key and view_name(shape) == view_name(key):
-            commands.append(DropRows(shape, range(EARLIEST, since)))
-    return commands
-
-
-def follow(learner: LearnerSummary, key: str, onset: int, since: int) -> list[Command]:
-    """Bring the old rows of a view that drifts up to date, if they then teach more of its latest ones."""
-    old, new = _sides(learner, key, onset, since)
-    if old is None or new is None:
-        return []
-    bar = max(new.taught_by(old.sketch, old.peers) + MARGIN / 2, SIGNAL)
-    commands = _translate(key, old, new, bar, range(EARLIEST, onset), reorder=False)
-    return commands and [*commands, DropRows(key, range(onset, since))]
+    transition = DropRows(key, range(onset, since))
+    if old is None:  # It has a new shape, which its peers teach.
+        shapes = [shape for shape in learner.labelled.records.views if view_name(shape) == view_name(key)]
+        return [transition, *(DropRows(shape, range(EARLIEST, since)) for shape in shapes if shape != key)]
+    outdated, as_it_is = range(EARLIEST, onset, 2 if both else 1), new.taught_by(old.sketch, old.peers)
+    bar = max(as_it_is - MARGIN if harmed else as_it_is + 3 * MARGIN, AS_GOOD * fit)
+    columns, best = _numbers(old.rows, new.rows), None
+    if bar < 1 and (columns is None or len(columns.hashes)):
+        before, after = table_of(old.rows, columns), table_of(new.rows, columns)
+        for column_map in column_maps(columns, before, old.peers, after, new.peers):
+            if (taught := new.taught_by(_sketch(column_map(old.rows, old.rows.present)), old.peers)) > bar:
+                bar, best = taught + MARGIN, column_map
+    if best:
+        return [RemapRows(key, outdated, best), transition]
+    return [DropRows(key, outdated), transition] if harmed and as_it_is < USELESS * fit else []
 
 
 def _sides(learner: LearnerSummary, key: str, onset: int, since: int) -> list[Side | None]:
@@ -81,21 +68,6 @@ def _sides(learner: LearnerSummary, key: str, onset: int, since: int) -> list[Si
     sides = [np.flatnonzero(present & side) for side in (positions < onset, positions >= since)]
     sides = [rows[:: len(rows) // MOST + 1] for rows in sides]
     return [Side(learner, pool.records.take(rows), key) if len(rows) >= ENOUGH else None for rows in sides]
-
-
-def _translate(key: str, old: Side, new: Side, bar: float, which: range, reorder: bool) -> list[Command]:
-    """Rewrite old rows in the new form, if what they then teach fits the new rows better than `bar`."""
-    columns, best = _numbers(old.rows, new.rows), None
-    if columns is not None and not len(columns.hashes):
-        return []
-    before, after = table_of(old.rows, columns), table_of(new.rows, columns)
-    for translation in translations(columns, before, old.peers, after, new.peers, reorder):
-        fit = new.taught_by(_sketch(translation(old.rows, old.rows.present)), old.peers)
-        if fit > bar:
-            bar, best = fit + 2 * MARGIN, translation
-    if best is None:
-        return []
-    return [RemapRows(key, which, best)]
 
 
 def _numbers(*sides: Rows) -> Columns | None:
@@ -110,20 +82,17 @@ def _numbers(*sides: Rows) -> Columns | None:
     return Columns(hashes, np.full(len(hashes), np.nan))
 
 
-def _owners(rows: Sparse) -> Array:
-    return np.repeat(np.arange(len(rows.starts) - 1), np.diff(rows.starts))
-
-
 def _sketch(rows: Rows) -> Array:
     """A table of any view, good enough for a quick linear fit."""
     if isinstance(rows, Dense):
         return rows.values
-    cells = _owners(rows) * BUCKETS + rows.columns // 2 % BUCKETS
-    return np.bincount(cells, rows.values, (len(rows.starts) - 1) * BUCKETS).reshape(-1, BUCKETS)
+    count = len(rows.starts) - 1
+    cells = np.repeat(np.arange(count), np.diff(rows.starts)) * BUCKETS + rows.columns // 2 % BUCKETS
+    return np.bincount(cells, rows.values, count * BUCKETS).reshape(-1, BUCKETS)
 
 
 def _fit(table: Array, peers: Array, test: Array, test_peers: Array) -> float:
-    """Fit a ridge regression from `table` to its peers. How much of the peers of `test` does it foretell?
+    """Fit a ridge regression from `table` to its peers. How much of the peers of `test` does it predict?
 
     It is their correlation, but for a constant error, which counts against it.
     """
@@ -133,5 +102,6 @@ def _fit(table: Array, peers: Array, test: Array, test_peers: Array) -> float:
         weights = x.T @ np.linalg.solve(x @ x.T + ridge, targets)
     else:
         weights = np.linalg.solve(x.T @ x + ridge, x.T @ targets)
-    said, truth = standardised(test, by=table) @ weights, test_peers - test_peers.mean(0)
-    return float(np.vdot(said, truth) / (np.linalg.norm(said) * np.linalg.norm(truth) + 1e-9))
+    predicted = standardised(test, by=table) @ weights + peers.mean(0) - test_peers.mean(0)
+    truth = test_peers - test_peers.mean(0)
+    return float(np.vdot(predicted, truth) / (np.linalg.norm(predicted) * np.linalg.norm(truth) + 1e-9))

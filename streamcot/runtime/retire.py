@@ -9,7 +9,6 @@ from streamcot.engine import EngineState
 from streamcot.learning.classes import ENOUGH, MAX_CLASSES
 from streamcot.learning.learner import Learner
 from streamcot.learning.windows import Window, joined
-from streamcot.monitoring.monitor import Monitor
 from streamcot.repair.concept_change import Forgetting
 from streamcot.scoring.model import Model
 from streamcot.settings.learning import LearningSettings
@@ -52,5 +51,5 @@ def retired(state: EngineState, settings: LearningSettings) -> EngineState:
 
 
 def _forget_classes(state: EngineState) -> EngineState:
-    old, repair = state.monitor, replace(state.repair, forgetting=Forgetting())
-    return replace(state, monitor=Monitor(board=old.board, views=old.views), repair=repair)
+    state.monitor.forget_classes(state.seen)
+    return replace(state, repair=replace(state.repair, forgetting=Forgetting()))

@@ -2,15 +2,15 @@
 
 A label is expected to show an error as often as its class usually does, plus however much more doubtful its record was
 than those around it. So labelling the doubtful, or one class more than another, is no rise. Each test is a CUSUM of the
-log likelihood ratio between that and a worse rate, so it may be run at every look, and it tells when the change began.
+log likelihood ratio between that and a worse rate, so it may be run at every check, and it tells when the change began.
 """
 
 import numpy as np
 from msgspec import Struct, field
 
 from streamcot.events.batch import Array
-from streamcot.monitoring.accuracy import appended
-from streamcot.monitoring.alarms import Finding, listed
+from streamcot.monitoring.accuracy.measured import appended
+from streamcot.monitoring.alarms import NAMED, Finding, listed
 from streamcot.scoring.model import pad_classes
 
 CASE = np.dtype(
@@ -41,13 +41,13 @@ def loss(cases: Array, wrong: Array | None = None, weights: Array | None = None)
     return (float(np.average(cases["wrong"] if wrong is None else wrong, weights=weights)) - expected) / (1 - expected)
 
 
-class Errors(Struct):
+class ErrorDetector(Struct):
     counts: Array = field(default_factory=lambda: np.zeros((3, 0)))  # (3, classes) labels, errors less doubt, doubt
     held: Array = field(default_factory=lambda: np.empty(0, CASE))  # the labels that may be of a change
     sums: Array = field(default_factory=lambda: np.zeros(len(LOSSES)))  # (losses + classes,)
     onsets: Array = field(default_factory=lambda: np.zeros(len(LOSSES), np.int64))  # the label at which each left 0
     labels: int = 0
-    since: int = 0  # labels of earlier records judge a model that has since been mended
+    since: int = 0  # labels of earlier records judge a model that has since been repaired
     risen: bool = False
     hit: int | None = None  # the class whose recall fell, if the overall rate did not
 
@@ -56,10 +56,10 @@ class Errors(Struct):
         """The labels since the change that bear on it."""
         return self.held if self.hit is None else self.held[self.held["label"] == self.hit]
 
-    def see(self, verdicts: Array, mean_doubt: Array, doubt_variance: Array) -> None:
-        self.counts = pad_classes(self.counts, max(self.counts.shape[1], int(verdicts["label"].max()) + 1))
-        cases = self._cases(verdicts, mean_doubt, doubt_variance)[verdicts["position"] >= self.since]
-        self.labels += len(verdicts)
+    def see(self, outcomes: Array, mean_doubt: Array, doubt_variance: Array) -> None:
+        self.counts = pad_classes(self.counts, max(self.counts.shape[1], int(outcomes["label"].max()) + 1))
+        cases = self._cases(outcomes, mean_doubt, doubt_variance)[outcomes["position"] >= self.since]
+        self.labels += len(outcomes)
         self.held = appended(self.held, cases, HELD + len(cases))
         if self.risen or not len(cases):
             return
@@ -75,7 +75,7 @@ class Errors(Struct):
         cases = self.suspects
         before, after = float(cases["expected"].mean()), float(cases["wrong"].mean())
         counts = np.bincount(cases["label"], cases["wrong"])
-        names = [classes[c] for c in np.argsort(-counts, kind="stable")[:5] if counts[c]]
+        names = [classes[c] for c in np.argsort(-counts, kind="stable")[:NAMED] if counts[c]]
         fell = f"is {1 - after:.0%} on the last {len(cases)} labels, where {1 - before:.0%} was expected"
         if self.hit is not None:
             return Finding(after - before, f"Recall of {classes[self.hit]} {fell}.", names)
@@ -87,24 +87,24 @@ class Errors(Struct):
         enough, least = (CONVINCING, LOSSES[0]) if self.hit is None else (10, CLASS_LOSS)
         if len(cases) >= enough and loss(cases[-enough:]) < least / 3:
             self.risen, self.hit = False, None
-            self.mended(self.since)
+            self.restart(self.since)
             return "The error rate is back at its usual level."
         lost = loss(cases[-SETTLED:]) if len(cases) >= SETTLED else 1.0
         if lost < 0.5 and abs(loss(cases[-SETTLED // 2 :]) - lost) < 0.02:
-            self._take_for_usual()
+            self.accept()
             return f"The error rate has settled at {cases['wrong'][-SETTLED:].mean():.0%}."
         return None
 
-    def mended(self, at: int) -> None:
+    def restart(self, at: int) -> None:
         """From here on the model is another, and is judged afresh."""
         self.since, self.held, self.sums = at, self.held[:0], np.zeros_like(self.sums)
 
-    def _cases(self, verdicts: Array, mean_doubt: Array, doubt_variance: Array) -> Array:
-        cases, (labels, errors, _) = np.empty(len(verdicts), CASE), self.counts
+    def _cases(self, outcomes: Array, mean_doubt: Array, doubt_variance: Array) -> Array:
+        cases, (labels, errors, _) = np.empty(len(outcomes), CASE), self.counts
         for name in ("position", "label", "served", "weight"):
-            cases[name] = verdicts[name]
-        cases["number"], cases["wrong"] = self.labels + np.arange(len(cases)), verdicts["label"] != verdicts["served"]
-        cases["doubt"] = 1 - verdicts["confidence"] - mean_doubt
+            cases[name] = outcomes[name]
+        cases["number"], cases["wrong"] = self.labels + np.arange(len(cases)), outcomes["label"] != outcomes["served"]
+        cases["doubt"] = 1 - outcomes["confidence"] - mean_doubt
         cases["telltale"] = doubt_variance / np.maximum(mean_doubt, 1e-3)
         # A class with few labels is taken to be like the rest, but for one more mistake.
         usual = ((errors + 1 + 2 * errors.sum() / max(labels.sum(), 1)) / (labels + 3))[cases["label"]]
@@ -128,15 +128,18 @@ class Errors(Struct):
         # Mistakes lie among the doubtful, where a change of concept does not care for doubt.
         choosier = self.held["doubt"].mean() - self.counts[2].sum() / self.counts[0].sum()
         noise = self.held["doubt"].std() / len(self.held) ** 0.5 * (1 if len(self.held) < CONVINCING else 3)
-        if choosier <= max(0.45 * self.held["telltale"].mean(), noise, 0.02):
-            self.hit = (
-                None if test < len(LOSSES) or test - len(LOSSES) not in self.held["label"] else test - len(LOSSES)
-            )
-            self.risen = True
+        telltale = self.held["telltale"].mean()
+        # A few labels must be plainly unlike complaints; more of them need only not be plainly like them.
+        plain = len(self.held) >= CONVINCING / 2 or choosier <= max(telltale - 2 * noise, 0.02 - noise)
+        if plain and choosier <= max(0.45 * telltale, noise, 0.02):
+            self.hit = hit if (hit := test - len(LOSSES)) in self.held["label"] else None
+            # A few sure mistakes can pass the test among labels that are right more often than expected.
+            self.risen = loss(self.suspects) >= LOSSES[0] / 3
+            self.sums = self.sums * self.risen
         elif len(self.held) >= CONVINCING:
-            self._take_for_usual()
+            self.accept()
 
-    def _take_for_usual(self) -> None:
+    def accept(self) -> None:
         self.counts, self.held = np.zeros_like(self.counts), self.held[-SETTLED:]
         self._learn(len(self.held))
         self.risen, self.hit, self.sums = False, None, np.zeros_like(self.sums)

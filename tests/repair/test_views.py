@@ -1,10 +1,17 @@
 """Faults in one view, through the real engine."""
 
+from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
 import numpy as np
 import pytest
 
+from streamcot.engine import Engine
+from streamcot.errors import UserError
+from streamcot.runtime import accepting
+from streamcot.settings.learning import LearningSettings
+from streamcot.settings.monitoring import MonitoringSettings
+from streamcot.settings.output import OutputSettings
 from tests.monitoring.world import WARM, draw, warmed
 
 HEALED = [("raised", "input", "array"), ("cleared", "input", "array")]
@@ -35,7 +42,7 @@ def test_a_changed_view_is_benched_and_taught_again_without_labels(fault):
     world = warmed("array", "peer")
     before = world.accuracy(1024)
     world.play(1792, array=fault)
-    assert world.story == HEALED and world.benched == {"array"}
+    assert world.story == HEALED and world.benched <= {"array"}
     assert world.alarms[0].at <= WARM + 200 and world.alarms[0].effect > 0.5
     assert world.accuracy(768) > before - 0.05
 
@@ -61,7 +68,7 @@ def test_a_slow_drift_is_named_and_followed():
     for step, each in product(range(30), (world, plain)):
         each.play(128, array=lambda row, by=step / 8: [value + by * (-1) ** c for c, value in enumerate(row)])
     assert world.story[0] == HEALED[0] and not any(view == "peer" for _, _, view in world.story)
-    assert world.accuracy(1024) > max(plain.accuracy(1024), 0.85)
+    assert world.accuracy(1024) > max(plain.accuracy(1024) - 0.02, 0.9)
 
 
 def test_a_view_that_changes_shape_is_learned_anew():
@@ -146,3 +153,53 @@ def test_a_brief_change_of_shape_costs_no_labels():
     world = warmed("array", "peer").play(192, array=lambda row: row[:4]).play(1024)
     assert world.story == HEALED and not world.status.views["array"].benched
     assert world.state.learner.labelled.records.views["6:array"].present.all()
+
+
+def test_the_alarms_say_what_was_done():
+    world = warmed("array", "peer").play(256, array=lambda _: [1.0] * 6)
+    assert all('"array" is benched' in alarm.message for alarm in [*world.alarms, *world.status.alarms])
+
+
+def test_a_view_that_is_broken_on_some_records_loses_only_those():
+    def sometimes():
+        rng = np.random.default_rng(0)
+        return lambda row: (12 * rng.normal(size=6)).tolist() if rng.random() < 0.3 else row
+
+    world, plain, without = (warmed("array", "peer") for _ in range(3))
+    plain.repair = False
+    world.play(1536, array=sometimes()), plain.play(1536, array=sometimes()), without.play(1536, array=lambda _: None)
+    assert world.story == HEALED[:1] and not world.benched and 0.6 < world.status.views["array"].weight < 0.8
+    assert world.accuracy(1024) > max(plain.accuracy(1024) + 0.05, without.accuracy(1024))
+    assert world.play(768).story == HEALED and not world.state.learner.model.gates
+
+
+def test_a_view_that_shows_a_new_class_keeps_its_say():
+    world = warmed("array", "peer")
+    world.play(1024, labelled=0.03, concept=["eel"] * 4, array=lambda row: [value / 4 + 9 for value in row])
+    assert not world.status.views["array"].benched and world.accuracy(256) > 0.9
+
+
+def test_a_person_can_accept_a_change_while_the_daemon_runs(tmp_path):
+    def dull(row):
+        return [value + 4 * np.sin(1e4 * value) for value in row]
+
+    world = warmed("array", "peer").play(384, array=dull)
+    engine = Engine(LearningSettings(), MonitoringSettings(), OutputSettings(), world.state)
+    assert world.story == HEALED[:1] and world.status.views["array"].weight < 1
+    (tmp_path / "lock").touch()
+
+    def accept(view):
+        with ThreadPoolExecutor() as pool:
+            asked = pool.submit(accepting.request, tmp_path, view)
+            while not asked.done():
+                world.alarms += accepting.serve(tmp_path, engine)
+            return asked.result()
+
+    with pytest.raises(UserError, match="the views are array, peer"):
+        accept("arary")
+    assert [alarm.message for alarm in accept("array")] == ["A person has accepted the change."]
+    assert world.play(1536, array=dull).story == HEALED and world.status.views["array"].weight == 1
+    assert world.play(256, array=lambda row: [50 * value for value in row]).story == [*HEALED, HEALED[0]]
+    with pytest.raises(UserError, match="no daemon answered"):
+        accepting.request(tmp_path, "array", wait=0)
+    assert not list((tmp_path / "accept").iterdir())

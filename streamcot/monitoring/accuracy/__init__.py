@@ -1,0 +1,1 @@
+"""Accuracy: measured on labels, and estimated before they come."""

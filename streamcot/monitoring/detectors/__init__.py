@@ -1,0 +1,1 @@
+"""Detectors read scored batches, labelled outcomes and a summary of the learner, and raise alarms."""

@@ -1,0 +1,111 @@
+"""Whether more records than usual fit no known class.
+
+Such records leave the model in doubt, or lie far from the usual ones in every view. So the entropy of the predictions,
+and the views' Mahalanobis distances, are each put to a z-test of the latest records against those before.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+from msgspec import Struct, field
+
+from streamcot.events.batch import Array
+from streamcot.monitoring.alarms import Finding
+from streamcot.monitoring.baseline import LASTING, Baseline, fixed
+from streamcot.monitoring.check import Check
+from streamcot.monitoring.detectors.mix import rescored
+
+BLOCK = 128  # records; how the means of blocks vary shows how far records depend on each other
+WINDOW, EARLIER = 7 * BLOCK, 32 * BLOCK
+TAIL = 0.25  # of the earlier records
+TAUGHT = 30  # labels, after which new classes are as good as known
+
+
+def entropy(probabilities: Array) -> Array:
+    return -np.einsum("ij,ij->i", probabilities, np.log(probabilities + np.float32(1e-9)))
+
+
+class Series(Struct):
+    earlier: Array = field(default_factory=lambda: np.empty(0, np.float32))
+    latest: Array = field(default_factory=lambda: np.empty(0, np.float32))
+
+    def add(self, values: Array, kept: int, hold: bool) -> None:
+        both = np.concatenate([self.latest, values])
+        self.latest = both[-WINDOW:]
+        if not hold:
+            self.earlier = np.concatenate([self.earlier, both[:-WINDOW]])[-kept:]
+
+    def rise(self) -> float:
+        """Of the mean, in standard errors."""
+        if len(earlier := self.earlier) < 4 * BLOCK:
+            return 0.0
+        blocks = earlier[len(earlier) % BLOCK :].reshape(-1, BLOCK).mean(1)
+        # From successive differences, which a model that is still learning inflates little.
+        dependence = max(BLOCK * np.pi / 4 * np.abs(np.diff(blocks)).mean() ** 2 / (earlier.var() + 1e-9), 1)
+        dependence *= np.clip(dependence / 2, 1, WINDOW / BLOCK)  # If records of a block go together, so may blocks.
+        variance = earlier.var() * dependence * (1 / len(earlier) + 1 / WINDOW)
+        return float((self.latest.mean() - earlier.mean()) / np.sqrt(variance + 1e-9))
+
+    def surplus(self) -> tuple[float, Array]:
+        """The least share of the latest records that is of another kind, and the records among which it lies."""
+        tail = self.latest > np.quantile(self.earlier, 1 - TAIL)
+        return max(float(tail.mean()) - TAIL, 0) / (1 - TAIL), tail
+
+
+class NoveltyDetector(Struct):
+    doubt: Series = field(default_factory=Series)
+    distances: dict[str, Series] = {}  # by view key
+    baseline: Baseline = field(default_factory=lambda: fixed(patience=3))
+    labels: int = 0  # how many had come when the episode began
+    share: float = 0.0  # of the latest records, while it lasts
+    overconfidence: float = 0.0  # the confidence that they were served with, spread over all records
+
+    def see(self, check: Check, distances: Mapping[str, Array], troubled: bool) -> None:
+        """While a view's trouble sways the predictions, nothing can be told."""
+        now, baseline, probabilities = check.now, self.baseline, check.scored.probabilities[-WINDOW:]
+        if troubled or probabilities.shape[1] < 2:
+            self.accept()
+            return
+        # Records from when the model had under half of its labels say little of how sure it usually is.
+        notes, hold = check.learner.labelled.notes, baseline.score >= 1 or bool(baseline.episode)
+        kept = int(
+            np.clip(now.at - WINDOW - (notes["position"][len(notes) // 2] if len(notes) else 0), WINDOW, EARLIER)
+        )
+        self.doubt.add(entropy(probabilities), kept, hold)
+        self.distances = {key: self.distances.get(key) or Series() for key in distances}
+        for key, series in self.distances.items():
+            series.add(distances[key], EARLIER, hold)
+        rises = [series.rise() for series in self.distances.values()] or [0.0]
+        doubt, far = self.doubt.rise(), min(float(np.mean(rises)), 2 * min(rises))
+        threshold = np.sqrt(2 * np.log(now.at / 8))  # It grows, so that a long stream has no more false alarms.
+        if doubt >= threshold > far and not baseline.episode and not self._confirmed(check):
+            self.accept()
+            return
+        figures = np.array([max(doubt, far, 0) / threshold])
+        baseline.see(figures, baseline.excess(figures, 1.0, now), now)
+        if not baseline.episode:
+            self.labels, self.share, self.overconfidence = check.learner.labels, 0.0, 0.0
+        elif baseline.lasted(now, *LASTING) and check.learner.labels - self.labels >= TAUGHT:
+            self.accept()
+        elif len((series := self.doubt if doubt >= far else max(self.distances.values(), key=Series.rise)).earlier):
+            self.share, tail = series.surplus()
+            doubts = self.doubt.latest[tail] if series is self.doubt and tail.any() else self.doubt.latest
+            self.overconfidence = self.share * float(np.exp(-doubts).mean())
+
+    def accept(self) -> None:
+        self.doubt, self.distances, self.share, self.overconfidence = Series(), {}, 0.0, 0.0
+        self.baseline.episode, self.baseline.score = None, 0.0
+
+    def finding(self) -> Finding:
+        """Its effect is the share of such records."""
+        share = f"At least {max(self.share, 0.01):.0%} of the latest records"
+        return Finding(self.share, f"{share} fit no known class, and may be of classes that no label has had.")
+
+    def _confirmed(self, check: Check) -> bool:
+        """Whether today's model, too, doubts the latest records more. If not, the model changed and they did not."""
+        start = check.now.at - WINDOW
+        sides = rescored(
+            check.learner, range(start - EARLIER * max(1, len(check.scored.served) // WINDOW), start), start
+        )
+        before, after = (entropy(side.probabilities).mean() for side in sides) if sides else (0, 0)
+        return bool(after - before > (self.doubt.latest.mean() - self.doubt.earlier.mean()) / 2)

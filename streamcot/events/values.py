@@ -21,8 +21,8 @@ Cells = list[Any] | Array
 """One field of n messages: a value, JSON text or None for each; or else (n,) or (n, width) floats, NaN for None."""
 
 MAX_WIDTH = 16_384  # numbers in an array view, or values in an object view
-MAX_VALUES = 32_768  # numbers, values and distinct words in all the views of a record
-LONGEST_TEXT = 50_000  # The characters of a text that are read. What it is about has shown by then.
+MAX_VALUES = 20_000  # numbers, values and distinct words in all the views of a record
+LONGEST_TEXT = 30_000  # The characters of a text that are read. What it is about has shown by then.
 
 # Codes with a leading zero, such as "007", are not numbers.
 _NUMBER = re.compile(r"[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)

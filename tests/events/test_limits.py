@@ -22,9 +22,9 @@ def with_view(text):
         (lambda n: {"id": 1, "views": {"v": {"k" * n: [1]}}}, 1000, "longer than 1,000 characters"),
         (lambda n: {"id": 1, "views": {"v" * n: [1]}}, 256, "longer than 256 characters"),
         (
-            lambda n: {"id": 1, "views": {"a": [0] * 16_384, "b": [0] * 16_000, "c": [0] * (n - 32_384)}},
-            32_768,
-            'view "c" takes the record past 32,768 values',
+            lambda n: {"id": 1, "views": {"a": [0] * 16_384, "b": [0] * 3000, "c": [0] * (n - 19_384)}},
+            20_000,
+            'view "c" takes the record past 20,000 values',
         ),
         (lambda n: with_view(nested(n)), 32, "nested more than 32 deep"),
         (lambda n: {"id": 1, "views": {f"v{k}": [k] for k in range(n)}}, 32, "33 views; the limit is 32"),
@@ -47,7 +47,7 @@ def test_no_depth_overflows_the_stack(template):
 
 @pytest.mark.parametrize("wrap", [lambda text: text, lambda text: [text, None]])
 def test_only_the_start_of_a_long_text_is_read(wrap):
-    assert view_of(wrap("word " * 10_000 + "late")) == {"text:v": {"word": 10_000}}
+    assert view_of(wrap("word " * 6000 + "late")) == {"text:v": {"word": 6000}}
 
 
 def test_a_reason_stays_short_and_printable():

@@ -67,7 +67,7 @@ class OnlineLearner(Struct):
         if gained or len(cotraining.priors) != len(model.classes):
             self.cotraining = None
         elif lost := cotraining.maps.keys() - model.trusted:
-            self.cotraining = cotraining.without(lost) if self.discriminant else None
+            self.cotraining = cotraining.without(lost) if self.discriminant and lost.isdisjoint(model.gates) else None
 
     def edit(self, command: DropRows | RemapRows) -> None:
         self.stacker.edit(command)

@@ -11,6 +11,7 @@ class ViewStatus(Struct, frozen=True):
     drift: float | None  # how far its inputs moved, where 1 raises the alarm
     benched: bool
     weight: float = 1.0  # its mean say in the latest predictions
+    benched_records: int = 0  # in how many records it has had no say, in all
 
 
 class MonitorStatus(Struct, frozen=True):

@@ -173,7 +173,8 @@ class InputDetector(Struct):
         if len(earlier) < LAG:
             return np.zeros_like(means)
         by_aspect(unit)[LEVEL] = by_aspect(self.noise)[LEVEL].clip(FLOOR / 100, by_aspect(floor)[LEVEL])
-        return np.log1p(beyond(means, span(*earlier)) / (unit + TREND * slack(span(*earlier), unit)))
+        lately, caution = span(*earlier), (LATELY + 1 - LAG) / len(earlier)  # Few values understate their range.
+        return np.log1p(beyond(means, lately) / (caution * (unit + TREND * slack(lately, unit))))
 
     def _mix_changed(self) -> bool:
         """Whether the window's predicted classes are not those of the one before it."""

@@ -24,6 +24,7 @@ class View(Struct):
     seen_at: int = 0
     along: bool = False  # its latest change came with one in every other view
     weight: float = 1.0  # its mean say
+    benched_records: float = 0.0
 
     @property
     def key(self) -> str:
@@ -69,6 +70,7 @@ class Views(Struct):
             view.presence.see(name, np.logical_or.reduce(had) if had else np.zeros(len(records), bool), alarms)
             if view.key in records.views:
                 view.seen_at = check.now.at
+                view.benched_records += (1 - view.weight) * len(records)
                 view.inputs.see(check)
         views = self.by_name.items()
         self.serving = [name for name, view in views if view.presence.share and view.key not in check.learner.benched]
@@ -92,7 +94,9 @@ class Views(Struct):
             pairs = self.agreement.of(name, self.serving) if view.presence.share else []
             disagreement = fmean(1 - pair.level for pair in pairs) if pairs else None
             drift = view.score if view.inputs.baseline.armed else None
-            statuses[name] = ViewStatus(view.presence.share, disagreement, drift, view.weight == 0, view.weight)
+            statuses[name] = ViewStatus(
+                view.presence.share, disagreement, drift, view.weight == 0, view.weight, round(view.benched_records)
+            )
         return statuses
 
     def _meet(self, check: Check, alarms: AlarmSet) -> None:

@@ -199,6 +199,20 @@ def rollback(
 
 
 @app.command()
+def accept(
+    state: StateDirectory,
+    view: Annotated[str | None, Argument(metavar="[VIEW]", help="Without one, the alarms that name no view.")] = None,
+) -> None:
+    """Tell a running daemon that a change is meant.
+
+    Its alarms clear, and the view as it is now becomes usual. In a fleet, run this where the learner's state is.
+    """
+    from streamcot.cli.accepting import accept
+
+    accept(state, view)
+
+
+@app.command()
 def generate(
     records: Annotated[int, Option(min=0, metavar="N", help="How many; 0 is no end.")] = 24_000,
     rate: Annotated[float, Option(min=0, metavar="N", help="Records a second; 0 is as fast as it goes.")] = 0,

@@ -15,6 +15,7 @@ from streamcot.cli.summary import Line, classes, counted, problems, show, unjoin
 from streamcot.engine import Status
 from streamcot.errors import UserError
 from streamcot.events.identity import canonical
+from streamcot.events.values import shown
 from streamcot.joins.ranking import Ranked
 from streamcot.joins.trial import Trial
 from streamcot.runtime.daemon import Daemon
@@ -72,6 +73,7 @@ def play(
         *_accuracy(reading, settings),
         *_ranking(daemon.ranked()),
         _alarms(reading.status, recorder),
+        *_repairs(reading.status),
         *problems(reading.rejects),
         *warnings(reading.input),
         *_scores(trial),
@@ -170,8 +172,23 @@ def _known(figures: dict[str, float | None]) -> str:
 
 def _alarms(status: Status, recorder: Recorder) -> Line:
     raised = sum(recorder.frame.raised.values()) if recorder.frame else 0
-    standing = ", ".join(alarm.kind + (f" on {alarm.view}" if alarm.view else "") for alarm in status.monitoring.alarms)
-    return "alarms", f"{raised:,} raised" + (f"; standing: {standing}" if standing else "")
+    lines = [f"{raised:,} raised"]
+    for alarm in status.monitoring.alarms:
+        lines.append(
+            f"standing: {alarm.kind}{f' on {shown(alarm.view)}' if alarm.view else ''}. {alarm.action}".strip()
+        )
+    return "alarms", "\n".join(lines)
+
+
+def _repairs(status: Status) -> Iterator[Line]:
+    lines = []
+    for name, view in status.monitoring.views.items():
+        if view.benched:
+            lines.append(f"{shown(name)} is benched")
+        elif view.present and round(view.weight, 2) < 1:
+            lines.append(f"{shown(name)} has {view.weight:.0%} of its say")
+    if lines:
+        yield "repair", "\n".join(lines)
 
 
 def _scores(trial: Trial | None) -> Iterator[Line]:

@@ -144,6 +144,16 @@ def test_the_summary_shows_how_a_folder_was_read(tmp_path, cli, command):
         assert shown in " ".join(said.split())
 
 
+def test_the_summary_names_a_standing_alarm_and_the_view_that_is_benched(tmp_path, cli):
+    events = streams.events(2500, share=0.05)
+    for event in [event for event in events if "views" in event][2000:]:
+        name = next(name for name, view in event["views"].items() if isinstance(view, list))
+        event["views"][name] = [7.0] * len(event["views"][name])
+    streams.write(tmp_path / "events", events)
+    said = cli("replay events")[1]
+    assert f'standing: input on "{name}". ' in said and f'repair    "{name}" is benched' in said
+
+
 def test_a_bad_line_is_reported_and_tells_in_the_exit_status(tmp_path, cli):
     lines = streams.write(tmp_path / "events", streams.events(5, share=0)).read_text().splitlines(keepends=True)
     (tmp_path / "events").write_text("".join([*lines[:2], "{oops\n", *lines[2:]]))

@@ -103,7 +103,7 @@ def _contents(messages: list[Message], names: Names, decoders: Decoders, setting
     batches, faults = {}, {}
     for topic in names.inputs:
         own = [message for message in messages if message.topic == topic]
-        yield "sampled", f"the newest {len(own):,} messages of {topic}" if own else f"nothing: {topic} is empty"
+        yield "sampled", f"{len(own):,} of the newest messages of {topic}" if own else f"nothing: {topic} is empty"
         batches[topic] = decoders.alone(topic, own, places_of(own, range(len(own))))
         faults[topic] = list(_faults(batches[topic], own))
     leading = batches.pop(names.records)

@@ -12,8 +12,8 @@ from streamcot_connectors.kafka.decoding import Decoders
 from streamcot_connectors.kafka.topics import Names
 from streamcot_connectors.kafka.watch import Survey
 
-SAMPLE = 1000
-"""Of each topic's newest messages."""
+SAMPLE, SAMPLE_BYTES = 1000, 16 << 20
+"""Of each topic's newest messages, at most."""
 
 MISPLACED = 0.1
 """The share of ids that may be in other partitions, as from before partitions were added. Another hash moves half."""
@@ -26,11 +26,16 @@ def sample(client: Client, found: Survey) -> list[Message]:
     shares = Counter(topic for topic, _ in filled)
     unread = {p: max(found.first[p], found.end[p] - max(SAMPLE // shares[p[0]], 10)) for p in filled}
     messages: list[Message] = []
+    sizes = Counter[str]()
     with closing(client.reader()) as reader:
         reader.assign(unread)
         deadline = time.monotonic() + TIMEOUT
         while unread and time.monotonic() < deadline:
-            messages += [m for m in reader.poll(0.2, SAMPLE) if m.offset < found.end[m.topic, m.partition]]
+            for message in reader.poll(0.2, SAMPLE):
+                if message.offset < found.end[message.topic, message.partition] and sizes[message.topic] < SAMPLE_BYTES:
+                    messages.append(message)
+                    sizes[message.topic] += len(message.value or b"")
+            unread = {p: offset for p, offset in unread.items() if sizes[p[0]] < SAMPLE_BYTES}
             positions = reader.positions(unread)
             unread = {p: offset for p, offset in unread.items() if positions.get(p, offset) < found.end[p]}
     return messages

@@ -50,6 +50,13 @@ def test_it_shows_columns_warnings_and_the_disk_that_default_labels_need(broker,
         assert finding in shown
 
 
+def test_the_sample_is_bounded_in_bytes(broker, capsys, monkeypatch):
+    monkeypatch.setattr("streamcot_connectors.kafka.sample.SAMPLE_BYTES", 1)
+    produce_records(broker, topic := broker.topic(), range(20))
+    assert check(Settings(brokers=broker.address, topic=topic))
+    assert " 1 of the newest messages" in capsys.readouterr().out
+
+
 def test_a_role_needs_the_fleets_topics(broker, capsys):
     topic = broker.topic()
     assert check(Settings(brokers=broker.address, topic=topic, group=topic, role="scorer"))

@@ -184,9 +184,11 @@ def _repairs(status: Status) -> Iterator[Line]:
     lines = []
     for name, view in status.monitoring.views.items():
         if view.benched:
-            lines.append(f"{shown(name)} is benched")
+            lines.append(f"{shown(name)} is benched, for {view.benched_records:,} records so far")
         elif view.present and round(view.weight, 2) < 1:
             lines.append(f"{shown(name)} has {view.weight:.0%} of its say")
+        elif view.benched_records:
+            lines.append(f"{shown(name)} was benched for {view.benched_records:,} records")
     if lines:
         yield "repair", "\n".join(lines)
 

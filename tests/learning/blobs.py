@@ -42,10 +42,15 @@ def error(answers, y, who="label", rows=slice(None)):
     return float((names[answers.served[who]] != y)[rows].mean())
 
 
+def _in_runs(y):
+    """Positions at which each class comes in four runs, with the first records spread among the others."""
+    return np.argsort(np.lexsort((np.random.default_rng(0).random(len(y)), y, np.arange(len(y)) % 4)))
+
+
 def inputs_of(records, y, labelled, benched=(), **settings):
     """For a refit in which the first records are labelled, and the rest are the pool."""
     notes, classes = np.zeros(len(y), NOTE), y.max() + 1
-    notes["position"], notes["label"], notes["weight"] = np.arange(len(y))[::-1], y, 1
+    notes["position"], notes["label"], notes["weight"] = _in_runs(y), y, 1
     window = Window(records, notes)
     return Inputs(
         labelled=window.take(slice(labelled)),

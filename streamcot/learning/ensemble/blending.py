@@ -39,11 +39,12 @@ class Blender(Struct):
         return min(LABELS, max(CELLS // max(classes, 1), 384))
 
     def fit(self, methods: list[str], audited: bool) -> None:
-        """Weigh these methods' trees. The twin makes do with those that are served."""
+        """Weigh these methods' trees. The twin makes do with those that are served and know labels alone."""
         window = self.window.audited() if audited else self.window
         methods = [method for method in methods if method in window.logits]
         self.served = _pruned(window, SERVED, methods, self.served)
-        self.twin = self.served and _fit(window, TWIN, list(self.served.weights), self.twin)[0]
+        methods = [method for method in (self.served.weights if self.served else ()) if not METHODS[method].uses_pool]
+        self.twin = self.served and _fit(window, TWIN, methods, self.twin)[0]
 
     def shares(self, heads: Mapping[str, float]) -> dict[str, float]:
         """Each method's share of the served weight, given the shares among the heads."""
@@ -72,6 +73,7 @@ def _fit(window: PrequentialWindow, heads: str, methods: list[str], start: Blend
     counts = (window.notes["weight"] * np.exp(-rows[::-1] / max(MEMORY * len(rows), 200))).astype(np.float32)
     flat, right, classes = logits.reshape(len(logits), -1), logits[:, labels, rows], base.shape[1]
     means = np.array([0, *(METHODS[method].prior_weight for method in methods)])
+    means = means / max(1, means.sum() / 0.8)
     means[0] = 1 - means.sum()
     weights, bias = means.copy(), np.zeros(classes, np.float32)
     if start:

@@ -16,6 +16,7 @@ _MODULES = (  # in the order that they are fitted: each after those that it need
     "bayes_em",
     "co_em",
     "propagation",
+    "temporal",
     "river",
     "boosting",
     "forest",

@@ -4,6 +4,7 @@ Each tree is grown in full and votes for one class, so the forest's size does no
 """
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from streamcot.learning.methods import trees
 from streamcot.learning.methods.protocol import Fit, Method, Needed
 from streamcot.learning.training_set import TrainingSet
+from streamcot.scoring.trees import Trees
 
 TREES = 64
 SPLITS = 200_000  # No more trees are grown once they have this many, which take 3.6 MB.
@@ -23,9 +25,13 @@ def fit(training: TrainingSet, needed: Needed) -> Fit:
     k = len(training.classes)
     if (table := trees.table(training, min(ROWS, CLASS_CELLS // k), CELLS)) is None:
         return Fit()
-    splits = [_splits(tree, table) for tree in grown(table)]
-    votes = np.full(k, 1 / len(splits))
-    return Fit(trees=trees.packed(training, table, splits, np.arange(k), votes, np.zeros(k), votes=True))
+    return Fit(trees=packed(training, table, TREES))
+
+
+def packed(training: TrainingSet, table: trees.Table, count: int) -> Trees:
+    """A forest of at most so many trees, as the scorer has it."""
+    splits, k = [_splits(tree, table) for tree in islice(grown(table), count)], len(training.classes)
+    return trees.packed(training, table, splits, np.arange(k), np.full(k, 1 / len(splits)), np.zeros(k), votes=True)
 
 
 def grown(table: trees.Table) -> Iterator[Any]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamcot.events.batch import Array
+from streamcot.events.batch import Array, Records
 from streamcot.features.raw import RawView, fit_raw, raw_table, width
 from streamcot.learning.training_set import TrainingSet
 from streamcot.scoring.trees import MISSING, Trees, number_codes
@@ -39,16 +39,21 @@ class Splits(NamedTuple):
 def table(training: TrainingSet, rows: int, cells: int) -> Table | None:
     """At most so many labelled records and cells. None while labels are too few, or if there is only text."""
     records = training.inputs.labelled.records
-    widths = {view: width(records.views[view]) for view in training.serving if view in records.views}
-    views = [
-        view
-        for view, own in widths.items()
-        if not view.startswith("text:") and records.views[view].present.sum() >= max(FEWEST, own * min(own, WIDE))
-    ]
-    if not views:
+    if not (views := readable(records, training.serving)):
         return None
-    kept, weights = training.all_labels.some(min(rows, int(cells / max(sum(map(widths.__getitem__, views)), 1))))
-    records, labels = records.take(kept), training.all_labels.labels[kept]
+    columns = sum(width(records.views[view]) for view in views)
+    kept, weights = training.all_labels.some(min(rows, int(cells / max(columns, 1))))
+    return tabled(records.take(kept), views, training.all_labels.labels[kept], weights)
+
+
+def readable(records: Records, views: list[str], share: float = 1) -> list[str]:
+    """Those of the views that are no text, and have enough of these records, or this share of enough."""
+    widths = {view: width(records.views[view]) for view in views if view in records.views}
+    enough = {view: share * max(FEWEST, own * min(own, WIDE)) for view, own in widths.items()}
+    return [v for v, least in enough.items() if not v.startswith("text:") and records.views[v].present.sum() >= least]
+
+
+def tabled(records: Records, views: list[str], labels: Array, weights: Array) -> Table | None:
     raw = fit_raw(records, [view for view in views if view in records.views], labels)
     return Table(raw, *raw_table(raw, records), labels, weights) if raw and np.ptp(labels) else None
 

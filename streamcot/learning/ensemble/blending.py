@@ -98,4 +98,6 @@ def _fit(window: PrequentialWindow, heads: str, methods: list[str], start: Blend
     loss = -np.log(probabilities[labels, rows]) @ counts
     gains = weights.clip(0) ** 2 / (2 * np.linalg.inv(hessian).diagonal())
     blend = Blend(float(weights[0]), dict(zip(methods, weights[1:].tolist(), strict=True)), bias)
-    return blend, gains[1:] - GAIN[0] - GAIN[1] * loss
+    # A method that is expected to outweigh the heads needs no proof. It is served for as long as it has a weight.
+    unproven = np.array([METHODS[method].prior_weight < 0.5 for method in methods])
+    return blend, gains[1:] - np.where(unproven, GAIN[0] + GAIN[1] * loss, 0.1)

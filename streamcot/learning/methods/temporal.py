@@ -64,4 +64,4 @@ def _fit_time(positions: Array, entities: Array, labels: Array, priors: Array) -
     return float(TIMES[evidence.argmax()]) if evidence.max() > EVIDENCE else None
 
 
-METHOD = Method("temporal", prior_weight=0.7, fit=fit, uses_pool=True)
+METHOD = Method("temporal", prior_weight=0.6, fit=fit, uses_pool=True)

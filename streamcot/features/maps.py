@@ -5,6 +5,13 @@ from msgspec import Struct, structs
 
 from streamcot.events.batch import Array, Dense, Records, Rows, Sparse
 from streamcot.features.components import principal_directions
+from streamcot.features.relevance import (
+    fisher_ratios,
+    reliabilities,
+    sample_for_test,
+    table_significance,
+    terms_significance,
+)
 from streamcot.features.scaling import Scaler, fit_scaler
 from streamcot.features.terms import TermMap, Terms, fit_terms, locate
 
@@ -13,6 +20,7 @@ FIT_ROWS = 512  # enough to place a column's centre and spread
 FULL_VOICE = 64  # beyond this many columns, a view's width earns it no more say beside other views
 RELEVANCE = 0.5  # the power of a column's Fisher ratio by which it is stretched
 RELEVANCE_ROWS = 4096  # enough labels to measure it
+TOPICS = 16, 64  # of terms: the least and the most; else 8 for each class
 RARE_VIEW = 0.02  # a view that fewer records have, and no label, gets no map
 
 
@@ -43,12 +51,23 @@ class Features(Struct, frozen=True):
         return Features(self.present[rows], self.vectors[rows], terms, self.words and self.words.take(rows))
 
 
+def stacked(parts: list[Features]) -> Features:
+    """One after another, without their words."""
+    terms = None
+    if parts[0].terms is not None:
+        from scipy.sparse import vstack
+
+        terms = vstack([part.terms for part in parts], "csr")
+    return Features(np.concatenate([p.present for p in parts]), np.concatenate([p.vectors for p in parts]), terms)
+
+
 class FeatureMap(Struct, frozen=True):
     columns: Columns | None
     scaler: Scaler | None
     projection: Array | None  # (width, rank)
     terms: TermMap | None
     topic_gain: float
+    reliability: float = 1.0  # less where the labels cannot tell the view from noise, as they can another
 
     def __call__(self, rows: Rows, tile: int | None = None) -> Features:
         parts, terms, words = [], None, None
@@ -89,12 +108,13 @@ def fit_maps(records: Records, labels: Array, rank: int) -> dict[str, FeatureMap
         if rows.present.mean() >= RARE_VIEW or rows.present[: len(labels)].any()
     }
     texts = {key: words_of(rows) for key, rows in views.items() if _is_text(key, rows, len(labels))}
-    words = fit_terms(list(texts.values())) if texts else None
+    topics = int(np.clip(8 * (labels.max(initial=0) + 1), *TOPICS))
+    words = fit_terms(list(texts.values()), topics) if texts else None
     maps = {}
     for key, rows in views.items():
         columns, terms = None, words if key in texts else None
         if isinstance(rows, Sparse) and key not in texts:
-            columns, terms = _split_object(rows)
+            columns, terms = _split_object(rows, topics)
         scaler = projection = None
         if isinstance(rows, Dense) or columns is not None:
             scaler, projection = _fit_table(table_of(rows, columns), labels[rows.present[: len(labels)]], rank)
@@ -102,7 +122,24 @@ def fit_maps(records: Records, labels: Array, rank: int) -> dict[str, FeatureMap
             tabled = len(columns.hashes) if columns else 0
             voice = np.clip(len(words_of(rows).values) / rows.present.sum() - tabled, 1, FULL_VOICE) if terms else 0
             maps[key] = FeatureMap(columns, scaler, projection, terms, float(np.sqrt(voice)) * 0.7)
+    # A view that few labels have is taught by its peers, so those labels are no test of it.
+    tested = [key for key in maps if 2 * views[key].present[: len(labels)].sum() > len(labels)]
+    significance = {key: _significance(maps[key], views[key], labels) for key in tested if len(tested) > 1}
+    for key, share in reliabilities(significance).items():
+        maps[key] = structs.replace(maps[key], topic_gain=maps[key].topic_gain * share, reliability=share)
     return maps
+
+
+def _significance(feature_map: FeatureMap, rows: Rows, labels: Array) -> float:
+    """By how many standard deviations the view tells the classes apart better than it does shuffled ones."""
+    which = np.flatnonzero(rows.present[: len(labels)])
+    which = which[sample_for_test(labels[which], rows.values.size // int(rows.present.sum()))]
+    rows, labels, found = rows.take(which), labels[which], []
+    if feature_map.scaler is not None:
+        found.append(table_significance(feature_map.scaler(table_of(rows, feature_map.columns)), labels))
+    if feature_map.terms is not None:
+        found.append(terms_significance(feature_map.terms.weigh(words_of(rows)), labels))
+    return max(found)
 
 
 def _is_text(key: str, rows: Rows, labelled: int) -> bool:
@@ -112,13 +149,13 @@ def _is_text(key: str, rows: Rows, labelled: int) -> bool:
     return rows.words is not None and 2 * words_of(rows).present[:labelled].sum() > rows.present[:labelled].sum()
 
 
-def _split_object(rows: Sparse) -> tuple[Columns | None, TermMap | None]:
+def _split_object(rows: Sparse, topics: int) -> tuple[Columns | None, TermMap | None]:
     hashes, counts = np.unique(rows.columns, return_counts=True)
     usual = counts > (len(rows.starts) - 1) / 2
     tabled = usual | (len(hashes) <= NARROW)
     absent = np.where(usual & (hashes % 2 == 0), np.nan, 0)
     columns = Columns(hashes[tabled], absent[tabled]) if tabled.any() else None
-    return columns, None if tabled.all() else fit_terms([rows], without=hashes[tabled])
+    return columns, None if tabled.all() else fit_terms([rows], topics, without=hashes[tabled])
 
 
 def _fit_table(table: Array, labels: Array, rank: int) -> tuple[Scaler, Array]:
@@ -126,21 +163,11 @@ def _fit_table(table: Array, labels: Array, rank: int) -> tuple[Scaler, Array]:
     sample = table[:: max(1, len(table) // max(FIT_ROWS, 4 * min(rank, width)))]
     scaler = fit_scaler(sample[:: 1 + min(3, width // 256)])
     some = slice(0, len(labels), len(labels) // RELEVANCE_ROWS + 1)
-    stretch = _relevance(scaler(table[some]), labels[some]) ** RELEVANCE * np.sqrt(min(1, FULL_VOICE / width))
+    stretch = fisher_ratios(scaler(table[some]), labels[some]) ** RELEVANCE * np.sqrt(min(1, FULL_VOICE / width))
     stretch = stretch.astype(np.float32)
     if width <= rank:
         return scaler, np.diag(stretch)
     return scaler, stretch[:, None] * principal_directions(scaler(sample) * stretch, rank, iterations=2)
-
-
-def _relevance(scaled: Array, labels: Array) -> Array:
-    """Each column's variance between classes, less what chance gives, over that within them, but for a prior."""
-    targets = (labels[:, None] == np.unique(labels)).astype(np.float32)
-    centred = scaled - scaled.sum(0) / max(len(scaled), 1)
-    between = ((targets.T @ centred) ** 2 / np.maximum(targets.sum(0), 1)[:, None]).sum(0)
-    within = (centred * centred).sum(0) - between
-    chance = (targets.shape[1] - 1) * (between + within) / max(len(scaled) - 1, 1)
-    return (np.maximum(between - chance, 0) + 1) / (np.maximum(within, 0) + 0.1 * len(scaled) + 3)
 
 
 def table_of(rows: Rows, columns: Columns | None) -> Array:

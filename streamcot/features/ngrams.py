@@ -12,7 +12,7 @@ from streamcot.features.terms import Terms
 BITS = 20
 SLOTS = 1 << BITS
 LENGTHS = np.array([0.5, 0.4, 0.77], np.float32)  # of a record's words, of its pairs and of its pieces: 1 in all
-DENSE_CELLS = 1 << 20  # terms times classes; more weights than these are held as a sparse matrix
+DENSE_CELLS = 1 << 22  # terms times classes; more weights than these are held as a sparse matrix
 
 _ODD32, _ODD64 = np.uint32(0x9E3779B1), np.uint64(0x9E3779B97F4A7C15)  # multiplicative hashing (Knuth)
 _LEAD_BYTES = bytes(range(0xC0, 0x100))  # Without them, a Cyrillic, Greek or Arabic letter is one byte too.
@@ -30,20 +30,21 @@ class Ngrams(NamedTuple):
     lengths: Array  # (3n,) float32: what each row is scaled to
 
 
-def ngrams(rows: Sparse) -> Ngrams:
+def ngrams(rows: Sparse, pieces: bool = True) -> Ngrams:
     counts = np.zeros((3, len(rows.present)), np.int64)
     counts[0, rows.present] = np.diff(rows.starts)
-    slots, lengths = [(rows.columns >> 32 - BITS).astype(np.int32)], np.ones(counts.shape, np.float32)
+    slots, lengths = [(rows.columns >> 32 - BITS).view(np.int32)], np.ones(counts.shape, np.float32)
     if rows.openings is not None and len(rows.openings):
-        *more, counts[1, rows.present], counts[2, rows.present] = _pairs_and_pieces(rows.openings.tolist())
+        *more, counts[1, rows.present], counts[2, rows.present] = _pairs_and_pieces(rows.openings.tolist(), pieces)
         slots += more
         lengths[1:] = np.sqrt(np.minimum(counts[1] / (counts[0] + 1), 1))  # An opening says less of a long text.
     amounts = np.copysign(np.log1p(np.abs(rows.values)), rows.values).astype(np.float32)
     starts = np.concatenate([[0], counts.cumsum()]).astype(np.int32)
-    return Ngrams(starts, np.concatenate(slots), amounts, (lengths * LENGTHS[:, None]).ravel())
+    lengths *= LENGTHS[:, None] if pieces else LENGTHS[:, None] / np.linalg.norm(LENGTHS[:2])
+    return Ngrams(starts, np.concatenate(slots), amounts, lengths.ravel())
 
 
-def _pairs_and_pieces(openings: list[bytes]) -> tuple[Array, Array, Array, Array]:
+def _pairs_and_pieces(openings: list[bytes], with_pieces: bool) -> tuple[Array, Array, Array, Array]:
     """The slots of the pairs and of the pieces, and how many of each every text has.
 
     A pair is two neighbouring runs of letters or of digits, so that "64gb" and "64 gb" give the same one; a text's
@@ -60,7 +61,7 @@ def _pairs_and_pieces(openings: list[bytes]) -> tuple[Array, Array, Array, Array
     pairs = ((tokens[:-1] >> 29 ^ tokens[1:]) * _ODD64 >> 64 - BITS).astype(np.int32)
     ends = np.flatnonzero(kinds[firsts] == _END)
 
-    before = np.flatnonzero(kinds[1:] > _END)
+    before = np.flatnonzero(kinds[1:] > _END) if with_pieces else np.empty(0, int)
     pieces = np.empty((len(before), 2), np.uint32)
     pieces[:, 0] = windows = four[before]
     pieces[:, 1] = windows & 0xFFFFFF
@@ -111,9 +112,9 @@ class NgramModel(Struct, frozen=True, dict=True):
         matrix = csr_array((self.weights.astype(np.float32), self.columns.astype(np.int32), self.starts), shape)
         return matrix.toarray() if shape[0] * shape[1] <= DENSE_CELLS else matrix
 
-    def __call__(self, rows: Sparse) -> Array:
+    def __call__(self, rows: Sparse, pieces: bool = True) -> Array:
         """(n, classes) logits."""
-        terms, factors = self.map(ngrams(rows))
+        terms, factors = self.map(ngrams(rows, pieces))
         return (dense(terms @ self.matrix) * factors[:, None]).reshape(3, -1, self.classes).sum(0)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from msgspec import structs
 
 from streamcot.events.batch import Array
 from streamcot.learning.basis import Basis
@@ -28,6 +29,17 @@ class FittedHead:
         factor = MARGIN / median_margin(self.logits[self.basis.present])
         terms = {view: own * factor for view, own in self.terms.items()}
         return FittedHead(self.basis, self.weights * factor, self.logits * factor, terms)
+
+    def shrunk(self, training: TrainingSet, share: float) -> "FittedHead":
+        """With this share of its logits; the rest are those of the labels' class mix."""
+        if share == 1:
+            return self
+        mix = np.log(training.weights @ training.targets + 1)
+        mix, weights = (1 - share) * (mix - mix.mean()), self.weights * share
+        weights[-1] += mix
+        terms = {view: own * share for view, own in self.terms.items()}
+        ngrams = [structs.replace(scaled, factors=[share]) for scaled in self.ngrams]
+        return replace(self, weights=weights, logits=self.logits * share + mix, terms=terms, ngrams=ngrams)
 
     def aligned(self, training: TrainingSet) -> "FittedHead":
         """With the bias that brings its mean prediction toward the class priors."""

@@ -67,6 +67,8 @@ def fit_ensemble(training: TrainingSet, received: int = 0, kept: Mapping[str, Tr
         if fit.problem:
             log.warning("the method %s sits this refit out: %s", method.name, fit.problem)
         for view, head in fit.all_heads:
+            if view is not None and view in training.teachers:
+                head = head.shrunk(training, training.maps[view].reliability)
             group = groups.setdefault(id(head.basis), MemberGroup(head.basis.space, []))
             group.members.append(Member(method.name, view, _servable(head, training, method)))
     return Ensemble(

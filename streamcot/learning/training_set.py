@@ -5,22 +5,26 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 
-from streamcot.events.batch import Array, concatenate
-from streamcot.features.maps import FeatureMap, Features, fit_maps
+from streamcot.events.batch import Array, Records, concatenate
+from streamcot.features.maps import FeatureMap, Features, fit_maps, stacked, words_of
 from streamcot.features.spaces import usual_views
 from streamcot.learning.basis import Basis, fit_basis
 from streamcot.learning.priors import alignment
 from streamcot.learning.windows import Window, balanced, class_weights
-from streamcot.scoring.model import featurise, one_hot, softmax
+from streamcot.scoring.model import one_hot, softmax
 from streamcot.settings.learning import LearningSettings
 
 RANKS = 48, 512  # of a view's vectors: the least and the most; like the landmarks, they grow with the labels
 JOINT_LANDMARKS = 96, 512
 VIEW_LANDMARKS = 32
-SAMPLE = 1024, 8  # the most labels that are learned beside the pool: in all, or if that is more, for each class
-SAMPLE_CELLS = 6_000_000  # and the most of those labels times classes
+SAMPLE = 1024  # the most labels that are learned beside the pool, unless the classes need more:
+PER_CLASS = 2, 8  # the least and the most for each,
+SAMPLE_CELLS = 1_500_000  # as far as this many labels times classes allow
 TERM_CELLS = 500_000  # terms times classes: the most for heads that have a weight for each
+MAP_BYTES = 32 << 20  # of the records that feature maps are fitted to
+PART_BYTES = 8 << 20  # of a view's rows that are featurised at a time
 AHEAD = 500  # records after the last labelled one that still count as of the labels' period
 LATELY = slice(-256, None)  # of the pool
 GONE = 0.02  # The ensemble is weighed without a view that no more than this share of those records has.
@@ -142,10 +146,15 @@ class TrainingSet:
         return soft
 
     def vote(self, logits: Mapping[str, Array], without: str | None = None) -> Guess:
-        """The pooled logits of the teachers but one."""
-        voters = [view for view in self.teachers if view in logits and view != without]
-        count = sum((self.features[view].present for view in voters), np.zeros(len(self.typical), np.float32))
-        total = sum((logits[view] for view in voters), np.zeros((len(count), len(self.priors)), np.float32))
+        """The pooled logits of the teachers but one, each as far as it is reliable."""
+        voters = {view: self.maps[view].reliability for view in self.teachers if view in logits and view != without}
+        count = np.zeros(len(self.typical), np.float32)
+        for view, share in voters.items():
+            count += share * self.features[view].present
+        total = sum(
+            (logits[view] * share for view, share in voters.items()),
+            np.zeros((len(count), len(self.priors)), np.float32),
+        )
         return Guess(total / np.sqrt(np.maximum(count, 1))[:, None], count > 0)
 
 
@@ -154,15 +163,18 @@ def training_set(inputs: Inputs) -> TrainingSet:
     notes, n = inputs.labelled.notes, len(inputs.labelled)
     classes, labels = np.unique(notes["label"], return_inverse=True)
     weights, offsets = class_weights(notes, len(inputs.priors))
-    records = concatenate([inputs.labelled.records, inputs.pool.records])
+    labelled, pool = inputs.labelled.records, inputs.pool.records
     rank = max(_capacity(n, len(classes)) / 64, min(len(classes), n // 8, 2 * RANKS[0]))
-    maps = fit_maps(records, labels, int(np.clip(rank, *RANKS)))
-    features = featurise(maps, records)
-    all_labels = Labels({view: own.take(slice(n)) for view, own in features.items()}, labels, weights, len(classes))
+    some = slice(None, None, (labelled.nbytes + pool.nbytes) // MAP_BYTES + 1)
+    maps = fit_maps(concatenate([labelled.take(some), pool.take(some)]), labels[some], int(np.clip(rank, *RANKS)))
+    whole = {view: _featurise(own, view, labelled, pool) for view, own in maps.items()}
+    all_labels = Labels(whole, labels, weights, len(classes))
 
-    rows, weights = all_labels.some(max(SAMPLE[0], min(SAMPLE[1] * len(classes), SAMPLE_CELLS // len(classes))))
-    if len(rows) < n:
-        features = {view: own.take(np.r_[rows, n : len(records)]) for view, own in features.items()}
+    per_class = int(np.clip(SAMPLE_CELLS // len(classes) ** 2, *PER_CLASS))
+    rows, weights = all_labels.some(max(SAMPLE, len(classes) * per_class))
+    features = {
+        view: stacked([whole[view].take(rows), _featurise(own, view, pool, labelled)]) for view, own in maps.items()
+    }
     features = {view: own for view, own in features.items() if own.present.any()}
     before_last_label = inputs.pool.notes["position"] <= notes["position"].max() + AHEAD
     return TrainingSet(
@@ -179,6 +191,17 @@ def training_set(inputs: Inputs) -> TrainingSet:
         trust=inputs.trust[classes],
         typical=np.r_[np.zeros(len(rows), bool), inputs.typical & before_last_label],
     )
+
+
+def _featurise(feature_map: FeatureMap, view: str, records: Records, others: Records) -> Features:
+    """A part at a time, since scaling makes copies. If none of the records has the view, the others show its form."""
+    if (rows := records.views.get(view)) is None:
+        rows = structs.replace(others.views[view].take(np.empty(0, int)), present=np.zeros(len(records), bool))
+    if rows.nbytes <= PART_BYTES:
+        return feature_map(rows)
+    size = max(len(records) * PART_BYTES // rows.nbytes, 1)
+    features = stacked([feature_map(rows.take(slice(at, at + size))) for at in range(0, len(records), size)])
+    return structs.replace(features, words=feature_map.terms and words_of(rows))
 
 
 def _capacity(labels: int, classes: int) -> float:

@@ -20,10 +20,11 @@ class ScaledNgrams(Struct, frozen=True):
     view: str
     model: NgramModel
     factors: list[float]
+    pieces: bool = True  # whether character pieces are read
 
     def add_to(self, outputs: Array, features: Mapping[str, Features]) -> None:
         if words := features[self.view].words:
-            logits, classes = self.model(words), outputs.shape[1] // len(self.factors)
+            logits, classes = self.model(words, self.pieces), outputs.shape[1] // len(self.factors)
             for nth, factor in enumerate(self.factors):
                 outputs[:, nth * classes : nth * classes + self.model.classes] += factor * logits
 

@@ -36,7 +36,7 @@ def parts(text):
 
 
 def model_of(texts, labels):
-    return method.fit_model([rows(texts)], np.array(labels), np.ones(len(texts), np.float32), max(labels) + 1)
+    return method.fit_model([ngrams(rows(texts))], np.array(labels), np.ones(len(texts), np.float32), max(labels) + 1)
 
 
 def products(classes, each, seed):
@@ -78,7 +78,7 @@ def test_a_word_that_says_nothing_of_the_class_counts_for_less():
 
 def test_with_2000_classes_the_model_is_bounded_right_and_the_same_once_stored(monkeypatch):
     monkeypatch.setattr(method, "WEIGHTS", 100_000)
-    monkeypatch.setattr(method, "EPOCHS", 2)
+    monkeypatch.setattr(method, "EPOCHS", (3, 3))
     texts, labels = products(2000, 2, seed=0)
     model = model_of(texts, labels.tolist())
     data = b"".join(codec.encode("fleet", codec.pack(model)))

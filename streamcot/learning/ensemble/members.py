@@ -82,8 +82,8 @@ def fold(group: MemberGroup, weightings: Sequence[Mapping[str, float]], classes:
         for view in sorted({view for head in heads for view in head.terms})
     }
     ngrams = [
-        structs.replace(scaled, factors=factors)
-        for head, factors in zip(heads, weights.T.tolist(), strict=True)
+        structs.replace(scaled, factors=(factors * scaled.factors).tolist())
+        for head, factors in zip(heads, weights.T, strict=True)
         for scaled in head.ngrams
     ]
     head = Head(

@@ -8,25 +8,25 @@ from streamcot.learning.methods.bayes import documents_of, fit_vocabularies, nai
 from streamcot.learning.methods.protocol import Fit, Method, Needed, best_guess
 from streamcot.learning.training_set import TrainingSet
 
-LABEL_WEIGHT = 2.0
-MARGIN = 3.0  # naive Bayes has no usable scale of its own, so its median margin is set to this
-EM_STEPS = 8
+LABEL_WEIGHT = 3.0
+MARGIN = 4.0  # naive Bayes has no usable scale of its own, so its median margin is set to this
+EM_STEPS = 7
 
 
 def bayes_em(training: TrainingSet, views: list[str], start: Array, known: Array) -> Array:
     """Each document is judged without its own counts, or it would only confirm its last label."""
-    from scipy.sparse import csr_array
-
     documents = documents_of(training.features, views)
-    rows = np.repeat(np.arange(documents.shape[0]), np.diff(documents.indptr))
-    by_entry = csr_array((documents.data, np.arange(len(rows)), documents.indptr), (documents.shape[0], len(rows)))
+    lengths, terms = np.diff(documents.indptr), documents.indices.astype(np.intp)
     for step in range(EM_STEPS):
         soft = training.soft_labels(start, known)
         soft[: training.labelled] *= LABEL_WEIGHT
         weights, counts, totals = naive_bayes(documents, soft)
         if step < EM_STEPS - 1:
-            others = counts[documents.indices] - documents.data[:, None] * soft[rows]
-            start, known = by_entry @ np.log(np.maximum(others, 1e-9) / totals), np.diff(documents.indptr) > 0
+            start, known = -np.log(totals) * documents.sum(1)[:, None], lengths > 0
+            for nth, (own, shares) in enumerate(zip(counts.T.copy(), soft.T, strict=True)):
+                others = own.take(terms) - documents.data * shares.repeat(lengths)
+                np.log(np.maximum(others, 1e-9, out=others), out=others)
+                start[known, nth] += np.add.reduceat(others * documents.data, documents.indptr[:-1][known])
             start *= MARGIN / median_margin(start[known])
     return weights
 

@@ -1,6 +1,6 @@
 """How much a column, or a whole view, says of the class."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -11,6 +11,7 @@ TEST_ROWS = 1024  # labels; a view that these cannot tell from noise has little 
 TEST_CELLS = 200_000  # and those labels times columns
 SHUFFLES = 12
 SIGNIFICANT = 4.0  # standard deviations
+BEYOND_DOUBT = 30.0  # as many, after 3 shuffles, end the test
 LEAST = 0.1  # the reliability of a view that is no better than chance
 
 
@@ -26,18 +27,18 @@ def table_significance(scaled: Array, labels: Array) -> float:
     """Whether the classes differ in some columns' level or spread. Squares let one good column be heard among many."""
     columns = np.hstack([scaled, np.abs(scaled)])
     columns -= columns.mean(0)
-    return _z_score([float(np.linalg.norm(_between(columns, own))) for own in _shuffles(labels)])
+    return _z_score(lambda own: float(np.linalg.norm(_between(columns, own))), labels)
 
 
 def terms_significance(terms: Terms, labels: Array) -> float:
     """Whether records of one class share more terms than others do."""
     from scipy.sparse import csr_array
 
-    each, found = np.arange(len(labels)), []
-    for own in _shuffles(labels):
-        sums = (csr_array((np.bincount(own)[own] ** -0.5, (own, each))) @ terms).data
-        found.append(sums @ sums)
-    return _z_score(found)
+    def between(own: Array) -> float:
+        sums = (csr_array((np.bincount(own)[own] ** -0.5, (own, np.arange(len(own))))) @ terms).data
+        return sums @ sums
+
+    return _z_score(between, labels)
 
 
 def reliabilities(significance: Mapping[str, float]) -> dict[str, float]:
@@ -62,12 +63,12 @@ def sample_for_test(labels: Array, width: int) -> Array:
     return order[np.argsort(turns // 4, kind="stable")[: min(TEST_ROWS, TEST_CELLS // (width + 1) + 64)]]
 
 
-def _shuffles(labels: Array) -> list[Array]:
-    """The labels, and then those of a permutation test."""
-    rng = np.random.default_rng(0)
-    return [labels, *(rng.permutation(labels) for _ in range(SHUFFLES))]
-
-
-def _z_score(statistics: list[float]) -> float:
-    observed, *shuffled = statistics
-    return float((observed - np.mean(shuffled)) / (np.std(shuffled) + 1e-4 * abs(observed) + 1e-12))
+def _z_score(statistic: Callable[[Array], float], labels: Array) -> float:
+    """A permutation test: how far the statistic of the labels is above that of shuffled ones."""
+    rng, observed, shuffled = np.random.default_rng(0), statistic(labels), []
+    for count in 3, SHUFFLES - 3:
+        shuffled += [statistic(rng.permutation(labels)) for _ in range(count)]
+        z = float((observed - np.mean(shuffled)) / (np.std(shuffled) + 1e-4 * abs(observed) + 1e-12))
+        if z > BEYOND_DOUBT:
+            break
+    return z

@@ -48,13 +48,14 @@ class TermMap(Struct, frozen=True, dict=True):
         from scipy.sparse import csr_array
 
         places, known = self._locate(rows.columns)
-        places, counts = places[known], rows.values[known]
-        values = np.copysign(np.log1p(np.abs(counts)), counts) * self.idf[places]
-        records = np.repeat(np.flatnonzero(rows.present), np.diff(rows.starts))[known]
-        n = len(rows.present)
-        values /= np.sqrt(np.bincount(records, values * values, n) + 1e-30)[records]
-        starts = np.searchsorted(records, np.arange(n + 1))
-        return csr_array((values.astype(np.float32), places, starts), (n, len(self.vocabulary)))
+        entries, n = known.nonzero()[0], len(rows.present)
+        places, counts = places.take(entries), rows.values.take(entries)
+        values = (np.copysign(np.log1p(np.abs(counts)), counts) * self.idf.take(places)).astype(np.float32)
+        bounds, starts = entries.searchsorted(rows.starts), np.zeros(n + 1, np.int32)
+        lengths = starts[1:][rows.present] = bounds[1:] - bounds[:-1]
+        squares = np.add.reduceat(values * values, bounds[:-1][lengths > 0])
+        values /= np.sqrt(squares + np.float32(1e-30)).repeat(lengths[lengths > 0])
+        return csr_array((values, places, starts.cumsum(dtype=np.int32)), (n, len(self.vocabulary)))
 
     def embed(self, terms: Terms) -> Array:
         """(n, topics) rows of unit length."""
@@ -75,4 +76,4 @@ def fit_terms(views: Sequence[Sparse], topics: int, without: Array | None = None
     plain = TermMap(columns[kept], np.log((records + 1) / counts[kept]), np.empty(0))
     some = slice(None, None, len(views[0].present) // TOPIC_RECORDS + 1)
     documents = sum(plain.weigh(rows.take(some)) for rows in views)
-    return TermMap(plain.vocabulary, plain.idf, principal_directions(documents, topics, iterations=4))
+    return TermMap(plain.vocabulary, plain.idf, principal_directions(documents, topics, iterations=3))

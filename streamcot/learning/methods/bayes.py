@@ -11,7 +11,7 @@ from streamcot.learning.heads import fitted_head
 from streamcot.learning.methods.protocol import Fit, Method, Needed
 from streamcot.learning.training_set import TrainingSet
 
-SMOOTHING = 1.1  # times a typical entry, added to each term's count
+SMOOTHING = 1.6  # times a typical entry, added to each term's count
 
 
 def naive_bayes(documents: Terms, soft: Array) -> tuple[Array, Array, Array]:

@@ -38,4 +38,4 @@ def fit(training: TrainingSet, needed: Needed) -> Fit:
     return Fit({view: head.aligned(training) for view, head in heads.items()})
 
 
-METHOD = Method("bayes_em", prior_weight=1.2, fit=fit, needs=("logistic", "joint", "kernel"), uses_pool=True)
+METHOD = Method("bayes_em", prior_weight=2.0, fit=fit, needs=("logistic", "joint", "kernel"), uses_pool=True)

@@ -68,7 +68,8 @@ def fit(training: TrainingSet, _: Needed) -> Fit:
     if not (views := training.usual_views(labelled=True)):
         return Fit()
     basis = training.joint_basis(views)
-    with_terms = [view for view in views if training.has_few_terms(view)]
+    # A text's words are left to `ngrams`, unless a class is so rare that only calibrated heads are served.
+    with_terms = [v for v in views if training.has_few_terms(v) and (v.startswith("object:") or training.imbalanced)]
     return Fit(joint=fitted_head(training, basis, *fit_linear(training.all_labels, basis, with_terms)))
 
 

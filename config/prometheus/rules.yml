@@ -102,7 +102,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The inputs of {{ or $labels.view "every view" }} have moved
-          description: They moved further than this stream usually wanders. The daemon's page names the columns or terms.
+          description: They have left their usual range. The daemon's page names the columns, terms or entities.
           runbook: docs/runbook.md#streamcotviewmoved
 
       - alert: StreamcotViewMissing
@@ -134,7 +134,7 @@ groups:
         labels: {severity: info}
         annotations:
           summary: The mix of classes has shifted in {{ $labels.job }}
-          description: Some classes are much more or less common than they were. The daemon's page names them.
+          description: Some classes are much more or less common than they were, or new. The daemon's page says which.
           runbook: docs/runbook.md#streamcotclassmixshifted
 
       - alert: StreamcotDeadLetters

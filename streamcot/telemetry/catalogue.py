@@ -171,6 +171,8 @@ SECTIONS = {
                lambda f: f.by_view("disagreement"), VIEW),
         Metric("view_present_ratio", "Share of recent records that have the view.",
                lambda f: f.by_view("present"), VIEW),
+        Metric("view_weight_ratio", "A view's mean weight in the latest predictions: 1 in full, 0 while benched.",
+               lambda f: f.by_view("weight"), VIEW),
         Metric("view_benched", "1 while a view is left out of predictions.", lambda f: f.by_view("benched"), VIEW),
     ],
     "Is co-training helping?": [

@@ -43,11 +43,11 @@ class Problem(Struct, frozen=True):
 
 
 def of_alarm(alarm: Alarm, absent: bool = False) -> Problem:
-    alert, with_view, without = ALARMS.get(alarm.kind, ("StreamcotViewMoved", "", f"{alarm.kind} alarm"))
+    alert, with_view, without = ALARMS[alarm.kind]
     if absent and alarm.kind == "missing":
         with_view = 'View "{}" is absent from every recent record'
     title = without if alarm.view is None else (with_view or without).format(alarm.view)
-    return Problem(alert, title, alarm.message, alarm.view, alarm=alarm)
+    return Problem(alert, title, alarm.finding, alarm.view, alarm=alarm)
 
 
 def standing(frame: Frame, now: float, usual_accuracy: float | None) -> list[Problem]:
@@ -66,7 +66,7 @@ def _serving(frame: Frame, now: float) -> Iterator[Problem]:
     ten_minutes_old = frame.minutes and frame.time - frame.minutes[0][0] >= 10 * MINUTE
     rise = frame.rise("lag", 10 * MINUTE) if ten_minutes_old else 0
     if waiting and now - frame.time <= STUCK_SECONDS:
-        yield Problem(STALLED, WAITS.get(waiting, waiting), cause=waiting)
+        yield Problem(STALLED, WAITS[waiting], cause=waiting)
     elif now - frame.progressed > STALL_SECONDS:
         detail = "Its loop has stopped turning." if now - frame.time > STALL_SECONDS else "It reads no message."
         yield Problem(STALLED, "Stalled", detail, cause="none", since=frame.progressed)

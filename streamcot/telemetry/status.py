@@ -120,13 +120,19 @@ def _views(reading: Reading) -> list[Plain]:
         view = watched.get(name) or ViewStatus(read[name].present, None, None, False)
         return structs.asdict(view) | {
             "name": name,
-            "state": "absent" if not view.present else "benched" if view.benched else "serving",
+            "state": _view_state(view),
             "read": [_shape(shape) for shape in reading.input.views if shape.name == name],
             "pseudo_labels": learning.pseudo_labels.get(name, 0),
             "pseudo_label_precision": learning.pseudo_label_precision.get(name),
         }
 
     return [row(name) for name in watched | read]
+
+
+def _view_state(view: ViewStatus) -> str:
+    if not view.present:
+        return "absent"
+    return "benched" if view.benched else "partly benched" if view.weight < 0.95 else "serving"
 
 
 def _shape(view: ViewDescription) -> Plain:

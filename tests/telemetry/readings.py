@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from streamcot.engine import Status
 from streamcot.learning.status import LearningStatus, Risk
-from streamcot.monitoring.alarms import Alarm
+from streamcot.monitoring.alarms import Alarm, Shift
 from streamcot.monitoring.status import MonitorStatus, ViewStatus
 from streamcot.telemetry.reading import Reading
 from streamcot.telemetry.recorder import Recorder
@@ -13,7 +13,9 @@ BLANK = Reading(status=Status(0, LearningStatus(), MonitorStatus()))
 
 
 def alarm(at, state="raised", view="image", kind="input"):
-    return Alarm(at, kind, view, state, 1_700_000_000.0, 2.5, [f"{view}[3]"], f"{view} moved.")
+    message = f"{view} moved. It is benched." if state == "raised" else f"{view} is back."
+    shifts = [Shift("[3]", 20.0, 68.0)]
+    return Alarm(at, kind, view, state, 1_700_000_000.0, 2.5, ["[3]"], message, shifts, action="It is benched.")
 
 
 def reading(records=5000, view="image", classes=("shoes", 7), standing=(), **counts):

@@ -46,7 +46,7 @@ def test_an_episode_has_the_accuracy_before_it_and_at_its_lowest(clock):
         recorder.publish(changed(now, "monitoring", estimated_accuracy=accuracy), changes)
     [episode] = recorder.history.past
     assert (episode.accuracy_before, episode.accuracy_lowest) == pytest.approx((0.9, 0.5))
-    assert (episode.end.time - episode.start.time, episode.outcome) == (2, "image moved.")
+    assert (episode.end.time - episode.start.time, episode.outcome) == (2, "image is back.")
 
 
 def test_history_and_an_alarms_start_outlast_a_restart(clock, tmp_path):

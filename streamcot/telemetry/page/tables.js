@@ -141,7 +141,7 @@ function labels(labels) {
     ["Repeated", some(labels.repeated)],
     ["Waiting for their records", some(labels.waiting)],
     ["Queued while their records are read again", some(labels.queued)],
-    [advice("Held until `labels.default_after` has passed"), some(labels.held)],
+    ["Held until the first default labels are due", some(labels.held)],
     ...byKind(
       labels.unjoined,
       (reason) => ["Not joined: ", h("code", null, reason)],

@@ -178,7 +178,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: '{{ $labels.job }} has learned no label'
-          description: Every prediction's label is null. With labels.default set, that lasts until labels.default_after has passed.
+          description: Every prediction's label is null. With labels.default set, that lasts until the first default labels are due.
           runbook: docs/runbook.md#streamcotnomodel
 
       - alert: StreamcotLabelsStalled

@@ -164,10 +164,11 @@ class History(Struct, frozen=True):
         return [*keep, True]
 
     def _begin(self, problem: Problem, start: Moment) -> Episode:
-        """An alarm comes some way into its fault, so "before" is a window earlier, or the usual figure if higher."""
-        estimates = zip(self.moments, self.figures.get("estimated", ()), strict=True)
-        earlier = [value for moment, value in estimates if moment.records <= start.records - ESTIMATE_RECORDS]
-        known = [value for value in (*earlier[-1:], self.usual_accuracy()) if value is not None]
+        """An alarm comes some way into its fault, so "before" is the best of now, a window earlier, and usually."""
+        estimates = self.figures.get("estimated", [])
+        points = zip(self.moments, estimates, strict=True)
+        earlier = [value for moment, value in points if moment.records <= start.records - ESTIMATE_RECORDS]
+        known = [value for value in (*estimates[-1:], *earlier[-1:], self.usual_accuracy()) if value is not None]
         return Episode(problem, start, accuracy_before=max(known, default=None))
 
     def _with_past(self, ended: Iterable[Episode]) -> "History":

@@ -1,7 +1,4 @@
-"""The tables in docs/settings.md come from the settings' own docstrings. To bring them up to date:
-
-python -m tests.settings.test_reference
-"""
+"""The tables in docs/settings.md come from the settings' own docstrings."""
 
 import json
 from itertools import groupby
@@ -11,9 +8,10 @@ from typing import Literal, get_args, get_origin
 from pydantic_core import to_jsonable_python
 
 from streamcot.settings.loading import keys
+from tests.stored import assert_stored
 
 PAGE = Path(__file__).parents[2] / "docs" / "settings.md"
-MARKER = "<!-- From here on: python -m tests.settings.test_reference -->\n"
+MARKER = "<!-- `make generated` writes the rest of this page from the settings. -->\n"
 
 
 def meaning(field):
@@ -44,9 +42,5 @@ def page():
     return text
 
 
-def test_the_page_is_current():
-    assert PAGE.read_text() == page(), "run: python -m tests.settings.test_reference"
-
-
-if __name__ == "__main__":
-    PAGE.write_text(page())
+def test_reference_is_up_to_date():
+    assert_stored("docs/settings.md", page())

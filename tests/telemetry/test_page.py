@@ -121,7 +121,14 @@ def test_the_first_screen_says_what_broke_since_when_the_harm_and_what_to_do(vis
     recorder = calm(clock)
     break_view(recorder, clock)
     page = visit(recorder, **screen)
-    facts = ["It is benched.", "mean 20 → 68", "listings", 'View "image" has moved', "since 2023-11-14 22:23:30", "was 88.0% before: down 27 points"]
+    facts = [
+        "It is benched.",
+        "mean 20 → 68",
+        "listings",
+        'View "image" has moved',
+        "since 2023-11-14 22:23:30",
+        "was 88.0% before: down 27 points",
+    ]
     for text in (*facts, "what its producer last released"):
         expect(page.get_by_text(text).first).to_be_in_viewport()
     page.get_by_role("link", name="StreamcotViewMoved").click()

@@ -58,6 +58,8 @@ class Story:
             self.row(done, status.learning.labels_learned)
         if done == stream.FIRST_SWAP:
             self.event(done, "[bold magenta]Fault:[/] upstream swaps the image encoder, and tells nobody")
+        if done == stream.DRIFT.start:
+            self.event(done, "[bold magenta]Drift:[/] labels stop, and the look of each category drifts")
 
     def event(self, at: int, text: str) -> None:
         self.say(f"{at:>8,}  {text}")

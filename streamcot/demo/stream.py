@@ -1,6 +1,7 @@
 """A made-up marketplace: listings with a title and an image embedding, and a few late labels.
 
-Now and then the image encoder is swapped without a word, which turns that view into noise for the model.
+Now and then the image encoder is swapped without a word, which turns that view into noise for the model. Later
+the labels stop for a while, and the look of every category drifts.
 """
 
 import itertools
@@ -33,6 +34,8 @@ SEPARATION = 0.44  # of its class means, against noise of 1
 LABELLED = 0.01
 LABEL_DELAY = (20, 200)  # in records
 FIRST_SWAP, SWAP_EVERY = 12_000, 120_000
+DRIFT = range(17_000, 24_000)  # and as long after each later swap
+DRIFT_SIZE = 2.0  # how far the class means have moved by its end, over how far apart they were
 BATCH = 100
 
 
@@ -48,8 +51,8 @@ def with_truth(records: int, rate: float, seed: int) -> Iterator[tuple[list[Mess
     due: dict[int, list[Message]] = defaultdict(list)
     for first in range(0, records, BATCH) if records else itertools.count(0, BATCH):
         classes = rng.integers(len(CLASSES), size=BATCH)
-        titles, images = _titles(rng, classes), _images(rng, classes, _swaps_before(first))
-        delays = rng.integers(*LABEL_DELAY, BATCH) * (rng.random(BATCH) < LABELLED)
+        titles, images = _titles(rng, classes), _images(rng, classes, first)
+        delays = rng.integers(*LABEL_DELAY, BATCH) * (rng.random(BATCH) < LABELLED * (first % SWAP_EVERY not in DRIFT))
         truth = [CLASSES[number] for number in classes[: records - first if records else BATCH]]
         batch = []
         for row, label in enumerate(truth):
@@ -90,11 +93,13 @@ def _vocabulary() -> tuple[Array, Array]:
     return names[: len(CLASSES) * BRANDS].reshape(-1, BRANDS), np.array([words.split() for words in GOODS.values()])
 
 
-def _images(rng: np.random.Generator, classes: Array, encoder: int) -> list[list[float]]:
-    space = np.random.default_rng([1, encoder])
+def _images(rng: np.random.Generator, classes: Array, first: int) -> list[list[float]]:
+    encoder, since = divmod(first - FIRST_SWAP + SWAP_EVERY, SWAP_EVERY)
+    space, drifted = np.random.default_rng([1, encoder]), (FIRST_SWAP + since - DRIFT.start) / len(DRIFT)
     means = space.normal(size=WIDTH) + SEPARATION * space.normal(size=(len(CLASSES), WIDTH))
+    means += (
+        np.clip(drifted, 0, encoder > 0)
+        * DRIFT_SIZE
+        * (space.normal(size=WIDTH) - SEPARATION * space.normal(size=means.shape))
+    )
     return (means[classes] + rng.normal(size=(len(classes), WIDTH))).round(2).tolist()
-
-
-def _swaps_before(record: int) -> int:
-    return (record - FIRST_SWAP) // SWAP_EVERY + 1

@@ -31,7 +31,7 @@ def fit(training: TrainingSet, _: Needed) -> Fit:
     records, labels = concatenate([labelled.records, pool.records.take(rows)]), np.r_[labels, given]
     views = trees.readable(records, training.serving, share=0.5)
     table = trees.tabled(records, views, labels, np.ones(len(labels), np.float32))
-    return Fit(trees=table and forest.packed(training, table, TREES))
+    return Fit(trees=forest.packed(training, table, TREES) if table else None)
 
 
 def propagated_in_time(labelled: Window, labels: Array, pool: Window, priors: Array) -> tuple[Array, Array]:

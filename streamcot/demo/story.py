@@ -48,7 +48,7 @@ class Story:
         if frame is None:
             return
         status = frame.reading.status
-        benched = {name for name, view in status.monitoring.views.items() if view.benched}
+        benched = {name for name, view in status.monitoring.views.items() if view.weight < 0.5}
         for name in benched - self.benched:
             self.event(done, f"[yellow]{name} is benched[/]; the other view serves, and teaches it again")
         for name in self.benched - benched:
@@ -74,6 +74,8 @@ class Story:
         records, fault = reading.status.records, stream.FIRST_SWAP
         self.say(f"\n[bold]Summary[/]: {records:,} records, {reading.status.learning.labels_learned:,} labels.")
         spans = {"Before the fault": fault} if records >= fault + ROW else {}
+        if records >= stream.DRIFT.start + ROW:
+            spans["Before the drift"] = stream.DRIFT.start
         if records:
             spans["At the end"] = records
         for name, stop in spans.items():

@@ -1,1 +1,1 @@
-"""Windowed statistics, alarms and healing."""
+"""Detectors, alarms and accuracy. All of it only reads: `repair/` acts on what it finds."""

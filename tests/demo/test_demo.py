@@ -16,7 +16,7 @@ def run(*arguments, **options):
     return subprocess.run([*STREAMCOT, *arguments], capture_output=True, encoding="utf-8", timeout=600, **options)
 
 
-def test_the_demo_learns_breaks_and_recovers_though_its_port_is_busy(tmp_path):
+def test_the_demo_learns_breaks_recovers_and_follows_drift_though_its_port_is_busy(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as busy:
         done = run("demo", "--rate", "0", "--port", str(busy.getsockname()[1]), "--report", "page.html", cwd=tmp_path)
     assert (done.returncode, done.stderr) == (0, "")
@@ -25,7 +25,9 @@ def test_the_demo_learns_breaks_and_recovers_though_its_port_is_busy(tmp_path):
     assert "alarm raised" not in before
     assert re.search("alarm raised on image.*image is benched.*image is back", after, re.DOTALL)
     scores = re.findall(r"([\d.]+)% right; the twin ([\d.]+)%", after)
-    assert len(scores) == 2 and all(float(served) > max(80, float(twin)) for served, twin in scores)
+    assert len(scores) == 3 and all(float(served) > max(90, float(twin)) for served, twin in scores)
+    labels = re.findall(r"^ +[\d,]+ +(\d+) ", after.split("Drift:")[1], re.MULTILINE)
+    assert len(labels) == 5 and len(set(labels)) == 1
     assert [path.name for path in tmp_path.iterdir()] == ["page.html"]
 
 

@@ -69,10 +69,12 @@ def burst(broker, directory, arguments):
                     now = time.monotonic()
                 if len(sent) < (now - began) * RATE:
                     producer.produce(topic, json.dumps(record(number := count + len(sent))))
+                    producer.poll(0)
                     sent[number] = time.time()
                 for message in consumer.consume(100, 0.005):
                     if not message.error():  # Its time is when the daemon sent it.
                         delays.append(message.timestamp()[1] / 1000 - sent[json.loads(message.value())["id"]])
+        producer.flush()
         median, high, most = np.quantile(delays, [0.5, 0.99, 1])
         print(
             f"{count:,} labels learned in {now - began:.0f} s, at {peak_megabytes(daemon):.0f} MB at most; "

@@ -27,6 +27,7 @@ def commands(files: list[Path]) -> dict[str, list[list]]:
         "memory": [["benchmarks/memory.py"]],
         "kafka": [["-m", "benchmarks.kafka"]],
         "fleet": [["-m", "benchmarks.fleet", case, files[0]] for case in ("error", "fault", "cost")],
+        "bursts": [["-m", "benchmarks.bursts", case] for case in ("labels", "memory")],
         "chaos": [["-m", "benchmarks.chaos"]],
     }
 

@@ -20,6 +20,7 @@ from streamcot.joins.labels import Counts
 from streamcot.joins.ranking import Ranked
 from streamcot.joins.trial import Trial
 from streamcot.monitoring.alarms import Alarm
+from streamcot.runtime import accepting
 from streamcot.runtime.accounts import outcomes
 from streamcot.runtime.connector import Sink, Source, Start
 from streamcot.runtime.loop import IDLE_SECONDS, Loop
@@ -40,6 +41,7 @@ log = logging.getLogger(__name__)
 
 REREAD_SECONDS = 0.02
 """The longest poll while late labels' records are on their way."""
+ACCEPT_SECONDS = 0.5
 BACKLOG = 1000
 """With more unread messages than this, the stream is not being answered as it comes, until none are left."""
 MISMATCH = 0.9
@@ -65,6 +67,7 @@ class Daemon(Loop):
         self._forecaster = Forecaster(settings)
         self._verified = self._relearning = self._mismatched = False
         self._behind = True  # until it has caught up
+        self._accept_at = 0.0
 
     def run(self) -> Reading:
         with ExitStack() as stack:
@@ -186,7 +189,17 @@ class Daemon(Loop):
         unanswered = self._overlap.unanswered(result)
         return replace(unanswered, alarms=[], queries=[]) if self._relearning and not unanswered.ids else unanswered
 
+    def _accept(self) -> None:
+        """Act on any `streamcot accept`."""
+        engine, self._accept_at = self._pipeline.engine, time.monotonic() + ACCEPT_SECONDS
+        if alarms := accepting.serve(self._directory, engine):
+            self._retry(self.sink.alarms, alarms)
+            self.recorder.observe(self._read, engine.state.records, alarms)
+            self._uncommitted, self._unsaved, self._snapshot_at = True, True, 0
+
     def _keep_up(self) -> None:
+        if self._live and time.monotonic() >= self._accept_at:
+            self._accept()
         self._retry(self._pipeline.join.tidy)
         self._retry(self._keeper.settle)
         if time.monotonic() >= self._snapshot_at and self._unsaved and not self._keeper.busy:

@@ -37,7 +37,7 @@ class View(Section):
     kind: Literal["array", "object", "text", "base64"] | None = None
     """How to read the fields, where their values do not say."""
     encoder: str | None = None
-    """A sentence model that embeds this text: a name on Hugging Face, or a folder."""
+    """A sentence model whose embedding is added to the words: `wordllama`, a name on Hugging Face, or a folder."""
     topic: str | None = None
     """For `run`: the topic that this view comes on, if not `topic`. It is joined to its record by id."""
 

@@ -87,7 +87,7 @@ def _contradicted(learner: LearnerSummary, cases: Array, since: int, familiar: b
 
     if loss(cases, wrong, cases["weight"]) > CONTRADICTED:
         return classes if enough(len(cases), FEWEST, held.sum()) else []
-    served = {c: cases["served"] == c for c in classes}
+    served = {c: cases["served"] == c for c in classes if familiar}  # A class that is merely hard fails that test too.
     return [
         c
         for c, which in served.items()

@@ -11,7 +11,7 @@ from msgspec import Struct, field, structs
 
 from streamcot.events.batch import Array
 from streamcot.learning.commands import Command, DropRows
-from streamcot.monitoring.baseline import FIRST_WEEK, HOUR
+from streamcot.monitoring.baseline import FIRST_WEEK, HOUR, PERIOD
 from streamcot.monitoring.check import Check
 from streamcot.monitoring.detectors.inputs import SAMPLE, WINDOW
 from streamcot.monitoring.detectors.views import Views
@@ -73,8 +73,7 @@ class Recovery(Struct):
         if not view.presence.share:
             return []
         self._weigh(check, views)
-        if len(check.outcomes) or at == view.inputs.changed_at:
-            self.excused = not view.inputs.stuck and self._excused(check, views)
+        self.excused = not (view.inputs.stuck or view.former) and self._excused(check, views)
         if view.inputs.stuck or views.refuted == self.name or (view.former and not self.lessons):
             self.benched = True
         elif self.benched:
@@ -132,24 +131,25 @@ class Recovery(Struct):
                 self.gate = structs.replace(gate, trust=trust)
 
     def _excused(self, check: Check, views: Views) -> bool:
-        """The view that moved may be the only one with the news: of a new class, or of one that its peers miss."""
+        """Whether labels say that it should keep its say. It may be the only view with the news, as of a new class."""
         key, labelled = views.by_name[self.name].key, check.learner.labelled.take(slice(-SAMPLE, None))
-        suspect = labelled.notes["position"] >= self.onset + WINDOW
-        if self.gate and not self.benched and key in labelled.records.views:
+        peers, positions = views.steadier(self.name), labelled.notes["position"]
+        suspect = positions >= self.onset + WINDOW
+        if suspect.any() and self.gate and not self.benched and key in labelled.records.views:
             suspect &= self.gate.suspicion(labelled.records.views[key]) > 0.5
         if suspect.any() and np.mean(labelled.notes["label"][suspect] >= self.classes) >= 1 / 3:
             return True
+        # Views that usually agree no more than by chance cannot judge each other. While labels come, those must.
+        unrelated = not any(pair.related for pair in views.agreement.of(self.name, peers))
         notes, logits = check.learner.prequential.notes, check.learner.prequential.by_view("logistic")
-        rows = np.flatnonzero(np.isin(notes["position"], labelled.notes["position"][suspect][-LABELS[1] :]))
-        peers = [
-            logits[peer][rows] for name in views.steadier(self.name) if (peer := views.by_name[name].key) in logits
-        ]
-        if len(rows) < LABELS[0] or not peers or key not in logits:
-            return False
-        own, others = (np.nansum(each, 0).argmax(1) == notes["label"][rows] for each in ([logits[key][rows]], peers))
-        guess = np.bincount(labelled.notes["label"]).argmax() == notes["label"][rows]
-        # Peers that do no better than guess the commonest class can replace only a view that is far worse.
-        return bool(own.mean() >= others.mean() - (others.sum() <= guess.sum()) / 3)
+        rows = np.flatnonzero(np.isin(notes["position"], positions[suspect][-LABELS[1] :]))
+        votes = [logits[peer][rows] for name in peers if (peer := views.by_name[name].key) in logits]
+        if len(rows) < LABELS[0] or not votes or key not in logits:
+            return unrelated and bool((positions > check.now.at - PERIOD[0]).any())
+        truth = notes["label"][rows]
+        own, others = (np.mean(np.nansum(each, 0).argmax(1) == truth) for each in ([logits[key][rows]], votes))
+        guess = np.mean(np.bincount(labelled.notes["label"]).argmax() == truth)
+        return bool(others <= max(own, guess * unrelated) + unrelated / np.sqrt(len(rows)) / 2)
 
     def _fit_gate(self, check: Check, key: str) -> Gate | None:
         pool, _ = check.learner.pool()

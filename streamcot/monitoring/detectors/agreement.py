@@ -31,6 +31,10 @@ class Pair(Struct):
     fall: float = 0.0  # where 1 raises the alarm
 
     @property
+    def related(self) -> bool:
+        return self.usual - self.chance >= LEAST_FALL
+
+    @property
     def lead(self) -> float:
         """How much agreement there is to lose."""
         return max(self.usual - self.chance, self.usual / 2, LEAST_FALL)

@@ -13,7 +13,7 @@ from streamcot.monitoring.alarms import NAMED, Finding, Moment, listed
 from streamcot.monitoring.baseline import CALM, LAG, PERIOD, Baseline, beyond, fixed, slack, span
 from streamcot.monitoring.check import Check
 from streamcot.monitoring.detectors.entities import EntityDetector
-from streamcot.monitoring.detectors.figures import LEVEL, REPEATS, by_aspect, describe, record_figures
+from streamcot.monitoring.detectors.figures import LEVEL, REPEATS, SIZE, by_aspect, describe, record_figures
 from streamcot.monitoring.groups import GroupMeans
 from streamcot.scoring.typicality import ColumnStatistics, fit_statistics
 
@@ -25,7 +25,7 @@ ERRORS = 4.0  # so many standard errors are no move either
 APART = 3.0  # a move that is this many times another is a change of its own
 LATELY = 11  # checks
 TREND = 4.0  # times the slack of their range, so that a steady trend or a wander is no jump
-JUMP = 0.65  # log(1 + the step over its noise)
+JUMP = 0.6  # log(1 + the step over its noise)
 
 
 def _no_figures() -> Array:
@@ -149,10 +149,11 @@ class InputDetector(Struct):
         steps = self._steps(means, spreads, floor, earlier)
         news = np.minimum(raw, self.jumps.excess(steps, JUMP, now))
 
-        harmful |= bool(np.mean(classes.astype(np.int16) >= self.known) > FLOOR)  # A new class is no part of the range.
+        # What a class brings about, new or known, is no part of the view's own range.
+        harmful |= bool(np.mean(classes.astype(np.int16) >= self.known) > FLOOR)
         began, jumped = baseline.episode, news.max() >= (1 if self.surprise >= 1 else 2 if baseline.episode else np.inf)
         grown = now.at - self.changed_at > PERIOD[0] and raw.max() > APART * self.worst
-        baseline.see(means, self.excess, now, harmful)
+        baseline.see(np.where((raw >= 1) & (self.excess < 1), self.before, means), self.excess, now, harmful)
         self.jumps.see(steps, news, now, harmful)
         self.lately, self.surprise = [*self.lately[1 - LATELY :], means], float(news.max())
         if jumped and baseline.score < 1 and self._mix_changed():
@@ -174,7 +175,9 @@ class InputDetector(Struct):
             return np.zeros_like(means)
         by_aspect(unit)[LEVEL] = by_aspect(self.noise)[LEVEL].clip(FLOOR / 100, by_aspect(floor)[LEVEL])
         lately, caution = span(*earlier), (LATELY + 1 - LAG) / len(earlier)  # Few values understate their range.
-        return np.log1p(beyond(means, lately) / (caution * (unit + TREND * slack(lately, unit))))
+        wander = slack(lately, unit)
+        by_aspect(wander)[SIZE] += by_aspect(wander)[LEVEL]  # A level that drifts takes the size along.
+        return np.log1p(beyond(means, lately) / (caution * (unit + TREND * wander)))
 
     def _mix_changed(self) -> bool:
         """Whether the window's predicted classes are not those of the one before it."""

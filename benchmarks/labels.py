@@ -5,7 +5,6 @@
 history    `train` on 50,000 rows sorted by class, against a batch logistic regression; then the first live labels
 listings   the same on the listings of the guide: 300 classes, text and 512 floats
 classes    300 classes of Zipf frequencies on a stream, against a refitted logistic regression
-silence    0.3% positives that come weeks late, and no negatives, against a batch model that has every label
 doubt      labels drawn mostly from the records of low confidence, against as many random ones
 mistakes   only mistakes are labelled
 queries    the labels that streamcot asks for, against twice as many random ones
@@ -174,35 +173,6 @@ def classes(directory: Path, scale: float, seed: int) -> Figures:
     }
 
 
-def silence(directory: Path, scale: float, seed: int) -> Figures:
-    """The last third of 180 days is scored. The batch model has the true class of every payment before it."""
-    from sklearn.metrics import average_precision_score
-
-    data = jobs.payments(int(200_000 * scale), seed=seed)
-    data.write(directory / "payments.jsonl")
-    (directory / "settings.yaml").write_text(jobs.FRAUD.partition("output:")[0] + "output: {probabilities: true}")
-    line = "replay payments.jsonl --config settings.yaml --predictions out --alarms alarms"
-    seconds, old = streamcot(directory, line), len(data.frauds) * 2 // 3
-    chances = np.array([row["probabilities"].get("fraud", 0) for row in lines(directory / "out")[old:]])
-    # With logarithms of the amounts, which makes it all but the best model there is for this generator.
-    columns = [
-        c[:, None] == np.unique(c) if c.dtype.kind == "U" else np.log(c + 0.01)[:, None] if c.min() >= 0 else c[:, None]
-        for c in (data.transactions | data.devices).values()
-    ]
-    x, truth = standardised(np.hstack(columns)), data.frauds[old:]
-    peer = regression(x[:old], data.frauds[:old]).predict_proba(x[old:])[:, 1]
-    figures = {
-        "average precision": average_precision_score(truth, chances),
-        "regression's": average_precision_score(truth, peer),
-        "frauds": truth.sum(),
-        "expected": chances.sum(),
-    }
-    for low, high in ((0.01, 0.1), (0.1, 0.5), (0.5, 1)):
-        band = (chances > low) & (chances <= high)
-        figures |= {f"frauds at {low}-{high}": truth[band].sum(), f"expected at {low}-{high}": chances[band].sum()}
-    return figures | {"alarms": len(lines(directory / "alarms")), "CPU seconds": seconds}
-
-
 Labeller = Callable[[Result, np.ndarray], np.ndarray]
 """From a batch's result, and which of its answers are wrong, to which of its records get a label."""
 
@@ -337,7 +307,7 @@ def generated_files(directory: Path, scale: float) -> Iterator[Path]:
 
 
 def main() -> None:
-    whole = {case.__name__: case for case in (history, listings, classes, silence)}
+    whole = {case.__name__: case for case in (history, listings, classes)}
     by_stream = {case.__name__: case for case in (doubt, mistakes, queries)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", nargs="*", metavar="CASE", help="by default all")

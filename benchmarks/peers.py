@@ -51,15 +51,15 @@ class Task:
     linear: sparse.csr_array  # both, with each text at unit length
     texts: np.ndarray | None  # (n,) str, if the file has text
     truth: np.ndarray
-    lessons: np.ndarray  # the records whose labels are shown, in the order they come
+    taught: np.ndarray  # the records whose labels are shown, in the order they come
     scored: np.ndarray
-    learned: np.ndarray  # for each scored record, how many lessons have come before it
+    learned: np.ndarray  # for each scored record, how many of those have come before it
 
     def steps(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Records to learn from, and then records to predict."""
         counts = np.unique(self.learned)
         for before, count in zip([0, *counts], counts, strict=False):
-            yield self.lessons[before:count], self.scored[self.learned == count]
+            yield self.taught[before:count], self.scored[self.learned == count]
 
     def features(self, row: int, counted: bool = False) -> dict[int, float]:
         matrix = self.counts if counted else self.linear
@@ -94,8 +94,8 @@ def tables(records: Records) -> tuple[np.ndarray, sparse.csr_array, sparse.csr_a
 
 def river(model: Callable[[], Any], task: Task, counted: bool = False) -> Iterator[int | None]:
     learner = model()
-    for lessons, asked in task.steps():
-        for row in lessons:
+    for taught, asked in task.steps():
+        for row in taught:
             learner.learn_one(task.features(row, counted), int(task.truth[row]))
         yield from (learner.predict_one(task.features(row, counted)) for row in asked)
 
@@ -110,8 +110,8 @@ def vowpal_wabbit(task: Task) -> Iterator[int]:
         return "|x " + " ".join(f"{column}:{value:.5g}" for column, value in task.features(row).items())
 
     with vowpalwabbit.Workspace(oaa=int(task.truth.max()) + 1, loss_function="logistic", quiet=True) as learner:
-        for lessons, asked in task.steps():
-            for row in lessons:
+        for taught, asked in task.steps():
+            for row in taught:
                 learner.learn(f"{task.truth[row] + 1} {line(row)}")
             yield from (learner.predict(line(row)) - 1 for row in asked)
 
@@ -121,10 +121,10 @@ def refitted(model: Callable[[], Any], task: Task, table: Any = None) -> Iterato
         table = task.linear if task.counts.shape[1] else task.numbers
     start = 0
     while start < len(task.scored):
-        lessons = task.lessons[: task.learned[start]]
-        asked = task.scored[start : (start := task.learned.searchsorted(REFIT_GROWTH * len(lessons), "right"))]
-        if len(classes := np.unique(task.truth[lessons])) > 1:
-            yield from model().fit(table[lessons], task.truth[lessons]).predict(table[asked])
+        taught = task.taught[: task.learned[start]]
+        asked = task.scored[start : (start := task.learned.searchsorted(REFIT_GROWTH * len(taught), "right"))]
+        if len(classes := np.unique(task.truth[taught])) > 1:
+            yield from model().fit(table[taught], task.truth[taught]).predict(table[asked])
         else:
             yield from [classes[0] if len(classes) else None] * len(asked)
 
@@ -178,13 +178,13 @@ def errors(path: Path, options: argparse.Namespace) -> dict[str, float]:
     for seed in range(options.seeds):
         trial = Trial(options.label_share, options.label_delay, seed)
         shown = np.array([trial.shows(row) for row in given.tolist()], bool)
-        lessons = given[shown][file.known_at[given[shown]].argsort(kind="stable")]
+        taught = given[shown][file.known_at[given[shown]].argsort(kind="stable")]
         hidden = given[~shown & (given >= len(file.truth) // 10)]
-        if not len(hidden) or not len(lessons):
+        if not len(hidden) or not len(taught):
             raise UserError(f"{path} has {len(given):,} labels, too few at this --label-share to learn from and hide")
         scored = hidden[np.linspace(0, len(hidden) - 1, min(len(hidden), options.scored)).astype(int)]
-        learned = (file.known_at[lessons] + trial.delay).searchsorted(scored, "right")
-        task, ours = Task(*features, file.truth, lessons, scored, learned), replayed(path, options.config, trial)
+        learned = (file.known_at[taught] + trial.delay).searchsorted(scored, "right")
+        task, ours = Task(*features, file.truth, taught, scored, learned), replayed(path, options.config, trial)
         answers = {
             name: [None if ours[row][key] is None else numbers.get(canonical(ours[row][key])) for row in scored]
             for name, key in (("streamcot", "label"), ("its labels-only twin", "supervised_label"))

@@ -33,31 +33,31 @@ class Prediction(Struct, gc=False):
     estimated_accuracy: Any = UNSET
 
 
-def as_lines(ids: Sequence[Any], answers: Predictions, settings: OutputSettings) -> bytes:
-    return _ENCODER.encode_lines(predictions(ids, answers, settings))
+def as_lines(ids: Sequence[Any], predicted: Predictions, settings: OutputSettings) -> bytes:
+    return _ENCODER.encode_lines(predictions(ids, predicted, settings))
 
 
-def as_messages(ids: Sequence[Any], answers: Predictions, settings: OutputSettings) -> list[bytes]:
-    return list(map(_ENCODER.encode, predictions(ids, answers, settings)))
+def as_messages(ids: Sequence[Any], predicted: Predictions, settings: OutputSettings) -> list[bytes]:
+    return list(map(_ENCODER.encode, predictions(ids, predicted, settings)))
 
 
-def predictions(ids: Sequence[Any], answers: Predictions, settings: OutputSettings) -> list[Prediction]:
-    classes = np.array([*answers.classes, None], object)  # So class -1 is null.
-    served, chances = answers.served, answers.probabilities if settings.top or settings.probabilities else None
-    if chances is not None and None in answers.classes:  # Those that were merged into others.
-        chances = chances * [label is not None for label in answers.classes]
+def predictions(ids: Sequence[Any], predicted: Predictions, settings: OutputSettings) -> list[Prediction]:
+    classes = np.array([*predicted.classes, None], object)  # So class -1 is null.
+    served, chances = predicted.served, predicted.probabilities if settings.top or settings.probabilities else None
+    if chances is not None and None in predicted.classes:  # Those that were merged into others.
+        chances = chances * [label is not None for label in predicted.classes]
     columns: list[Any] = [
         ids,
         classes[served["label"]].tolist(),
         _rounded(served["confidence"]),
-        answers.models.tolist(),
+        predicted.models.tolist(),
     ]
     if chances is not None or settings.explain:
         columns.append(_top(chances, classes, settings.top) if chances is not None and settings.top else repeat(UNSET))
-        columns.append(_all(chances, answers) if chances is not None and settings.probabilities else repeat(UNSET))
+        columns.append(_all(chances, predicted) if chances is not None and settings.probabilities else repeat(UNSET))
     if settings.explain:
-        estimates = answers.estimated_accuracy
-        columns.append(_view_labels(answers.view_labels or {}, classes, len(ids)))
+        estimates = predicted.estimated_accuracy
+        columns.append(_view_labels(predicted.view_labels or {}, classes, len(ids)))
         columns.append(classes[served["twin"]].tolist())
         columns.append(repeat(None) if estimates is None else _rounded(estimates))  # NaN is written as null.
     return list(map(Prediction, *columns))
@@ -77,8 +77,8 @@ def _top(chances: Array, classes: Array, count: int) -> list[list[Chance]]:
     return [row[:known] for known, *row in zip(np.count_nonzero(chances, 1).tolist(), *ranks, strict=True)]
 
 
-def _all(chances: Array, answers: Predictions) -> list[dict[Any, float]]:
-    names = [label is not None and canonical(label) for label in answers.classes]
+def _all(chances: Array, predicted: Predictions) -> list[dict[Any, float]]:
+    names = [label is not None and canonical(label) for label in predicted.classes]
     rows = zip(_rounded(chances), (chances > 0).tolist(), strict=True)
     return [dict(compress(zip(names, row, strict=True), known)) for row, known in rows]
 

@@ -28,42 +28,42 @@ class Trial:
         self._known: dict[int, JoinedLabel] = {}  # by position: hidden labels that may yet be asked for
         self._asked: set[int] = set()  # positions whose labels are further on in the file
 
-    def reveal(self, examples: Sequence[JoinedLabel], first: int, count: int) -> list[JoinedLabel]:
+    def reveal(self, labels: Sequence[JoinedLabel], first: int, count: int) -> list[JoinedLabel]:
         """The labels that are due among the `count` records from position `first`."""
         self._kept = []
-        for example in examples:
-            if example.position is None or self.shows(example.position):
-                self._delayed.append((first + example.after + self.delay, example))
-            elif not example.corrects:
-                self._kept.append(example)
+        for label in labels:
+            if label.position is None or self.shows(label.position):
+                self._delayed.append((first + label.after + self.delay, label))
+            elif not label.corrects:
+                self._kept.append(label)
         due = []
         while self._delayed and self._delayed[0][0] <= first + count:
-            position, example = self._delayed.popleft()
-            due.append(replace(example, after=position - first))
+            position, label = self._delayed.popleft()
+            due.append(replace(label, after=position - first))
         return due
 
-    def judge(self, answers: Predictions, first: int, classes: Classes, shortlist: Collection[int]) -> None:
+    def judge(self, predictions: Predictions, first: int, classes: Classes, shortlist: Collection[int]) -> None:
         """Count the mistakes on hidden labels, and keep those of the shortlist. No answer is a mistake too."""
-        self._known = {position: example for position, example in self._known.items() if position in shortlist}
-        for example in self._kept:
-            assert example.position is not None
-            label, twin, _ = example.served or answers.served[example.position - first].item()
-            truth = classes.numbers.get(canonical(classes.renamed(example.label)))
+        self._known = {position: label for position, label in self._known.items() if position in shortlist}
+        for label in self._kept:
+            assert label.position is not None
+            served, twin, _ = label.served or predictions.served[label.position - first].item()
+            truth = classes.numbers.get(canonical(classes.renamed(label.label)))
             self.hidden += 1
-            self.errors += label != truth
+            self.errors += served != truth
             self.twin_errors += twin != truth
-            if example.position in shortlist:
-                self._known[example.position] = with_answer(example, answers.served, first)
+            if label.position in shortlist:
+                self._known[label.position] = with_answer(label, predictions.served, first)
         for index in range(len(self._delayed) - 1, -1, -1):
-            due, example = self._delayed[index]
+            due, label = self._delayed[index]
             if due - self.delay < first:
                 break
-            self._delayed[index] = due, _alone(with_answer(example, answers.served, first))
+            self._delayed[index] = due, _alone(with_answer(label, predictions.served, first))
 
     def asked(self, positions: Sequence[int], now: int) -> None:
         for position in positions if self.labeller else ():
-            if example := self._known.pop(position, None):
-                self._delayed.append((now + self.delay, _alone(example)))
+            if label := self._known.pop(position, None):
+                self._delayed.append((now + self.delay, _alone(label)))
             else:
                 self._asked.add(position)
 
@@ -72,6 +72,6 @@ class Trial:
         return drawn or position in self._asked
 
 
-def _alone(example: JoinedLabel) -> JoinedLabel:
+def _alone(label: JoinedLabel) -> JoinedLabel:
     """Cut loose from its batch, which would otherwise stay in memory with it."""
-    return replace(example, records=example.records.take(np.array([example.row])), row=0)
+    return replace(label, records=label.records.take(np.array([label.row])), row=0)

@@ -1,1 +1,1 @@
-"""Labels as they really come: from history, on request, and as silence."""
+"""Labels as they really come: from history, on request, and by default."""

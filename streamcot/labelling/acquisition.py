@@ -15,7 +15,7 @@ from streamcot.scoring.model import Model, featurise
 from streamcot.scoring.scorer import ScoredBatch
 
 SURE = 0.02  # the need of a record that leaves no doubt, beside 1 for a tie between two classes
-DISCORD = 0.25  # and of one on which every view dissents
+DISAGREEMENT = 0.25  # and of one on which every view dissents
 LIFE = 32  # in choices: how long a candidate takes to lose most of its need
 DOUBTFUL = 0.5  # one less the margin between the two likeliest classes, from which a query's reason is doubt
 
@@ -33,9 +33,9 @@ def choose(
     second, first = np.partition(candidates.probabilities, -2, axis=1)[:, -2:].T
     doubt = 1 - first + second
     votes = np.array([np.full(n, -1), *candidates.view_labels.values()])
-    discord = ((votes >= 0) & (votes != candidates.served["label"])).sum(0) / np.maximum((votes >= 0).sum(0), 1)
-    discord *= (votes >= 0).sum(0) > 1  # A view on its own has no other to disagree with.
-    need = ((SURE + doubt**2 + DISCORD * discord) * np.exp(-ages / LIFE)).astype(np.float32)
+    disagreement = ((votes >= 0) & (votes != candidates.served["label"])).sum(0) / np.maximum((votes >= 0).sum(0), 1)
+    disagreement *= (votes >= 0).sum(0) > 1  # A view on its own has no other to disagree with.
+    need = ((SURE + doubt**2 + DISAGREEMENT * disagreement) * np.exp(-ages / LIFE)).astype(np.float32)
 
     vectors = np.hstack([view.vectors for view in features.values()])
     squares = (vectors * vectors).sum(1)
@@ -48,7 +48,7 @@ def choose(
     chosen: list[tuple[int, Reason]] = []
     for _ in range(count):
         row = int(np.where(free, need @ np.maximum(kernel - covered[:, None], 0), -1).argmax())
-        chosen.append((row, "disagreement" if discord[row] else "doubt" if doubt[row] > DOUBTFUL else "novelty"))
+        chosen.append((row, "disagreement" if disagreement[row] else "doubt" if doubt[row] > DOUBTFUL else "novelty"))
         free[row], covered = False, np.maximum(covered, kernel[:, row])
     others = np.flatnonzero(free)
     return chosen, others[np.argsort(-(need * (1 - covered))[others], kind="stable")]

@@ -20,15 +20,15 @@ from streamcot.settings.labels import LabelSettings
 from streamcot.settings.learning import LearningSettings
 
 POOL = windows.HISTORY + windows.RECENT
-HELD_OUT = 0.2, 1000  # the share of the labels that judge the panel before they are learned, and the most
-WORTH_A_ROUND = 0.05  # fewer held-out labels than this share wait in the window for the stream's next round
-SITTINGS = 16  # in which they do, since the referee's weights move a step at a time
+HELD_OUT = 0.2, 1000  # the share of the labels that test the members before they are learned, and the most
+WORTH_A_REFIT = 0.05  # fewer held-out labels than this share wait in the window for the stream's next refit
+UPDATES = 16  # in which they do, since the stack weights move a step at a time
 
 
 class Taught(Struct, frozen=True):
     labels: int  # that were learned
     defaulted: int  # of those, the default ones
-    too_young: int  # labels left out, since the silence of the records around them means nothing yet
+    too_young: int  # labels left out, since the wait of the records around them is not over
     held_out: int
     error: float  # the share of those that the model got wrong before it learned them
 
@@ -44,7 +44,7 @@ class History:
         self._new: list[Window] = []
         self._dropped = np.zeros(MAX_CLASSES)  # by class: the weight of the labels that there was no room for
 
-    def see(self, position: int, records: Records, examples: Sequence[JoinedLabel]) -> None:
+    def see(self, position: int, records: Records, joined_labels: Sequence[JoinedLabel]) -> None:
         """Take records from this position on, and labels of these or earlier ones."""
         self._latest = np.fmax.reduce(self._clock.read(records.times), initial=self._latest)
         positions = position + np.arange(len(records))
@@ -52,13 +52,13 @@ class History:
         if self._settings.default is not None:  # The sample then gives the default labels too.
             room = windows.LABELS // 2, windows.LABEL_BYTES
         self._records = self._records.offered(records, noted(positions, draws(positions, Purpose.POOL)), *room)
-        if not examples:
+        if not joined_labels:
             return
-        notes = np.zeros(len(examples), NOTE)
-        notes["position"], notes["weight"] = [e.position for e in examples], [e.weight for e in examples]
-        notes["label"] = [self._number(example.label) for example in examples]
+        notes = np.zeros(len(joined_labels), NOTE)
+        notes["position"], notes["weight"] = [e.position for e in joined_labels], [e.weight for e in joined_labels]
+        notes["label"] = [self._number(label.label) for label in joined_labels]
         self._answered = np.intersect1d(np.r_[self._answered, notes["position"]], self._records.positions)
-        self._new.append(new := Window(records_of(examples), notes))
+        self._new.append(new := Window(records_of(joined_labels), notes))
         if sum(map(len, self._new)) > new.room(windows.LABELS, windows.LABEL_BYTES) // 2:
             self._settle()
 
@@ -68,7 +68,7 @@ class History:
         return self._records.members
 
     def teach(self, settings: LearningSettings, at: int) -> Taught:
-        """Fill the windows and run the rounds. The history is put before the first of the `at` records of a stream."""
+        """Fill the windows and run the refits. The history is put before the first of the `at` records of a stream."""
         self._settle()
         too_young, defaults = self._add_defaults()
         learner, window, self._labelled = self._learner, self._labelled, Window()
@@ -95,13 +95,13 @@ class History:
         labels, weights = labels[held_out], weights[held_out]
         wrong = np.zeros(len(later), bool)
         learner.latest = score(learner.model, pool.take(slice(-64, None))).probabilities
-        for rows in filter(len, np.array_split(np.arange(len(later)), SITTINGS)):
+        for rows in filter(len, np.array_split(np.arange(len(later)), UPDATES)):
             wrong[rows] = score(learner.model, later.take(rows)).served["label"] != labels[rows]
             self._learn(later, rows, labels[rows], weights[rows], at - len(later) + rows[0], at)
-        if len(later) > WORTH_A_ROUND * len(order):
+        if len(later) > WORTH_A_REFIT * len(order):
             learner.adopt(learner.refit(at, settings)())
-        learner.schedule.calm_since = at - len(order)  # or the stream would begin with a run of costly rounds
-        settled = slice(len(later) // 2, None)  # The first half met a referee that had yet to find its weights.
+        learner.schedule.calm_since = at - len(order)  # or the stream would begin with a run of costly refits
+        settled = slice(len(later) // 2, None)  # The first half met stack weights that were still far off.
         error = float(np.average(wrong[settled], weights=weights[settled])) if len(later) else 0
         return Taught(len(order), defaulted, too_young, len(wrong[settled]), error)
 

@@ -64,14 +64,14 @@ class QuerySelection(Struct):
             p: ids[p - position] if p >= position else self.ids[p] for p in listed if p >= position or p in self.ids
         }
 
-    def strike(self, examples: Sequence[JoinedLabel]) -> None:
+    def strike(self, labels: Sequence[JoinedLabel]) -> None:
         """Records that have a label are not asked about."""
-        for example in examples:
-            self.ids.pop(example.position, None)  # type: ignore[arg-type]
+        for label in labels:
+            self.ids.pop(label.position, None)  # type: ignore[arg-type]
 
-    def marked(self, examples: Sequence[JoinedLabel]) -> list[JoinedLabel]:
+    def marked(self, labels: Sequence[JoinedLabel]) -> list[JoinedLabel]:
         """The answer to an audit query is an audit label, whether or not it says so."""
-        return [replace(e, audit=True) if e.position in self.audits else e for e in examples]
+        return [replace(e, audit=True) if e.position in self.audits else e for e in labels]
 
     def ask(
         self, position: int, now: float, learner: Learner, settings: LabelSettings
@@ -83,14 +83,14 @@ class QuerySelection(Struct):
         count = int(min(credit, len(listed), position - (self.start or 0), 1 + (settings.ask_per_day or np.inf)))
 
         audits = self._draw_audits(listed, count, settings.audit_share)
-        digest = score(learner.model, listed.records)
+        scored = score(learner.model, listed.records)
         ages = (position - listed.notes["position"]) / max(position - (self.start or 0), 1)
-        best, ranking = choose(learner.model, digest, ages, self._anchors(learner), audits, count - len(audits))
+        best, ranking = choose(learner.model, scored, ages, self._anchors(learner), audits, count - len(audits))
         chosen: list[tuple[int, Reason]] = [(row, "audit") for row in audits.tolist()]
         chosen += best
         classes, queries = [*learner.model.classes, None], []
         for row, reason in chosen:
-            id_, (label, _, confidence) = self.ids[listed.notes["position"][row]], digest.served[row].item()
+            id_, (label, _, confidence) = self.ids[listed.notes["position"][row]], scored.served[row].item()
             queries.append(Query(id_, classes[label], round(confidence, DECIMALS), reason, reason == "audit"))
         asked = listed.take(np.array([row for row, _ in chosen], int))
 

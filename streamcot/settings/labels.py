@@ -1,4 +1,4 @@
-"""How long labels and records wait for each other, which labels to ask for, and what silence means."""
+"""How long labels and records wait for each other, which labels to ask for, and the label of a record that gets none."""
 
 from datetime import timedelta
 from typing import Self
@@ -22,7 +22,7 @@ class LabelSettings(Section):
     default: str | int | float | bool | None = None
     """The label of a record that gets no other within `default_after`."""
     default_after: timedelta | None = Field(default=None, gt=timedelta(0))
-    """How late a label can be, in event time: `45 days`, `02:30:00` or seconds. Labels are learned only then."""
+    """How late a label can be, in event time: `45 days`, `02:30:00` or seconds."""
 
     @property
     def asks(self) -> bool:

@@ -32,6 +32,7 @@ from streamcot.learning.ensemble.blending import GROWTH, SERVED, TWIN, Blender
 from streamcot.learning.ensemble.members import Ensemble, Member, MemberGroup, member_logits
 from streamcot.learning.ensemble.prequential import PrequentialWindow
 from streamcot.learning.ensemble.stacker import Stacker
+from streamcot.learning.ensemble.stacking import memory
 from streamcot.learning.methods import METHODS, river
 from streamcot.learning.online.learner import OnlineLearner
 from streamcot.learning.prior_shift import LATEST, PriorShift
@@ -129,6 +130,8 @@ class Learner(Struct):
             rows, records = np.array([label.row for label in group]), labels[start].records
             self.waiting.append(Window(records.take(rows), notes[start : (start := start + len(rows))]))
         self.schedule.count(notes)
+        if (default := self._default) is not None:
+            self.schedule.count_early(notes[self.young.arrived_at(notes["position"]) < 0.5], default)
         self.labels += len(labels)
         return outcomes[(notes["served"] >= 0) & ~notes["corrects"] & ~self.young.has(notes["position"])]
 
@@ -193,14 +196,15 @@ class Learner(Struct):
         if (step := len(pool) // max(512, POOL_CELLS // self.known) + 1) > 1:
             pool, typical = pool.take(slice(None, None, step)), typical[::step]
         priors, trust = estimate_mix(self.labelled.notes, self.propensity, self.known)
-        b = training_coefficients(self.prequential, priors, settings)
+        latest = self.prequential.latest()
+        b = training_coefficients(latest, priors, settings)
         labelled, pool = screened(self.labelled, self.model.gates), screened(pool, self.model.gates)
         inputs = Inputs(labelled, pool, typical, priors, trust, self.benched, settings, b)
         kept = {name: own for name, own in self.ensemble.trees.items() if not self._trees_due(name)}
         reweigh = None
-        if self.young.default is not None and (default := self.classes.number(self.young.default)) is not None:
+        if (default := self._default) is not None:
             reweigh = partial(rewritten, young=self.young, default=default, model=self.model, tested=self.prequential)
-        return RefitJob(inputs, self.data_version, self.ensemble, self.prequential, self.labels, kept, reweigh)
+        return RefitJob(inputs, self.data_version, self.ensemble, latest, self.labels, kept, reweigh)
 
     def adopt(self, refitted: Refitted) -> None:
         ensemble = refitted.ensemble
@@ -211,7 +215,7 @@ class Learner(Struct):
         self._count_pseudo_labels(ensemble.pseudo_labels)
         self.failures = dict(Counter(ensemble.failed) + Counter(self.failures))
         self._update_members()
-        self.stacker.fit_views(ensemble.groups, self._unbiased())
+        self.stacker.fit_views(ensemble.groups, self._unbiased().latest())
         self._publish(steps=2)
         self.online.stacker.refresh(self.model)
 
@@ -241,7 +245,7 @@ class Learner(Struct):
             labels=self.labels,
             labelled=self.labelled,
             pool=self.pool.frozen,
-            prequential=self.prequential,
+            prequential=self.prequential.latest(),
             propensity=self.propensity,
             benched=self.benched,
             refits=self.refits,
@@ -275,6 +279,12 @@ class Learner(Struct):
         taught = Counter({view_name(view): count for view, count in counts.items()})
         self.pseudo_labels = dict(taught + Counter(self.pseudo_labels))
 
+    @property
+    def _default(self) -> int | None:
+        """The class of the default label, once it has been received."""
+        name = self.young.default
+        return None if name is None else self.classes.numbers.get(canonical(self.classes.renamed(name)))
+
     def _outcomes(self, labels: Sequence[JoinedLabel]) -> Array:
         outcomes = []
         for label in labels:
@@ -304,7 +314,14 @@ class Learner(Struct):
     def _trees_due(self, method: str) -> bool:
         member, served = self.ensemble.trees[method], method in self.model.trees
         growth = (self.labels - member.received) / min(member.held, len(self.labelled))
-        return growth >= GROWTH[served] or (served and (not self.up_to_date or bool(self.young.starts)))
+        weights = self.blender.served.weights if served and self.blender.served else {}
+        # With a default label refits are spaced by its wait, and the trees that count most must keep up.
+        leading = bool(self.young.starts and weights) and method == max(weights, key=weights.__getitem__)
+        return growth >= GROWTH[served] or leading or (served and not self.up_to_date)
+
+    @property
+    def _memory(self) -> float:
+        return memory(len(self.labelled), self.known)
 
     def _testable(self) -> int:
         return self.blender.room(self.known) if self.ensemble.trees else prequential.LABELS
@@ -318,7 +335,7 @@ class Learner(Struct):
         tested = PrequentialWindow(
             labels.notes, logits, shifts, score(self.model, labels.records).probabilities, others
         )
-        self.prequential = self.prequential.extended(tested, self.known)
+        self.prequential = self.prequential.extended(tested, self.known, max(prequential.LABELS, int(3 * self._memory)))
         if ensemble.trees and ensemble.core and features.keys() >= {*ensemble.core}:
             offsets, rows = pad_classes(ensemble.offsets, self.known), having(features, ensemble.core)
             logits = {
@@ -345,7 +362,7 @@ class Learner(Struct):
         serving = [member for group in self.groups if away.isdisjoint(group.space.views) for member in group.members]
         if has_rare_class(self.labelled.notes, ensemble.priors):
             serving = [member for member in serving if METHODS[member.method].calibrated] or serving
-        self.stacker.fit_ensemble(serving, self._unbiased(), steps)
+        self.stacker.fit_ensemble(serving, self._unbiased(), steps, self._memory)
         usable = [name for name, member in ensemble.trees.items() if away.isdisjoint(member.trees.views)]
         self.blender.fit(usable, audited=self.propensity.only_mistakes)
         blends = [blend for blend in (self.blender.served, self.blender.twin) if blend]

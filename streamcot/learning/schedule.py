@@ -2,6 +2,7 @@
 
 from math import sqrt
 
+import numpy as np
 from msgspec import Struct
 
 from streamcot.events.batch import Array
@@ -11,7 +12,8 @@ PLENTY = 700, 100  # it reaches the most at so many labels: in all, or if that i
 MANY = 600  # classes, at which a refit costs so much that it is always the most
 URGENT_GROWTH = 0.02  # where labels surprise, or the stream leaves time to spare
 SURPRISE = 2.5  # standard deviations of the mistakes
-TURNS = 8  # A new kind of rare positive is too few labels to surprise, so an eighth of their wait is urgent too.
+TURNS = 6  # With a default label, a refit may be due after so many 64ths of the wait:
+CHEAP = 60_000  # once the labels have grown by their number over this, or if the newest records' real labels surprise
 RECORDS = 1500, 1_000_000  # the least and the most between two refits; else a quarter of the calm so far
 
 
@@ -24,6 +26,8 @@ class Schedule(Struct):
     foreseen: float = 0.0  # as many as the served confidence led one to expect
     idle: bool = False
     turns: int = 0  # with a default label: cohorts begun since, of which a wait has 64
+    early: float = 0.0  # real labels that came before half of their period's were due
+    early_foreseen: float = 0.0  # as many as the served probabilities led one to expect
 
     def count(self, notes: Array) -> None:
         answered = notes[notes["served"] >= 0]
@@ -31,13 +35,27 @@ class Schedule(Struct):
         self.mistakes += int((answered["served"] != answered["label"]).sum())
         self.foreseen += len(answered) - float(answered["confidence"].sum())
 
+    def count_early(self, notes: Array, default: int) -> None:
+        """Take labels of the newest records. A new kind of rare positive shows here, long before it does among all."""
+        weights = notes["weight"] * (notes["served"] >= 0)
+        self.early += float(weights @ (notes["label"] != default))
+        self.early_foreseen += float(weights @ np.abs((notes["served"] == default) - notes["confidence"]))
+
     def due(self, at: int, classes: int) -> bool:
         growth = max(self.held / max(PLENTY[0], PLENTY[1] * classes), GROWTH[0])
-        if self.mistakes >= 1.1 * self.foreseen + SURPRISE * sqrt(self.foreseen) + 1:
+        if not self.turns and _surprising(self.mistakes, self.foreseen):
             growth = max(self.held / (30 * PLENTY[0]), URGENT_GROWTH)
-        growth = URGENT_GROWTH if self.idle or self.turns >= TURNS else min(max(growth, classes / MANY), GROWTH[1])
+        if self.turns >= TURNS:
+            growth = (
+                URGENT_GROWTH if _surprising(self.early, self.early_foreseen) else max(self.held / CHEAP, URGENT_GROWTH)
+            )
+        growth = URGENT_GROWTH if self.idle else min(max(growth, classes / MANY), GROWTH[1])
         records = min(max((at - self.calm_since) // 4, RECORDS[0]), RECORDS[1])
         return self.labels > growth * self.held or at - self.at >= records
 
     def after_refit(self, at: int, held: int, urgent: bool) -> "Schedule":
         return Schedule(at, at if urgent else self.calm_since, held)
+
+
+def _surprising(count: float, foreseen: float) -> bool:
+    return count >= 1.1 * foreseen + SURPRISE * sqrt(foreseen) + 1

@@ -1,4 +1,4 @@
-"""How long labels and records wait for each other, which labels to ask for, and the label of a record that gets none."""
+"""How long labels and records wait for each other, which labels to ask for, and the default label."""
 
 from datetime import timedelta
 from typing import Self

@@ -49,11 +49,15 @@ class PrequentialWindow(Struct, frozen=True):
             notes[earlier], kept[row] = new.notes[row], not earlier.any()
         return notes, new if kept.all() else new.take(kept)
 
-    def take(self, rows: Array) -> "PrequentialWindow":
-        """`rows` is a mask. What is not kept for each label stays as it is."""
-        shifts, labelled = (own[rows] if len(own) == len(rows) else own for own in (self.shifts, self.labelled))
-        logits = {name: own[rows] for name, own in self.logits.items() if rows.any()}
+    def take(self, rows: Array | slice) -> "PrequentialWindow":
+        """What is not kept for each label stays as it is."""
+        shifts, labelled = (own[rows] if len(own) == len(self.notes) else own for own in (self.shifts, self.labelled))
+        logits = {name: own[rows] for name, own in self.logits.items() if len(self.notes[rows])}
         return PrequentialWindow(self.notes[rows], logits, shifts, labelled, self.unlabelled)
+
+    def latest(self) -> "PrequentialWindow":
+        """The last LABELS, which are of the same period as `unlabelled`."""
+        return self if len(self.notes) <= LABELS else self.take(slice(-LABELS, None))
 
     def audited(self) -> "PrequentialWindow":
         """The part that has audit labels."""

@@ -30,10 +30,16 @@ class Stacker(Struct):
         }
         self.overlap = self._likeliest_overlap(prequential)
 
-    def fit_ensemble(self, members: Sequence[Member], prequential: PrequentialWindow, steps: int) -> None:
-        self.served = fit_weights(members, prequential, self.served, steps, with_shift=True)
+    def fit_ensemble(
+        self, members: Sequence[Member], prequential: PrequentialWindow, steps: int, memory: float
+    ) -> None:
+        self.served = fit_weights(members, prequential, self.served, steps, memory, with_shift=True)
         self.twin = fit_weights(
-            [member for member in members if not METHODS[member.method].uses_pool], prequential, self.twin, steps
+            [member for member in members if not METHODS[member.method].uses_pool],
+            prequential,
+            self.twin,
+            steps,
+            memory,
         )
 
     def blocks(self, groups: Sequence[MemberGroup], classes: int) -> list[Block]:

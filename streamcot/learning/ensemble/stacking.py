@@ -19,7 +19,9 @@ from streamcot.learning.methods import METHODS
 from streamcot.learning.windows import class_weights
 from streamcot.scoring.model import pad_classes, softmax
 
-DECAY = 0.985  # for each later label
+MEMORY = 66.0  # the fewest labels over which a label's say falls by e
+MEMORY_SHARE = 0.2  # of the label window: the more the members have learned, the more slowly they change
+MEMORY_CELLS = 4096  # the most of those labels times classes
 LABEL_NOISE = 0.02  # the share of labels taken to be wrong, so that no single one sways the weights
 VARIANCES = (0.6, 0.4, 0.3, 0.7, 0.1)  # of the offsets: shared by all, by a method, by a view, by a kind; its own
 ERROR_EXPONENT = 0.8  # the prior weight of a member goes as this negative power of its errors
@@ -33,9 +35,18 @@ class StackWeights(Struct, frozen=True):
     shift_coefficient: float = 0.0  # c
 
 
+def memory(labels: int, classes: int) -> float:
+    return max(MEMORY, min(MEMORY_SHARE * labels, MEMORY_CELLS / max(classes, 1)))
+
+
 @np.errstate(invalid="ignore")  # as in `product`
 def fit_weights(
-    members: Sequence[Member], prequential: PrequentialWindow, start: StackWeights, steps: int, with_shift: bool = False
+    members: Sequence[Member],
+    prequential: PrequentialWindow,
+    start: StackWeights,
+    steps: int,
+    memory: float = MEMORY,
+    with_shift: bool = False,
 ) -> StackWeights:
     """The weights after a few damped Gauss-Newton steps from `start`."""
     if not members:
@@ -53,7 +64,7 @@ def fit_weights(
     labels, rows = prequential.notes["label"], np.arange(len(prequential.notes))
     flat, right = logits.reshape(len(tested), -1), logits[:, labels, rows]
     # Down-weight labels whose records lacked some members' views.
-    counts = class_weights(prequential.notes, classes)[0] * DECAY ** rows[::-1]
+    counts = class_weights(prequential.notes, classes)[0] * np.exp(-rows[::-1] / memory)
     counts = (counts * (prior[tested] @ ~absent / prior[tested].sum()) ** 4).astype(np.float32)
     means = np.zeros(len(members))
     means[tested] = _prior_means(logits.max(1) > right, ~absent, counts, prior[tested])

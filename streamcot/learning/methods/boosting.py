@@ -43,7 +43,7 @@ def boosted(x: Array, table: trees.Table, classes: int) -> Any:
 
     # A rare class limits what can be learned, so size goes by how many evenly mixed labels would tell as much.
     shares, others = np.bincount(table.labels) / len(x), classes - 1
-    size = np.sqrt(len(x) * (1 - shares @ shares) * classes / others)
+    size = float(np.sqrt(len(x) * (1 - shares @ shares) * classes / others))
     rounds = int(min(20 + size, TREES / classes))
     model = HistGradientBoostingClassifier(
         max_iter=rounds,

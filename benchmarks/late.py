@@ -1,6 +1,6 @@
 """Late positives and no negatives: what learning them as they come is worth, and each part of the rewritten risk.
 
-    python benchmarks/late.py [--only WAY...] [--records 100000]
+    python benchmarks/late.py [--only WAY...] [--records 180000]
     python benchmarks/late.py FILE --positive CLASS --wait DAYS [--only WAY...]
 
 FILE is JSON Lines in order of time, and each record has `id`, `views`, `time` in seconds, and its `label`. Only the
@@ -89,7 +89,7 @@ def main() -> None:
     parser.add_argument("file", nargs="?", type=Path, metavar="FILE")
     parser.add_argument("--positive", metavar="CLASS")
     parser.add_argument("--wait", type=float, default=45, metavar="DAYS")
-    parser.add_argument("--records", type=int, default=100_000)
+    parser.add_argument("--records", type=int, default=180_000)
     parser.add_argument("--only", nargs="+", choices=WAYS, default=list(WAYS), metavar="WAY")
     options = parser.parse_args()
     wait = options.wait * DAY

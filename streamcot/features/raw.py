@@ -14,7 +14,7 @@ from streamcot.features.terms import locate
 
 VALUES = 32  # of a categorical column, so that a set of them is one uint32; 0 is none of its categories
 MOST = 512  # numbers, and categories, of one view
-RARE = 10, 0.004  # A split on fewer labels than this, or than this share of them, would be fitted to noise.
+RARE = 6, 0.004  # A split on fewer labels than this, or than this share of them, would be fitted to noise.
 LARGEST = 1e30
 
 

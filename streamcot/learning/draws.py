@@ -24,3 +24,8 @@ def draws(positions: Array, purpose: Purpose) -> Array:
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         x = (x ^ x >> np.uint64(shift)) * np.uint64(factor)
     return (x ^ x >> np.uint64(31)) / 2.0**64
+
+
+def even_draws(positions: Array) -> Array:
+    """From 0 to 1 and evenly spread: multiples of the golden ratio, which fall in with no cycle of a stream."""
+    return (positions * 0.6180339887498949) % 1

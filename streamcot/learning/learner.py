@@ -176,7 +176,7 @@ class Learner(Struct):
         if len(tested) and self.groups:
             self._test(tested)
             self.online.test(self.model, tested)
-        self.labelled = trimmed(corrected(joined([self.labelled, new])))
+        self.labelled = trimmed(corrected(joined([self.labelled, new])), by_class=not self.young.starts)
         if not frozen:
             self._update_members()
             self._publish(steps=1)

@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from streamcot.events.batch import Array, Records, concatenate
+from streamcot.learning.draws import even_draws
 
 LABELS = 60_000
 LABEL_BYTES = 128 << 20
@@ -95,11 +96,13 @@ def class_weights(notes: Array, classes: int) -> tuple[Array, Array]:
     return (notes["weight"] / means[notes["label"]]).astype(np.float32), np.log(means).astype(np.float32)
 
 
-def trimmed(labelled: Window) -> Window:
+def trimmed(labelled: Window, by_class: bool = True) -> Window:
     """Within its bounds. The commonest classes give up their oldest labels, so that a rare class is not forgotten."""
     room = labelled.room(LABELS, LABEL_BYTES)
     if len(labelled) <= room:
         return labelled
+    if not by_class:  # Late labels: a period with positives and no default labels would look all positive.
+        return labelled.take(np.sort(np.argsort(labelled.notes["position"], kind="stable")[-room:]))
     kept, notes = labelled.take(balanced(labelled.notes["label"], room)), labelled.notes
     # Those that stay stand in for those that go, so the class mix stays that of the latest labels.
     before, after = (np.bincount(n["label"], n["weight"], notes["label"].max() + 1) for n in (notes, kept.notes))
@@ -125,11 +128,6 @@ def effective_size(weights: Array) -> float:
 def thinned_by_age(count: int, limit: int) -> Array:
     """The rows to keep of a series that has outgrown its limit: every other one of the older half."""
     return np.r_[0 : limit // 2 : 2, limit // 2 : count]
-
-
-def draws(positions: Array) -> Array:
-    """A number from 0 to 1 for each position. Multiples of the golden ratio fall in with no cycle of a stream."""
-    return (positions * 0.6180339887498949) % 1
 
 
 class Pool(Struct):
@@ -159,7 +157,7 @@ class Pool(Struct):
     def sampled(self, positions: Array, end: int) -> Array:
         """Which positions are in the even sample."""
         share = self.size / max(end - self.start, 1)
-        return (draws(positions) < share) & (positions >= self.start)
+        return (even_draws(positions) < share) & (positions >= self.start)
 
     def frozen(self) -> tuple[Window, Array]:
         """The whole pool, and which of it belongs to the even sample."""

@@ -16,6 +16,7 @@ import numpy as np
 from msgspec import Struct
 
 from streamcot.events.batch import Array, Label
+from streamcot.learning.draws import Purpose, draws
 from streamcot.learning.ensemble.prequential import PrequentialWindow
 from streamcot.learning.windows import Window
 from streamcot.scoring.model import Model
@@ -63,7 +64,8 @@ def rewritten(labelled: Window, young: Young, default: int | None, model: Model,
     if not is_young.all():
         b = coefficient(labelled.notes, young, default, tested)
         weights[is_young] *= b / (1 - b) * weights[~is_young].sum() / weights[is_young].sum()
-    return Window(labelled.records, notes)
+    # A method with room for only some labels takes each class's last. Shuffled, those are all from the same period.
+    return Window(labelled.records, notes).take(np.argsort(draws(notes["position"], Purpose.HISTORY)))
 
 
 def coefficient(notes: Array, young: Young, default: int, tested: PrequentialWindow) -> float:

@@ -68,15 +68,13 @@ class Trees(Struct, frozen=True):
 
 
 class Blend(Struct, frozen=True):
-    """The logits are scale · those of the heads + Σ weight · those of the trees + bias."""
+    """The logits are scale · those of the heads + Σ weight · those of the trees."""
 
     scale: float
     weights: dict[str, float]  # by method
-    bias: Array  # (classes,)
 
     def __call__(self, heads: Array, trees: Mapping[str, Array]) -> Array:
         logits = np.float32(self.scale) * heads
-        logits[:, : len(self.bias)] += self.bias
         for method, weight in self.weights.items():
             logits[:, : trees[method].shape[1]] += np.float32(weight) * trees[method]
         return logits

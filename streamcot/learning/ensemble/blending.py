@@ -12,17 +12,17 @@ from msgspec import Struct, field
 from streamcot.events.batch import Array
 from streamcot.learning.ensemble.prequential import PrequentialWindow
 from streamcot.learning.methods import METHODS
-from streamcot.scoring.model import pad_classes, softmax
+from streamcot.scoring.model import softmax
 from streamcot.scoring.trees import Blend
 
 SERVED, TWIN = "served", "twin"  # the names of the stacked heads' logits, beside those of the trees' methods
-LABELS, CELLS = 8192, 100_000  # the most in the window: labels, and labels times classes
-MEMORY = 0.3  # of the window: the labels over which a label's say falls by e
+LABELS, CELLS = 16_384, 100_000  # the most in the window: labels, and labels times classes
+MEMORY = 0.3  # of the window: the labels over which a label's say falls by e, if the classes are evenly mixed
+REFRESH = 1 / 64  # of the window: the new labels for which the weights are fitted again
 GAIN = 2.0, 0.002  # what trees must take off the log loss to be served: in nats, plus this share of it
 VARIANCE = 0.1  # of each weight's prior
-BIAS_VARIANCE = 0.02
 LEAST_SCALE = 0.05  # The heads always keep a say, since they alone know a class that is newer than the trees.
-STEPS = 4
+STEPS = 3
 GROWTH = 1.0, 0.1  # of the labels between two fits of trees: while they are not served, and while they are
 
 
@@ -30,10 +30,13 @@ class Blender(Struct):
     window: PrequentialWindow = field(default_factory=PrequentialWindow)
     served: Blend | None = None
     twin: Blend | None = None
+    methods: list[str] = []  # that were last weighed
+    new: int = 0  # labels since then
 
     def add(self, notes: Array, logits: dict[str, Array], classes: int) -> None:
         """Take labels, with the logits that their records had before they were learned."""
         self.window = self.window.extended(PrequentialWindow(notes, logits), classes, self.room(classes))
+        self.new += len(notes)
 
     def room(self, classes: int) -> int:
         return min(LABELS, max(CELLS // max(classes, 1), 384))
@@ -42,6 +45,9 @@ class Blender(Struct):
         """Weigh these methods' trees. The twin makes do with those that are served and know labels alone."""
         window = self.window.audited() if audited else self.window
         methods = [method for method in methods if method in window.logits]
+        if methods == self.methods and self.new <= REFRESH * len(self.window.notes):
+            return
+        self.methods, self.new = methods, 0
         self.served = _pruned(window, SERVED, methods, self.served)
         methods = [method for method in (self.served.weights if self.served else ()) if not METHODS[method].uses_pool]
         self.twin = self.served and _fit(window, TWIN, methods, self.twin)[0]
@@ -70,22 +76,21 @@ def _fit(window: PrequentialWindow, heads: str, methods: list[str], start: Blend
     base, labels, rows = window.logits[heads], window.notes["label"], np.arange(len(window.notes))
     # Trees that were not yet there count as agreeing with the heads.
     logits = np.stack([base.T, *(np.where(np.isnan(window.logits[m]), base, window.logits[m]).T for m in methods)])
-    counts = (window.notes["weight"] * np.exp(-rows[::-1] / max(MEMORY * len(rows), 200))).astype(np.float32)
+    # Where a class is rare, each label tells less, and so they are remembered longer.
+    shares = np.bincount(labels, window.notes["weight"]) / window.notes["weight"].sum()
+    memory = max(MEMORY * len(rows) / np.clip(2 * (1 - shares @ shares), 0.01, 1), 200)
+    counts = (window.notes["weight"] * np.exp(-rows[::-1] / memory)).astype(np.float32)
     flat, right, classes = logits.reshape(len(logits), -1), logits[:, labels, rows], base.shape[1]
     means = np.array([0, *(METHODS[method].prior_weight for method in methods)])
     means = means / max(1, means.sum() / 0.8)
     means[0] = 1 - means.sum()
-    weights, bias = means.copy(), np.zeros(classes, np.float32)
+    weights = means
     if start:
         weights = np.array([start.scale, *(start.weights.get(method, 0) for method in methods)])
-        bias = pad_classes(start.bias, classes)
     for _ in range(STEPS):
-        probabilities = softmax((weights.astype(np.float32) @ flat).reshape(classes, -1).T + bias).T
+        probabilities = softmax((weights.astype(np.float32) @ flat).reshape(classes, -1).T).T
         weighted = logits * probabilities
         expected = weighted.sum(1)
-        # The bias is a weight for each class. Only its own curvature is kept, and so it is solved for in closed form.
-        surplus = probabilities @ counts - np.bincount(labels, counts, classes) + bias / BIAS_VARIANCE
-        curvature = probabilities @ counts + 1 / BIAS_VARIANCE
         gradient = (expected - right) @ counts + (weights - means) / VARIANCE
         hessian = (weighted * counts).reshape(len(logits), -1) @ flat.T - (expected * counts) @ expected.T
         hessian = hessian + np.eye(len(logits)) / VARIANCE
@@ -94,10 +99,9 @@ def _fit(window: PrequentialWindow, heads: str, methods: list[str], start: Blend
             step[0] = weights[0] - LEAST_SCALE
             step[1:] = np.linalg.solve(hessian[1:, 1:], gradient[1:] - hessian[1:, 0] * step[0])
         weights = weights - step / max(1, np.abs(step).max() / 0.5)
-        bias = (bias - surplus / curvature).astype(np.float32)
     loss = -np.log(probabilities[labels, rows]) @ counts
     gains = weights.clip(0) ** 2 / (2 * np.linalg.inv(hessian).diagonal())
-    blend = Blend(float(weights[0]), dict(zip(methods, weights[1:].tolist(), strict=True)), bias)
+    blend = Blend(float(weights[0]), dict(zip(methods, weights[1:].tolist(), strict=True)))
     # A method that is expected to outweigh the heads needs no proof. It is served for as long as it has a weight.
     unproven = np.array([METHODS[method].prior_weight < 0.5 for method in methods])
     return blend, gains[1:] - np.where(unproven, GAIN[0] + GAIN[1] * loss, 0.1)

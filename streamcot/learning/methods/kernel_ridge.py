@@ -8,9 +8,10 @@ from msgspec import Struct, structs
 from streamcot.events.batch import Array
 from streamcot.features.maps import FeatureMap, Features
 from streamcot.features.spaces import Space, closeness, having, place_landmarks, side_by_side, spread_of, usual_views
+from streamcot.learning.draws import even_draws
 from streamcot.learning.methods.protocol import Fit, Method, MethodState, Needed, best_guess
 from streamcot.learning.training_set import Guess, TrainingSet
-from streamcot.learning.windows import Window, draws
+from streamcot.learning.windows import Window
 from streamcot.scoring.model import Head, featurise, one_hot
 
 ANCHORS = 192  # labels
@@ -49,7 +50,7 @@ def anchors(notes: Array) -> Array:
     if len(notes) <= ANCHORS:
         return np.arange(len(notes))
     ages = np.arange(len(notes), 0, -1)
-    ranks = draws(notes["position"]) * ages * np.bincount(notes["label"]).clip(max=8)[notes["label"]]
+    ranks = even_draws(notes["position"]) * ages * np.bincount(notes["label"]).clip(max=8)[notes["label"]]
     return np.sort(np.argpartition(np.where(ages > ANCHORS // 4, ranks, -1), ANCHORS)[:ANCHORS])
 
 

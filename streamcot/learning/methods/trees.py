@@ -54,6 +54,8 @@ def readable(records: Records, views: list[str], share: float = 1) -> list[str]:
 
 
 def tabled(records: Records, views: list[str], labels: Array, weights: Array) -> Table | None:
+    if 2 * len(np.unique(labels)) > len(labels):  # Most classes have one label, which no split can generalise from.
+        return None
     raw = fit_raw(records, [view for view in views if view in records.views], labels)
     return Table(raw, *raw_table(raw, records), labels, weights) if raw and np.ptp(labels) else None
 

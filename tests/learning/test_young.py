@@ -31,6 +31,7 @@ def test_the_weights_give_young_records_their_true_rate(monkeypatch):
     monkeypatch.setattr(young, "score", score)
     labelled, chances = window(np.random.default_rng(0), 100_000)
     notes = young.rewritten(labelled, YOUNG, 0, Model(classes=[0, 1]), PrequentialWindow()).notes
+    notes = np.sort(notes, order="position")
     risky = (chances > 0.5) & YOUNG.has(notes["position"])
     assert notes["label"][risky].mean() < 0.55 and notes["weight"].min() > 0
     assert np.average(notes["label"][risky], weights=notes["weight"][risky]) == pytest.approx(0.8, abs=0.02)

@@ -23,7 +23,7 @@ EVIDENCE = 3.0  # the log likelihood ratio against independence that τ needs
 
 def fit(training: TrainingSet, _: Needed) -> Fit:
     labelled, pool, labels = training.inputs.labelled, training.inputs.pool, training.all_labels.labels
-    if len(labelled) > len(pool) / 2:  # The labels alone then tell a forest as much.
+    if len(labelled) > len(pool) / 6:  # The labels alone then tell a forest as much.
         return Fit()
     rows, given = propagated_in_time(labelled, labels, pool, training.priors)
     if not len(rows):

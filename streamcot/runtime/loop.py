@@ -31,7 +31,7 @@ class Loop(ABC):
 
     def __init__(self, settings: Settings, source: Source, sink: Sink, recorder: Recorder) -> None:
         self.settings, self.source, self.sink, self.recorder = settings, source, sink, recorder
-        self.profile = Profile(settings, settings.learning.rename)
+        self.profile = self._new_profile()
         self._retry = Retry(self._publish)
         self._serving = False
         self._predictions, self._rejects, self._queries = 0, Counter[str](), Counter[str]()
@@ -54,6 +54,7 @@ class Loop(ABC):
                         break
                     log.warning("%s; going back to what was last saved", trouble)
                     self._serving = False
+                    self.profile = self._new_profile()  # Or what is read again would pass for repeated ids.
                     self._retry.pause(str(trouble))
             self._publish()
             return self._read()
@@ -81,6 +82,9 @@ class Loop(ABC):
 
     def _poll(self) -> Batch | None:
         return self._retry(self.source.poll, min(IDLE_SECONDS, self.sink.commit_interval))
+
+    def _new_profile(self) -> Profile:
+        return Profile(self.settings, self.settings.learning.rename)
 
     def _sampled(self, batch: Batch) -> Array | None:
         """Which records have come whole, if not all."""

@@ -5,7 +5,9 @@ among the latest so many blocks. One more vote favours the blocks whose neighbou
 their age, so that a concept which comes back is recalled.
 """
 
+from collections.abc import Iterable
 from functools import cache
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -71,7 +73,7 @@ class Neighbours(Struct):
         gains *= np.where(nearest.block_labels == labels[:, None], RIGHT, WRONG)
         scores, (rows, ages) = np.zeros((len(labels), 2 * BLOCKS), np.float32), np.nonzero(nearest.blocks >= 0)
         scores[rows, nearest.blocks[rows, ages]] = gains[rows, ages]
-        self.scores = np.concatenate([self.scores, discounted(self.scores[-1], scores, RECALL_DECAY)])
+        self.scores = np.concatenate([self.scores, discounted(self.scores[-1], scores, repeat(RECALL_DECAY))])
 
     def predict(self, nearest: Nearest, classes: int) -> list[Array]:
         """The (n, classes) probabilities of each memory, and then of recall."""
@@ -133,9 +135,9 @@ def embed(model: Model, records: Records) -> Array:
     return np.rint(vectors[:, :RANK].clip(-100, 100).astype(float) * GRID) / GRID
 
 
-def discounted(start: Array, terms: Array, decay: Array | float) -> Array:
+def discounted(start: Array, terms: Array, decays: Iterable[Array | float]) -> Array:
     """The running sum after each of the terms, which it overwrites: s ← decay · s + term."""
-    for term in terms:
+    for term, decay in zip(terms, decays, strict=False):
         term += decay * start
         start = term
     return terms

@@ -23,7 +23,9 @@ from streamcot.learning.windows import Window, joined
 from streamcot.scoring.model import Model, one_hot, pad_classes
 
 MEMBERS = 6 * ("neighbours",) + ("last_label", "last_label", "smoothing")
-DECAY, RIDGE = 1 - 1 / 300, 4.0  # for each label; and beside about 2 for a label that one member gets right
+MEMORY = 300  # labels
+TELLING = 0.1  # the members' mean squared distance from p, from which a label counts in full toward that
+RIDGE = 4.0  # beside about 2 for a label that one member alone gets right
 BEGIN, END = 1.25, 0.0  # the gain over p, in standard errors, at which serving begins and ends
 LEAST_NOISE = 0.5  # added to the variance of the gain, so that a trifle is never significant
 STALE = 6  # usual gaps between labels. The members fade out from then on, and are gone at twice that.
@@ -139,14 +141,16 @@ class OnlineStacker(Struct):
         members = self._members(nearest, new.records.entities[tested], positions, plain)
         errors = one_hot(labels[tested], classes)[:, None] - plain
         moments = members @ np.concatenate([members, errors[:, :, None]], 2).swapaxes(2, 3)
-        moments = discounted(self.moments, moments, DECAY)
+        # A label on which all members agree tells nothing of them, and so makes nothing be forgotten.
+        decays = 1 - np.minimum((members * members).sum(3).mean(2) / TELLING, 1) / MEMORY
+        moments = discounted(self.moments, moments, decays[:, :, None, None])
         solved = np.linalg.solve(moments[..., :-1] + RIDGE * np.eye(len(MEMBERS)), moments[..., -1:])[..., 0]
         solved = np.concatenate([self.weights[-1:], solved])
         self.moments, self.weights = moments[-1], np.concatenate([self.weights, solved[np.cumsum(tested)]])
 
         left = errors + plain - _mixed(plain, members, self.weights[nearest.counts])
         gains = (errors * errors - left * left)[:, 0].sum(1)
-        self.gains = discounted(self.gains, np.column_stack([gains, gains * gains]), np.array([DECAY, DECAY**2]))[-1]
+        self.gains = discounted(self.gains, np.column_stack([gains, gains * gains]), decays[:, :1] ** [1, 2])[-1]
 
     def _members(self, nearest: Nearest, entities: Array, positions: Array, plain: Array) -> Array:
         """(n, 2, members, classes): p_m − p."""

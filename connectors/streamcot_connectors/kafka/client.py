@@ -54,6 +54,10 @@ class OutOfRange(ClientError):
     """A reader is at an offset that its partition does not hold."""
 
 
+class Fenced(ClientError):
+    """The group knows this instance id by another member id: a copy's, or one that the client dropped in an outage."""
+
+
 class Message(Struct, frozen=True, gc=False):
     topic: str
     partition: int
@@ -120,7 +124,7 @@ class Member(Protocol):
     def assignment(self, timeout: float) -> set[Partition]:
         """Take part in any rebalance, for that long, and give the partitions that are this member's.
 
-        It is the same object until the next rebalance. Raises `fenced()` once another has its instance id.
+        It is the same object until the next rebalance. Raises `Fenced` once its instance id has joined again.
         """
 
     def committed(self, partitions: Collection[Partition]) -> Offsets: ...
@@ -201,7 +205,3 @@ def denied(what: object) -> UserError:
 
 def rejected(topic: str, why: object) -> UserError:
     return UserError(f"Kafka will not take messages on {topic}: {why}. Mend that topic's settings, or name another")
-
-
-def fenced() -> UserError:
-    return UserError("another daemon has taken this one's place in the group, with a copy of its state directory")

@@ -61,7 +61,7 @@ def translate(error: Any, topic: str = "") -> Exception:
     if error.name().endswith("AUTHORIZATION_FAILED"):
         return client.denied(f"{error.str()} {topic}".strip())
     if "fenced by other consumer" in error.str():
-        return client.fenced()
+        return client.Fenced(error.str())
     if error.code() in UNWRITABLE:
         return client.rejected(topic, error.str())
     if error.code() in (KafkaError._INVALID_ARG, KafkaError.INVALID_SESSION_TIMEOUT):

@@ -74,8 +74,8 @@ def translated() -> Iterator[None]:
         raise client.OutOfRange(error) from None
     except errors.AuthorizationError as error:
         raise client.denied(error) from None
-    except errors.FencedInstanceIdError:
-        raise client.fenced() from None
+    except errors.FencedInstanceIdError as error:
+        raise client.Fenced(error) from None
     except (errors.KafkaConfigurationError, errors.InvalidSessionTimeoutError) as error:
         raise UserError(f"kafka: {error}") from None
     except (errors.KafkaError, ssl.SSLError) as error:

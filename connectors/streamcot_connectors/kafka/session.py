@@ -14,7 +14,15 @@ from streamcot.errors import Unavailable, UserError
 from streamcot.runtime.connector import Aborted
 from streamcot.runtime.threads import on_a_thread
 from streamcot.settings.root import Settings
-from streamcot_connectors.kafka.client import HEARTBEAT, SESSION_TIMEOUT, ClientError, Offsets, Writer
+from streamcot_connectors.kafka.client import (
+    HEARTBEAT,
+    SESSION_TIMEOUT,
+    ClientError,
+    Fenced,
+    Offsets,
+    Writer,
+    passed_through,
+)
 from streamcot_connectors.kafka.contact import first_contact, hiding_secrets, open_client
 from streamcot_connectors.kafka.topics import Names, names_in, prepare
 from streamcot_connectors.kafka.watch import Watch
@@ -29,6 +37,9 @@ GROUP_INTERVAL = 0.25
 
 STRANGER_SECONDS = SESSION_TIMEOUT + 5
 """Another member that is still in the group after this long is alive."""
+
+COPY_SESSIONS = 2.5
+"""Session timeouts that a dead member cannot outlast, even if the coordinator moves and starts its timeout again."""
 
 RUN_PREFIX = "streamcot-run-"
 """Of the name in its group of a daemon that needs every partition."""
@@ -45,7 +56,7 @@ class Session:
         self._closed = threading.Event()
         self._errand: Future[None] | None = None
         self._waiting_for = Unavailable("")
-        self._has_served = self._has_sent = self._connected = False
+        self._has_served = self._has_sent = self._connected = self._fenced = False
         self._group_checked = 0.0
 
     def open(self) -> None:
@@ -97,24 +108,52 @@ class Session:
     def _open(self) -> None:
         self._waiting_for = Unavailable(f"connecting to Kafka at {','.join(self.settings.brokers)}")
         if self._has_served:
-            self._require_own_place()
+            self._await_heartbeat()
             self._connect()
         else:
             first_contact(self.client, self.settings, self._connect)
         self._has_served, self._has_sent, self._connected = True, False, True
         log.info("reading %s in group %s", ", ".join(self.names.inputs), self.names.group)
 
-    def _require_own_place(self) -> None:
-        """Stop if a copy has this daemon's name, since to connect again would take the name back, and so on for ever.
+    def _await_heartbeat(self) -> None:
+        """Find out whether the member is fenced.
 
         A writer cannot tell: it is fenced in the same way when its transaction times out. The next heartbeat can.
         """
         connected, self._connected = self._connected, False
         if connected and self.exactly_once and self._instance.startswith(RUN_PREFIX):
             deadline = time.monotonic() + 1.5 * HEARTBEAT
-            with suppress(ClientError):
+            with suppress(ClientError), self._noting_fencing():
                 while time.monotonic() < deadline:
                     self._member.assignment(0.1)
+
+    @contextmanager
+    def _noting_fencing(self) -> Iterator[None]:
+        try:
+            yield
+        except Fenced:
+            self._fenced = True
+            raise
+
+    def _yield_to_a_copy(self) -> None:
+        """Stop if a copy has this daemon's name, since to join again would take the name back, and so on for ever.
+
+        Being fenced is no proof: in a long outage librdkafka drops its member id, and its next heartbeat is fenced.
+        But this daemon's member is closed by now, so the name expires unless another process keeps it alive.
+        """
+        self._waiting_for = Unavailable(f'group "{self.names.group}" still has a member of this name', "partitions")
+        options = passed_through(self.settings.kafka.options) | passed_through(self.settings.kafka.consumer)
+        timeout = float(str(options.get("session.timeout.ms", SESSION_TIMEOUT * 1000))) / 1000
+        deadline = time.monotonic() + COPY_SESSIONS * timeout
+        while self._instance in (survey := self.watch.latest).members:
+            if survey.time > deadline:
+                raise UserError(
+                    "another daemon has taken this one's place in the group, with a copy of its state directory"
+                )
+            if self._closed.wait(0.1):
+                raise ClientError("stopped")
+            self.watch.check()  # After another outage, the wait starts again.
+        self._fenced = False
 
     def _connect(self) -> None:
         self._disconnect()
@@ -139,6 +178,8 @@ class Session:
 
     def _join(self) -> None:
         """Join only once any stranger has gone, so that a daemon which is serving is not disturbed."""
+        if self._fenced:
+            self._yield_to_a_copy()
         deadline = time.monotonic() + STRANGER_SECONDS
         while (members := self.watch.latest.members) and self._instance not in members:
             self._keep_waiting(deadline)
@@ -164,10 +205,11 @@ class Session:
         self._waiting_for = unacknowledged = Unavailable("Kafka has not acknowledged the output")
         self._settle()
         self._waiting_for = unacknowledged
-        if self.exactly_once and self._has_sent:
-            self._writer.commit(offsets, self._member)
-        else:
-            self._member.commit(offsets)
+        with self._noting_fencing():
+            if self.exactly_once and self._has_sent:
+                self._writer.commit(offsets, self._member)
+            else:
+                self._member.commit(offsets)
         self.committed, self._has_sent = offsets, False
 
     def _settle(self) -> None:
@@ -178,7 +220,8 @@ class Session:
 
     def _has_all_partitions(self, timeout: float) -> bool:
         """Being alone is enough: a group does not always hand out a partition as soon as it is added."""
-        assigned, survey = self._member.assignment(timeout), self.watch.latest
+        with self._noting_fencing():
+            assigned, survey = self._member.assignment(timeout), self.watch.latest
         return assigned >= survey.end.keys() or (bool(assigned) and survey.members == {self._instance})
 
     def _await_partitions(self, seconds: float) -> bool:

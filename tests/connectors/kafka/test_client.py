@@ -8,7 +8,7 @@ from unittest.mock import MagicMock
 
 import pytest
 from streamcot_connectors.kafka import python_client
-from streamcot_connectors.kafka.client import ClientError, Message, NewTopic, OutOfRange
+from streamcot_connectors.kafka.client import ClientError, Fenced, Message, NewTopic, OutOfRange
 from streamcot_connectors.kafka.contact import open_client
 
 from streamcot.errors import UserError
@@ -106,7 +106,7 @@ def test_member_is_fenced_by_a_copy_of_itself(broker, client, keep):
     topic = broker.topic()
     first = joined(client, topic, keep)
     joined(client, topic, keep)
-    with pytest.raises(UserError, match="copy of its state directory"):
+    with pytest.raises(Fenced):
         first.commit({(topic, 0): 1})
 
 
@@ -178,5 +178,5 @@ def test_a_member_that_commits_nothing_learns_that_it_is_fenced(broker, client, 
     topic = broker.topic()
     first = joined(client, topic, keep)
     joined(client, topic, keep)
-    with pytest.raises(UserError, match="copy of its state directory"):
+    with pytest.raises(Fenced):
         wait_for(lambda: first.assignment(0.1) is None, "the next heartbeat")

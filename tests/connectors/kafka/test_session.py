@@ -1,19 +1,21 @@
-"""What a daemon does when its transactional writer is fenced."""
+"""What a daemon does when its member or its transactional writer is fenced."""
 
 from contextlib import closing
 
 import pytest
-from streamcot_connectors.kafka.client import ClientError
+from streamcot_connectors.kafka.client import ClientError, Fenced
 from streamcot_connectors.kafka.session import Session
 
 from streamcot.errors import UserError
 from streamcot.settings.root import Settings
 from tests.connectors.kafka.conftest import patiently
+from tests.servers.parts import wait_for
 
 
 @pytest.fixture
 def settings(broker, library):
-    return Settings(brokers=broker.address, topic=broker.topic(), delivery="exactly_once", kafka={"client": library})
+    kafka = {"client": library, "consumer": {"session.timeout.ms": 2000, "heartbeat.interval.ms": 300}}
+    return Settings(brokers=broker.address, topic=broker.topic(), delivery="exactly_once", kafka=kafka)
 
 
 def write(session, value):
@@ -31,6 +33,19 @@ def test_it_yields_to_a_copy_of_itself_which_goes_on(broker, settings, tmp_path)
             patiently(first.open)
         write(copy, b"2")
     assert broker.read(first.names.predictions, 1) == [2]
+
+
+def test_it_goes_on_if_no_live_member_has_fenced_it(broker, settings, tmp_path):
+    """As when its own client joins afresh after an outage."""
+    with closing(Session(settings, tmp_path)) as session:
+        patiently(session.open)
+        with closing(session.client.member(session.names.group, session._name(), session.names.inputs)) as again:
+            wait_for(lambda: again.assignment(0.1), "the second join")
+            with pytest.raises(Fenced):
+                wait_for(session.check_group, "the next heartbeat")
+        patiently(session.open)
+        write(session, b"1")
+    assert broker.read(session.names.predictions, 1) == [1]
 
 
 def test_it_goes_on_if_only_its_transaction_was_ended(broker, settings, tmp_path):

@@ -50,6 +50,8 @@ def score(
         followed = softmax(head.logits(records.take(some)) + text_votes(model, records, position)[some])
         both[some, 0] += np.float32(head.share) * (followed - both[some, 0])
     both = adjust(both) if adjust else both
+    if None in model.classes:
+        both *= model.bias[0] > MERGED
     served["label"], served["twin"] = _decisions(model, both).T
     probabilities = both[:, 0].copy()
     served["confidence"] = probabilities[np.arange(n), served["label"]]

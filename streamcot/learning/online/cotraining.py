@@ -7,7 +7,7 @@ It starts as a copy of the ensemble, fitted to its predictions on recent records
    mistakes, since it has no part in choosing them. A single view chooses for itself, and moves half as fast.
 
 It is served only while the inputs have left the place where they started and its predictions have left the ensemble's.
-It has run away, and starts again from the ensemble, if its views disagree more than they did, if the inputs jump, if
+It has diverged, and starts again from the ensemble, if its views disagree more than they did, if the inputs jump, if
 the classes no longer come in their usual mix, or if labels side with the ensemble.
 """
 
@@ -35,6 +35,7 @@ ALIGNMENT = 0.9  # how far a batch's soft labels are moved toward the usual mix 
 TEMPERATURES = 2 ** np.arange(0, 5, 0.5)
 WINDOW = 256  # records that the signals are averaged over. Their usual levels are those of the first so many.
 MOVED = 4.0  # standard errors by which the misfit must rise; it has come back at half of that
+IDLE = 1.5  # Below this many, nothing is learned, which saves time and keeps the classes from wandering.
 MIX_CHANGE = 0.15  # total variation, beyond that of sampling
 JUMPS = 0.08  # Batches that miss by more, about 0.3 σ in every column, are no samples of a stream that drifts.
 LABEL_MEMORY, PRIOR_STRENGTH = 1000, 2.0  # records that a label's evidence lasts, and the weight of having none
@@ -73,6 +74,9 @@ class CoTraining(Struct):
         if not len(rows := complete_rows(self.maps, records)[-BATCH:]):
             return {}
         records, n = records.take(rows), len(rows)
+        if self._watch_inputs(records) < IDLE:
+            self.head = None
+            return {}
         x, (weights, bias) = vectors_of(self.maps, records).astype(float), self.classes.discriminant()
         text = self.temperature * text_votes(model, records)
         before = x @ weights + bias + text
@@ -87,7 +91,7 @@ class CoTraining(Struct):
         views = np.stack(
             [_logits(self.classes.marginal(own), x[:, own]) for own in columns] + [text] * bool(text.any())
         )
-        self._watch(model, records, before + np.log(self.priors), views)
+        self._watch_predictions(model, records, before + np.log(self.priors), views)
         counts = self._teach(x, self._soft_labels(x @ weights + bias + text), views, columns, settings)
         moves = (shift[own] + self.trend[own] for own in columns)
         self.maps = {view: own.moved(move) for (view, own), move in zip(self.maps.items(), moves, strict=True)}
@@ -104,7 +108,7 @@ class CoTraining(Struct):
             self.evidence = self.evidence + np.array([np.vdot(f, f), np.vdot(f, e)])
 
     @property
-    def ran_away(self) -> bool:
+    def diverged(self) -> bool:
         noise = np.sqrt(self.priors * (1 - self.priors).clip(0) / WINDOW).sum() / 2
         if np.abs(self.mix - self.priors).sum() / 2 > MIX_CHANGE + noise or self.innovation > JUMPS:
             return True
@@ -155,27 +159,36 @@ class CoTraining(Struct):
         self.classes = Gaussians(means, covariance + change)
         return counts
 
-    def _watch(self, model: Model, records: Records, logits: Array, views: Array) -> None:
-        """Update the windowed signals, from predictions that were made before the batch was learned."""
-        n, votes = len(records), views.argmax(2)
-        self.records += n
-        self.mix = self.mix + (softmax(logits).mean(0) - self.mix) * n / WINDOW
-        signals = self.signals.copy()
-        if len(complete_rows(self.start.maps, records)) == n:
+    def _watch_inputs(self, records: Records) -> float:
+        """By how many standard errors they fit the starting classes worse than they did; inf until that is known."""
+        self.records += len(records)
+        if len(complete_rows(self.start.maps, records)) == len(records):
             fit = misfit(vectors_of(self.start.maps, records), self.start.means, self.start.whitening)
-            signals[MISFIT], signals[MISFIT_SQUARED] = fit.mean(), (fit * fit).mean()
-        signals[DISAGREEMENT] = (votes[:, None] != votes).sum() / max(n * len(votes) * (len(votes) - 1), 1)
-        if self.moved or self.usual is None:
-            signals[DEPARTURE] = (logits.argmax(1) != ensemble_probabilities(model, records).argmax(1)).mean()
-        self.signals = self.signals + (signals - self.signals) * n / min(self.records, WINDOW)
+            self._average(len(records), {MISFIT: fit.mean(), MISFIT_SQUARED: (fit * fit).mean()})
         if self.usual is None:
-            self.usual = self.signals if self.records >= WINDOW else None
-        else:
-            error = np.sqrt(max(self.usual[MISFIT_SQUARED] - self.usual[MISFIT] ** 2, 1e-6) * 1.5 / WINDOW)
-            self.moved = bool(self.signals[MISFIT] - self.usual[MISFIT] > MOVED * error / (1 + self.moved))
+            return np.inf
+        error = np.sqrt(max(self.usual[MISFIT_SQUARED] - self.usual[MISFIT] ** 2, 1e-6) * 1.5 / WINDOW)
+        rise = float((self.signals[MISFIT] - self.usual[MISFIT]) / error)
+        self.moved = rise > MOVED / (1 + self.moved)
+        return rise
+
+    def _watch_predictions(self, model: Model, records: Records, logits: Array, views: Array) -> None:
+        """From predictions that were made before the batch was learned."""
+        n, votes = len(records), views.argmax(2)
+        self.mix = self.mix + (softmax(logits).mean(0) - self.mix) * n / WINDOW
+        self._average(n, {DISAGREEMENT: (votes[:, None] != votes).sum() / max(n * len(votes) * (len(votes) - 1), 1)})
+        if self.moved or self.usual is None:
+            self._average(n, {DEPARTURE: (logits.argmax(1) != ensemble_probabilities(model, records).argmax(1)).mean()})
+        if self.usual is None and self.records >= WINDOW:
+            self.usual = self.signals
+
+    def _average(self, records: int, values: dict[int, float]) -> None:
+        self.signals = self.signals.copy()
+        for signal, value in values.items():
+            self.signals[signal] += (value - self.signals[signal]) * records / min(self.records, WINDOW)
 
     def _share(self) -> float:
-        if not self.moved or self.usual is None or self.ran_away:
+        if not self.moved or self.usual is None or self.diverged:
             return 0.0
         usual = self.usual[DEPARTURE]
         share = np.clip((self.signals[DEPARTURE] - usual) / (usual / 2 + 0.03), 0, 1)

@@ -15,7 +15,7 @@ from streamcot.scoring.discriminant import Discriminant
 from streamcot.scoring.model import Model
 from streamcot.settings.learning import LearningSettings
 
-RECENT = 512  # records that co-training starts from, and that pass before it starts again after running away
+RECENT = 512  # records that co-training starts from, and that pass before it starts again after diverging
 GROWTH = 1.25  # of the labels, after which it is started again from the better ensemble, unless it is serving
 STRIDE = 256  # the most records between two checks, while either method follows the stream
 
@@ -41,7 +41,7 @@ class OnlineLearner(Struct):
         """Take one step on the records since the last check. Returns how many pseudo-labels each view took."""
         self.follow(model)
         position, cotraining = int(recent[-1].notes["position"][-1]), self.cotraining
-        if cotraining and cotraining.ran_away:
+        if cotraining and cotraining.diverged:
             cotraining, self.start_at = None, position + max(RECENT, position // 16)
         if not settings.iterations or not model.blocks or np.exp(model.log_priors + model.bias[0]).max() > IMBALANCED:
             self.cotraining = None
@@ -57,6 +57,7 @@ class OnlineLearner(Struct):
 
     def test(self, model: Model, labels: Window) -> None:
         if self.cotraining and self.cotraining.moved:
+            labels = labels.take(np.flatnonzero(labels.notes["label"] < len(model.classes)))
             self.cotraining.test(model, labels.records, labels.notes["label"])
 
     def follow(self, model: Model) -> None:

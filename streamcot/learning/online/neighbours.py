@@ -123,11 +123,13 @@ def embed(model: Model, records: Records) -> Array:
     """(n, rank): the views' vectors side by side. A record's do not depend on which others come with it."""
     ranks = {block.space.views[0]: len(block.head.linear) for block in model.blocks if block.single}
     vectors = np.hstack(
-        [
+        [np.empty((len(records), 0), np.float32)]
+        + [
             model.maps[view](rows, tile=1).vectors
             if (rows := records.views.get(view)) is not None
             else np.zeros((len(records), ranks[view]), np.float32)
             for view in model.trusted
+            if view in ranks
         ]
     )
     if vectors.shape[1] > RANK and len(vectors):

@@ -7,7 +7,7 @@ suggests, and p averaged over the entity's latest records. w minimises the Brier
 least squares with a ridge toward p alone. Each label is tested on what the members knew when its record was served, so
 a member that needs prompt labels gets no weight from late ones.
 
-While that has not beaten p, nothing is served from it, and labels wait for the next check. The twin gets weights of
+While that has not beaten p, nothing is served from it, and labels are learned in batches. The twin gets weights of
 its own in the same way.
 """
 
@@ -24,9 +24,10 @@ from streamcot.scoring.model import Model, one_hot, pad_classes
 
 MEMBERS = 6 * ("neighbours",) + ("last_label", "last_label", "smoothing")
 MEMORY = 300  # labels
-TELLING = 0.1  # the members' mean squared distance from p, from which a label counts in full toward that
+FULL_DECAY = 0.1  # the members' mean squared distance from p, from which a label counts in full toward that
 RIDGE = 4.0  # beside about 2 for a label that one member alone gets right
-BEGIN, END = 1.25, 0.0  # the gain over p, in standard errors, at which serving begins and ends
+BEGIN, END = 1.25, 0.0  # the gain over p beyond WORTH, in standard errors, at which serving begins and ends
+WORTH = 0.005  # the least gain for each label that pays for serving: about one error in 400 records
 LEAST_NOISE = 0.5  # added to the variance of the gain, so that a trifle is never significant
 STALE = 6  # usual gaps between labels. The members fade out from then on, and are gone at twice that.
 CHUNK = 128  # records at a time, which bounds the memory
@@ -43,7 +44,9 @@ class OnlineStacker(Struct):
     sampled_at: int | None = None  # when a label last came that stood for several
     moments: Array = field(default_factory=lambda: np.zeros((2, len(MEMBERS), len(MEMBERS) + 1)))  # FᵀF beside Fᵀe
     weights: Array = field(default_factory=lambda: np.zeros((1, 2, len(MEMBERS))))  # before any label, and after each
-    gains: Array = field(default_factory=lambda: np.zeros(2))  # over p, on recent labels: their sum, and of squares
+    gains: Array = field(
+        default_factory=lambda: np.zeros(3)
+    )  # over p, on recent labels: the sums of gain⁰, gain, gain²
     serving: bool = False
 
     def receive(self, labels: Window, arrivals: Array) -> None:
@@ -74,7 +77,11 @@ class OnlineStacker(Struct):
         """Decide whether to serve until the next check. Only labels that are a random sample can tell."""
         sampled = self.sampled_at is not None and self.history.end - self.sampled_at < RECORDS
         usable = unbiased and not sampled and bool(model.trusted and model.blocks)
-        if usable and self.waiting:
+        waiting = sum(len(labels) for labels, _ in self.waiting)
+        if usable and not self.serving and waiting <= min(len(self.neighbours.labelled) // 16, BLOCK // 2):
+            self.history.trim()
+            return
+        if usable and waiting:
             self._learn(model, *self._waiting(slice(-WAITING, None)))
         if self.corrections:
             self.neighbours.correct(self.corrections)
@@ -82,7 +89,8 @@ class OnlineStacker(Struct):
             self.weights = self.weights[np.r_[0, left + 1]]
         self.history.trim()
         self.waiting, self.corrections, self.room = [], [], MOST_LABELS
-        gain = self.gains[0] / np.sqrt(self.gains[1] + LEAST_NOISE)
+        count, gain, squares = self.gains
+        gain = (gain - WORTH * count) / np.sqrt(squares + LEAST_NOISE)
         self.serving = bool(
             usable
             and gain > (END if self.serving else BEGIN)
@@ -142,7 +150,7 @@ class OnlineStacker(Struct):
         errors = one_hot(labels[tested], classes)[:, None] - plain
         moments = members @ np.concatenate([members, errors[:, :, None]], 2).swapaxes(2, 3)
         # A label on which all members agree tells nothing of them, and so makes nothing be forgotten.
-        decays = 1 - np.minimum((members * members).sum(3).mean(2) / TELLING, 1) / MEMORY
+        decays = 1 - np.minimum((members * members).sum(3).mean(2) / FULL_DECAY, 1) / MEMORY
         moments = discounted(self.moments, moments, decays[:, :, None, None])
         solved = np.linalg.solve(moments[..., :-1] + RIDGE * np.eye(len(MEMBERS)), moments[..., -1:])[..., 0]
         solved = np.concatenate([self.weights[-1:], solved])
@@ -150,7 +158,9 @@ class OnlineStacker(Struct):
 
         left = errors + plain - _mixed(plain, members, self.weights[nearest.counts])
         gains = (errors * errors - left * left)[:, 0].sum(1)
-        self.gains = discounted(self.gains, np.column_stack([gains, gains * gains]), decays[:, :1] ** [1, 2])[-1]
+        self.gains = discounted(
+            self.gains, np.column_stack([np.ones_like(gains), gains, gains * gains]), decays[:, :1] ** [1, 1, 2]
+        )[-1]
 
     def _members(self, nearest: Nearest, entities: Array, positions: Array, plain: Array) -> Array:
         """(n, 2, members, classes): p_m − p."""

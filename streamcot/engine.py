@@ -4,7 +4,7 @@ Models change only at points that the events fix, so the answers do not depend o
 """
 
 from bisect import bisect_right
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor, Future
 from copy import copy
 from functools import partial
@@ -15,7 +15,7 @@ import numpy as np
 from msgspec import Struct, field, structs
 
 from streamcot.errors import UserError
-from streamcot.events.batch import SERVED, Array, JoinedLabel, Records, view_name
+from streamcot.events.batch import SERVED, Array, JoinedLabel, Records
 from streamcot.learning.classes import MAX_CLASSES
 from streamcot.learning.learner import Learner
 from streamcot.learning.refit import Refitted
@@ -28,9 +28,10 @@ from streamcot.monitoring.monitor import Monitor
 from streamcot.monitoring.status import MonitorStatus
 from streamcot.repair.policy import Repair
 from streamcot.scoring.cap import FlagCap
-from streamcot.scoring.model import Model, pad_classes
+from streamcot.scoring.model import Model
 from streamcot.scoring.predictions import Predictions
 from streamcot.scoring.scorer import TILE, ScoredBatch, merge, score
+from streamcot.scoring.serving import answer, detailed
 from streamcot.settings.learning import LearningSettings
 from streamcot.settings.monitoring import MonitoringSettings
 from streamcot.settings.output import OutputSettings
@@ -38,7 +39,8 @@ from streamcot.settings.output import OutputSettings
 KNOTS = 4096
 """Points kept on the curve from the stream's positions to the sample's. The older they are, the sparser."""
 
-YOUNG = 200  # labels; below this, each refit changes enough that a backlog waits for it
+OUTCOMES = 8192  # the most that the monitor is shown at one check: the latest
+FEW_LABELS = 200  # Below this, each refit changes enough that a backlog waits for it
 
 
 class EngineState(Struct):
@@ -54,6 +56,9 @@ class EngineState(Struct):
     check_at: int = TILE  # how many records will have been seen at the monitor's next check
     scored: list[ScoredBatch] = []  # since the last check
     outcomes: list[Array] = []  # each (n,) OUTCOME, of the labels since then
+
+    def latest_outcomes(self) -> Array:
+        return np.concatenate([np.empty(0, OUTCOME), *self.outcomes])[-OUTCOMES:]
 
     def pass_over(self, records: int, sampled: int) -> None:
         """Count a batch, before its sample is seen."""
@@ -206,7 +211,7 @@ class Engine:
         self._serve(batch, end)
         predictions = Predictions(self.learner.classes.names, batch.served, batch.models)
         alarms = self._in_stream(batch.alarms)
-        return Outcome(_detailed(predictions, batch.scored, batch.estimates, self.output), alarms, refused)
+        return Outcome(detailed(predictions, batch.scored, batch.estimates, self.output), alarms, refused)
 
     def _in_stream(self, alarms: list[Alarm]) -> list[Alarm]:
         """With positions that also count the records which were not sampled."""
@@ -217,7 +222,7 @@ class Engine:
         state, online = self.state, self.learner.online
         while state.check_at <= stop:
             self._serve(batch, state.check_at)
-            scored, outcomes = merge(state.scored), np.concatenate([np.empty(0, OUTCOME), *state.outcomes])
+            scored, outcomes = merge(state.scored), state.latest_outcomes()
             state.scored, state.outcomes = [], []
             self.learner.see(scored, state.seen - len(scored.served))
             batch.alarms += self._check(scored, outcomes, batch.names)
@@ -254,6 +259,8 @@ class Engine:
             state.seen = stop
         if batch.labels:
             state.outcomes.append(self.learner.receive([self._placed(batch, label) for label in batch.labels]))
+            if len(state.outcomes) > 64:  # Labels may go on coming while no record does.
+                state.outcomes = [state.latest_outcomes()]
             batch.labels = []
             stacker.catch_up(model)
 
@@ -284,24 +291,10 @@ class Engine:
             return
         # One that is not running yet is queued behind a snapshot, and only a young model is worth a wait for a disk.
         lead = max(512, state.seen // 16, 4 * len(learner.labelled))
-        outgrown = len(learner.labelled) < YOUNG or (refit.running() and state.seen - learner.schedule.at > lead)
+        outgrown = len(learner.labelled) < FEW_LABELS or (refit.running() and state.seen - learner.schedule.at > lead)
         if refit.done() or (self.behind and outgrown):
             learner.adopt(refit.result())
             self._refit = None
-
-
-def answer(
-    model: Model,
-    records: Records,
-    output: OutputSettings,
-    estimate: float | None,
-    cap: FlagCap,
-    adjust: Callable[[Array], Array] | None = None,
-) -> Predictions:
-    """Predict records and learn nothing from them."""
-    scored, n = cap(score(model, records, adjust=adjust), model, output.max_positive_share), len(records)
-    predictions = Predictions(model.classes, scored.served, np.full(n, model.version))
-    return _detailed(predictions, [scored], np.full(n, estimate, float), output)
 
 
 def with_answer(label: JoinedLabel, served: Array, first: int) -> JoinedLabel:
@@ -309,19 +302,3 @@ def with_answer(label: JoinedLabel, served: Array, first: int) -> JoinedLabel:
     if label.served is None and label.position is not None and label.position >= first:
         return structs.replace(label, served=served[label.position - first].item())
     return label
-
-
-def _detailed(plain: Predictions, parts: list[ScoredBatch], estimates: Array, output: OutputSettings) -> Predictions:
-    """With whatever more the settings ask for."""
-    weighed = output.top or output.probabilities or output.positive is not None  # A replay ranks the positive class.
-    if not (weighed or output.explain):
-        return plain
-    scored, predictions = merge(parts or [score(Model(), Records())]), plain
-    if weighed:
-        predictions = structs.replace(plain, probabilities=pad_classes(scored.probabilities, len(plain.classes)))
-    if output.explain:
-        view_labels: dict[str, Array] = {}
-        for view, labels in sorted(scored.view_labels.items(), key=lambda item: view_name(item[0])):
-            view_labels[view_name(view)] = np.maximum(labels, view_labels.get(view_name(view), -1))
-        predictions = structs.replace(predictions, view_labels=view_labels, estimated_accuracy=estimates)
-    return predictions

@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 from msgspec.structs import replace
 
-from streamcot.engine import Reported, Status, answer
+from streamcot.engine import Reported, Status
 from streamcot.errors import UserError
 from streamcot.events.batch import Array, Batch
 from streamcot.events.shapes import Shapes
@@ -22,6 +22,7 @@ from streamcot.runtime.overlap import Overlap, is_from
 from streamcot.runtime.pipeline import Result
 from streamcot.scoring.cap import FlagCap
 from streamcot.scoring.predictions import Predictions
+from streamcot.scoring.serving import answer
 from streamcot.settings.root import Settings
 from streamcot.telemetry.recorder import Recorder
 

@@ -30,7 +30,7 @@ class PriorShift(Struct):
         self.positions, self.shifts = [*self.positions[1 - KEPT :], end], [*self.shifts[1 - KEPT :], shift]
 
     def bias(self, coefficient: float, classes: int) -> Array:
-        return pad_classes(coefficient * self.shifts[-1] if self.shifts else self.usual, classes)
+        return pad_classes(coefficient * self.shifts[-1] if self.shifts else np.zeros(0, np.float32), classes)
 
     def at(self, positions: Array, classes: int) -> Array:
         """(n, classes) the shift that stood when each of these records was served."""

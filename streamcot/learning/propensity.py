@@ -14,8 +14,8 @@ LABELS = 1000  # the latest, on which propensities are estimated
 CONTROLS = 4  # records matched with each label
 SAMPLE = 8192  # records kept to match from; the older they are, the sparser
 QUANTILES = (0.05, 0.15, 0.3, 0.5, 0.75)  # of confidence; the bins are finest where doubt is
-CHANCE = 4.0  # standard deviations of χ² that a random sample is allowed
-PLAIN = 0.2  # the total variation distance from which a skew is worth a person's notice
+CHI_SQUARED_SIGMAS = 4.0  # standard deviations of χ² that a random sample is allowed
+SKEWED = 0.2  # the total variation distance from which a skew is worth a person's notice
 MISTAKES = 30  # so many labels in a row against what was served are no random sample
 
 
@@ -73,7 +73,7 @@ class LabelPropensity(Struct):
 
     @property
     def skewed(self) -> bool:
-        return self.distance >= PLAIN or self.only_mistakes
+        return self.distance >= SKEWED or self.only_mistakes
 
 
 def _ratios(labels: Array, weights: Array, controls: Array, distinct: float, bins: int) -> tuple[Array, float]:
@@ -83,7 +83,7 @@ def _ratios(labels: Array, weights: Array, controls: Array, distinct: float, bin
     due = np.bincount(controls, minlength=bins) / len(controls)
     pooled = (size * seen + distinct * due) / (size + distinct)
     chi_squared = ((seen - due) ** 2 / (pooled + 1e-12)).sum() / (1 / size + 1 / distinct)
-    excess = 1 - (bins + CHANCE * np.sqrt(2 * bins)) / max(chi_squared, 1e-9)
+    excess = 1 - (bins + CHI_SQUARED_SIGMAS * np.sqrt(2 * bins)) / max(chi_squared, 1e-9)
     if excess <= 0:
         return np.ones(bins), 0.0
     ratios = ((due * size + 1) / (seen * size + 1)) ** min(1, 2 * excess)

@@ -27,7 +27,7 @@ class FlagCap(Struct):
 
     def __call__(self, scored: ScoredBatch, model: Model, share: float | None) -> ScoredBatch:
         """Records over the cap are served the likeliest other class."""
-        if share is None or model.decision is None or len(model.classes) < 2:
+        if share is None or model.decision is None or model.live_classes < 2:
             return scored
         positive, served = model.decision[0], scored.served.copy()
         flagged = served["label"] == positive

@@ -82,6 +82,11 @@ class Model(Struct, frozen=True):
     discriminant: Discriminant | None = None  # of incremental co-training, while it has a share
 
     @property
+    def live_classes(self) -> int:
+        """Those that were not merged into another."""
+        return len(self.classes) - self.classes.count(None)
+
+    @property
     def trusted(self) -> list[str]:
         """The core views that have their whole say."""
         return [view for view in self.core if view not in self.benched and view not in self.gates]

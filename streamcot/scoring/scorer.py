@@ -75,7 +75,7 @@ def text_votes(model: Model, records: Records, position: int | None = None) -> A
 def _probabilities(model: Model, logits: Array, whose: int) -> Array:
     """From the sum of the blocks' logits."""
     probabilities = softmax(logits + (model.bias[whose] if whose == TWIN else model.bias[whose] + model.shift))
-    classes = len(model.classes) - model.classes.count(None)
+    classes = model.live_classes
     if classes == 1:
         probabilities *= ONLY_CLASS
     elif model.novelty:
@@ -86,7 +86,7 @@ def _probabilities(model: Model, logits: Array, whose: int) -> Array:
 
 def _decisions(model: Model, probabilities: Array) -> Array:
     """The likeliest class, but for the positive one, which is served from its threshold."""
-    if model.decision and len(model.classes) - model.classes.count(None) > 1:
+    if model.decision and model.live_classes > 1:
         (positive, threshold), probabilities = model.decision, probabilities.copy()
         probabilities[..., positive] = np.where(probabilities[..., positive] >= threshold, np.inf, -np.inf)
     return probabilities.argmax(-1)

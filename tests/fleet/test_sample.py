@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from streamcot import engine as engine_module
-from streamcot.engine import Engine, EngineState, Reported, answer
+from streamcot.engine import Engine, EngineState, Reported
 from streamcot.events.batch import Dense, JoinedLabel, Records
+from streamcot.scoring.serving import answer
 from streamcot.settings.root import Settings
 
 SETTINGS = Settings()

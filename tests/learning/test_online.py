@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 from msgspec import structs
 
-from streamcot.engine import Engine, EngineState, answer
+from streamcot.engine import Engine, EngineState
 from streamcot.events.batch import JoinedLabel
 from streamcot.events.decoder import Decoder
 from streamcot.learning.online.history import earlier_rows
 from streamcot.scoring.model import softmax
+from streamcot.scoring.serving import answer
 from streamcot.settings.fields import Fields
 from streamcot.settings.learning import LearningSettings
 from streamcot.settings.monitoring import MonitoringSettings

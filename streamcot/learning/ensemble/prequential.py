@@ -45,8 +45,10 @@ class PrequentialWindow(Struct, frozen=True):
         """The notes with corrected labels in place, and `new` without those: its logits have seen the wrong label."""
         notes, kept = self.notes.copy(), np.ones(len(new.notes), bool)
         for row in np.flatnonzero(new.notes["corrects"]):
-            earlier = notes["position"] == new.notes["position"][row]
-            notes[earlier], kept[row] = new.notes[row], not earlier.any()
+            # In a fleet's sample, records share positions; what was served tells them apart.
+            same = [notes[name] == new.notes[name][row] for name in ("position", "served", "confidence")]
+            earlier = np.flatnonzero(np.all(same, 0))[-1:]
+            notes[earlier], kept[row] = new.notes[row], not len(earlier)
         return notes, new if kept.all() else new.take(kept)
 
     def take(self, rows: Array | slice) -> "PrequentialWindow":

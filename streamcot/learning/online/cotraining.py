@@ -35,7 +35,7 @@ ALIGNMENT = 0.9  # how far a batch's soft labels are moved toward the usual mix 
 TEMPERATURES = 2 ** np.arange(0, 5, 0.5)
 WINDOW = 256  # records that the signals are averaged over. Their usual levels are those of the first so many.
 MOVED = 4.0  # standard errors by which the misfit must rise; it has come back at half of that
-IDLE = 1.5  # Below this many, nothing is learned, which saves time and keeps the classes from wandering.
+IDLE = 1.5  # Below this many, it rests on a stream that is long and calm, and so is checked in long batches.
 MIX_CHANGE = 0.15  # total variation, beyond that of sampling
 JUMPS = 0.08  # Batches that miss by more, about 0.3 σ in every column, are no samples of a stream that drifts.
 LABEL_MEMORY, PRIOR_STRENGTH = 1000, 2.0  # records that a label's evidence lasts, and the weight of having none
@@ -73,8 +73,8 @@ class CoTraining(Struct):
         self.evidence = self.evidence * np.exp(-len(records) / LABEL_MEMORY)
         if not len(rows := complete_rows(self.maps, records)[-BATCH:]):
             return {}
-        records, n = records.take(rows), len(rows)
-        if self._watch_inputs(records) < IDLE:
+        long, records, n = len(records) > BATCH, records.take(rows), len(rows)
+        if self._watch_inputs(records) < IDLE and long:
             self.head = None
             return {}
         x, (weights, bias) = vectors_of(self.maps, records).astype(float), self.classes.discriminant()

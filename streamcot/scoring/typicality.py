@@ -10,6 +10,7 @@ from msgspec import Struct, structs
 from streamcot.events.batch import Array, Dense, Rows, Sparse
 from streamcot.features.components import principal_directions
 from streamcot.features.maps import Columns, product
+from streamcot.features.scaling import arcsinh
 from streamcot.features.terms import VOCABULARY, locate
 
 WATCHED = 128  # keys and terms that get a column each; the rest are counted in sum
@@ -47,7 +48,7 @@ class ColumnStatistics(Struct, frozen=True):
         with np.errstate(over="ignore", invalid="ignore"):
             scores = np.multiply(table - self.centre, 0.5 / self.scale, out=np.empty(table.shape, np.float32))
         scores[np.isnan(scores)] = 0
-        return 2 * np.arcsinh(scores.clip(-1e6, 1e6, out=scores), out=scores)
+        return 2 * arcsinh(scores.clip(-1e6, 1e6, out=scores))
 
     def distances(self, scores: Array, tile: int | None = None) -> Array:
         """(n,) log(1 + squared Mahalanobis distance for each column)."""

@@ -76,8 +76,8 @@ class Monitor(Struct):
         wait = min(at // 128, LABEL_STRIDES * self.stride(at)) * (1 if len(self.outcomes) else 4)
         if at - self.estimate.fitted_at >= wait or len(self.outcomes) >= LABEL_BATCH:
             self._judge(check)
-        self.estimate.update(at, self.novelty.overconfidence, self.accuracy.labels)
-        if self.views.restless or self.mix.baseline.run or self.novelty.baseline.run:
+        self.estimate.update(at, self.novelty.share, self.accuracy.labels)
+        if self.views.restless or self.mix.baseline.run:
             self.stirred_at = at
 
     def take_changes(self) -> list[Alarm]:
@@ -156,7 +156,7 @@ class Monitor(Struct):
         # A known class that suddenly moves a view's inputs is news about the world, and no fault of that view.
         sudden = check.now.at - max([0, *(view.inputs.explained_at for view in views.values())])
         alarms, standing = self.alarms, self.alarms.find("prior")
-        if novelty.baseline.episode and not standing and not alarms.find("input"):
+        if novelty.baseline.episode and not standing and not (alarms.find("input") or self.views.restless):
             alarms.raise_("prior", None, novelty.finding())
         elif (sudden == 0 or (mix.baseline.episode and not standing)) and alarms.may_repeat:
             alarms.raise_("prior", None, mix.finding(self.classes, sudden == 0))

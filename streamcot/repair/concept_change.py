@@ -4,14 +4,17 @@ import numpy as np
 from msgspec import Struct, field
 
 from streamcot.events.batch import Array
+from streamcot.features.spaces import side_by_side
 from streamcot.learning.commands import Command, ForgetLabels, RestoreLabels
 from streamcot.learning.summary import LearnerSummary
 from streamcot.learning.windows import Window, balanced, joined
 from streamcot.monitoring.detectors.errors import loss
+from streamcot.scoring.model import featurise
 from streamcot.scoring.scorer import score
 
 FEWEST, FEWEST_OF_CLASS = 10, 4  # new labels; more are needed to overturn many old ones
 MOST = 256
+NEIGHBOURS = 1024  # old labels that the records of new ones are compared with
 CONTRADICTED = 0.5  # the share of the expected right answers that must be lost
 REVIEWS = (4, 5, 6, 7, 8, 10, 12, 16, 24)  # new labels for each class set aside, at which those are looked at again
 REVIEWED = 4096  # of them, at most
@@ -25,14 +28,14 @@ class Forgetting(Struct):
     renamed: bool = False  # some of the labels that last returned have another class than they had
     reviews: list[int] = []  # the learner's counts of labels at which one is due
 
-    def forget(self, learner: LearnerSummary, cases: Array, familiar: bool) -> list[Command]:
+    def forget(self, learner: LearnerSummary, cases: Array) -> list[Command]:
         """Given the labels since errors rose, set aside the earlier ones that stand in their way, if any do."""
         if not cases["wrong"].any():
             return []
         since, labelled = int(cases["position"][cases["wrong"]].min()), learner.labelled
         if self.reviews:  # A model that is starting again is often wrong, which says nothing against its few labels.
             since = self.since
-        classes = _contradicted(learner, cases[cases["position"] >= since][-MOST:], since, familiar)
+        classes = _contradicted(learner, cases[cases["position"] >= since][-MOST:], since)
         if classes:
             old = np.flatnonzero((labelled.notes["position"] < since) & np.isin(labelled.notes["label"], classes))
             self.aside = joined([self.aside, labelled.take(old[balanced(labelled.notes["label"][old], REVIEWED)])])
@@ -67,10 +70,24 @@ class Forgetting(Struct):
         return commands
 
 
-def _contradicted(learner: LearnerSummary, cases: Array, since: int, familiar: bool) -> list[int]:
+def _familiar(learner: LearnerSummary, rows: Array, old: Array) -> bool:
+    """Whether these rows of the label window are as near to the old ones as those are to each other."""
+    old = old[-NEIGHBOURS:]
+    features = featurise(learner.model.maps, learner.labelled.records.take(np.r_[old, rows]))
+    if not features or not len(rows) or len(old) < 2:
+        return False
+    vectors = side_by_side(features, list(features))
+    lengths = np.einsum("ij,ij->i", vectors, vectors)
+    distances = lengths[:, None] + lengths[: len(old)] - 2 * vectors @ vectors[: len(old)].T
+    np.fill_diagonal(distances, np.inf)
+    among_old, to_old = np.split(distances.min(1), [len(old)])
+    return bool(np.median(to_old) <= np.quantile(among_old, 0.8))
+
+
+def _contradicted(learner: LearnerSummary, cases: Array, since: int) -> list[int]:
     """The classes whose old labels the new ones contradict.
 
-    Unless the records are `familiar`, the model may only have met new kinds of them. It then gets their labels right
+    Unless the records are like those of the old labels, the model may only have met new kinds of them. It then gets their labels right
     once it has learned them; if it still does not, older labels of records like them say otherwise.
     """
     notes = learner.labelled.notes
@@ -79,7 +96,7 @@ def _contradicted(learner: LearnerSummary, cases: Array, since: int, familiar: b
     if len(cases) < FEWEST or len(set(cases["label"])) < 2:  # Reports of one class tell nothing of the others.
         return []
     wrong, classes = cases["wrong"], np.flatnonzero(held).tolist()
-    if not familiar:
+    if not (familiar := _familiar(learner, rows[wrong], np.flatnonzero(notes["position"] < since))):
         wrong = wrong & (score(learner.model, learner.labelled.records.take(rows)).served["label"] != cases["label"])
 
     def enough(count: int, fewest: int, old: int) -> bool:

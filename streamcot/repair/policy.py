@@ -3,7 +3,6 @@
 from msgspec import Struct, field
 
 from streamcot.learning.commands import EARLIEST, Command, DropRows, ExcludeViews, Refit, RemapRows, among
-from streamcot.monitoring.baseline import LASTING
 from streamcot.monitoring.check import Check
 from streamcot.monitoring.detectors.inputs import WINDOW
 from streamcot.monitoring.monitor import Monitor
@@ -112,9 +111,7 @@ class Repair(Struct):
         if not commands and errors.risen and len(check.outcomes):
             if views.agreement.baseline.episode and max(views.log_odds(check).values(), default=0) > 0:
                 return []  # Labels bear one view out, so it is another that is broken.
-            inputs = [view.inputs for view in views.by_name.values()]
-            familiar = not any(each.moved or each.changed_at > max(check.now.at - LASTING[0], 0) for each in inputs)
-            if commands := self.forgetting.forget(check.learner, errors.held, familiar):
+            if commands := self.forgetting.forget(check.learner, errors.held):
                 views.agreement.forget(views.by_name)
             action = "The labels that the latest ones contradict are forgotten."
         if commands:

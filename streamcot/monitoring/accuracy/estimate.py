@@ -93,16 +93,16 @@ class Estimate(Struct):
         gains = np.linalg.solve(_covariance(age, age) + np.diag(1 / (scale * total)), shared)
         self.residual, self.variance = float(gains @ miss), scale * (PRIOR - float(gains @ shared))
 
-    def update(self, at: int, overconfidence: float, labels: Array) -> None:
-        """`overconfidence` is that of records which seem to fit no known class."""
+    def update(self, at: int, novel: float, labels: Array) -> None:
+        """`novel` is the share of records that seem to fit no known class."""
         if not self.marks:
             return
         confidence = np.concatenate([part.served["confidence"] for part in self.recent])[-PREDICTIONS:]
         left = max(0, PREDICTIONS - (at - self.looked_back_at)) * RESCORED // PREDICTIONS
         regret = float(self.regrets[:left].sum()) * PREDICTIONS / RESCORED / len(confidence)
         value = float(confidence.mean()) + HINDSIGHT * regret + self.residual
-        if overconfidence:  # It counts as far as the latest labels neither refute it nor have shown it already.
-            hoped, feared = np.clip([value, value - max(overconfidence + min(self.residual, 0), 0)], 0.01, 0.99)
+        if novel:  # It counts as far as the latest labels neither refute it nor have shown it already.
+            hoped, feared = np.clip([value, value - max(novel + min(self.residual, 0), 0)], 0.01, 0.99)
             right = (labels["label"] == labels["served"])[labels["position"] >= at - PREDICTIONS]
             ratio = np.log(np.where(right, feared / hoped, (1 - feared) / (1 - hoped))).sum()
             value -= float((hoped - feared) * np.exp(min(ratio, 0)))

@@ -1,6 +1,6 @@
 """Whether more records than usual fit no known class.
 
-Such records leave the model in doubt, or lie far from the usual ones in every view. So the entropy of the predictions,
+Such records leave the model in doubt, or lie far from the usual ones in every view. So the spread of the predictions,
 and the views' Mahalanobis distances, are each put to a z-test of the latest records against those before.
 """
 
@@ -17,12 +17,14 @@ from streamcot.monitoring.detectors.mix import rescored
 
 BLOCK = 128  # records; how the means of blocks vary shows how far records depend on each other
 WINDOW, EARLIER = 7 * BLOCK, 32 * BLOCK
+DEPENDENT = 4.0  # over the root of their number: by how much chance alone can inflate that
 TAIL = 0.25  # of the earlier records
 TAUGHT = 30  # labels, after which new classes are as good as known
 
 
-def entropy(probabilities: Array) -> Array:
-    return -np.einsum("ij,ij->i", probabilities, np.log(probabilities + np.float32(1e-9)))
+def doubt_of(probabilities: Array) -> Array:
+    """Σ √p, whose logarithm is half the Rényi entropy of order ½. It heeds the unlikely classes more than Shannon's."""
+    return np.sqrt(probabilities).sum(1)
 
 
 class Series(Struct):
@@ -42,23 +44,22 @@ class Series(Struct):
         blocks = earlier[len(earlier) % BLOCK :].reshape(-1, BLOCK).mean(1)
         # From successive differences, which a model that is still learning inflates little.
         dependence = max(BLOCK * np.pi / 4 * np.abs(np.diff(blocks)).mean() ** 2 / (earlier.var() + 1e-9), 1)
+        dependence = dependence if dependence > 1 + DEPENDENT / np.sqrt(len(blocks)) else 1.0
         dependence *= np.clip(dependence / 2, 1, WINDOW / BLOCK)  # If records of a block go together, so may blocks.
         variance = earlier.var() * dependence * (1 / len(earlier) + 1 / WINDOW)
         return float((self.latest.mean() - earlier.mean()) / np.sqrt(variance + 1e-9))
 
-    def surplus(self) -> tuple[float, Array]:
-        """The least share of the latest records that is of another kind, and the records among which it lies."""
-        tail = self.latest > np.quantile(self.earlier, 1 - TAIL)
-        return max(float(tail.mean()) - TAIL, 0) / (1 - TAIL), tail
+    def surplus(self) -> float:
+        """The least share of the latest records that is of another kind."""
+        return max(float(np.mean(self.latest > np.quantile(self.earlier, 1 - TAIL))) - TAIL, 0) / (1 - TAIL)
 
 
 class NoveltyDetector(Struct):
     doubt: Series = field(default_factory=Series)
     distances: dict[str, Series] = {}  # by view key
-    baseline: Baseline = field(default_factory=lambda: fixed(patience=3))
+    baseline: Baseline = field(default_factory=lambda: fixed(patience=1))
     labels: int = 0  # how many had come when the episode began
     share: float = 0.0  # of the latest records, while it lasts
-    overconfidence: float = 0.0  # the confidence that they were served with, spread over all records
 
     def see(self, check: Check, distances: Mapping[str, Array], troubled: bool) -> None:
         """While a view's trouble sways the predictions, nothing can be told."""
@@ -71,7 +72,7 @@ class NoveltyDetector(Struct):
         kept = int(
             np.clip(now.at - WINDOW - (notes["position"][len(notes) // 2] if len(notes) else 0), WINDOW, EARLIER)
         )
-        self.doubt.add(entropy(probabilities), kept, hold)
+        self.doubt.add(doubt_of(probabilities), kept, hold)
         self.distances = {key: self.distances.get(key) or Series() for key in distances}
         for key, series in self.distances.items():
             series.add(distances[key], EARLIER, hold)
@@ -84,16 +85,14 @@ class NoveltyDetector(Struct):
         figures = np.array([max(doubt, far, 0) / threshold])
         baseline.see(figures, baseline.excess(figures, 1.0, now), now)
         if not baseline.episode:
-            self.labels, self.share, self.overconfidence = check.learner.labels, 0.0, 0.0
+            self.labels, self.share = check.learner.labels, 0.0
         elif baseline.lasted(now, *LASTING) and check.learner.labels - self.labels >= TAUGHT:
             self.accept()
         elif len((series := self.doubt if doubt >= far else max(self.distances.values(), key=Series.rise)).earlier):
-            self.share, tail = series.surplus()
-            doubts = self.doubt.latest[tail] if series is self.doubt and tail.any() else self.doubt.latest
-            self.overconfidence = self.share * float(np.exp(-doubts).mean())
+            self.share = series.surplus()
 
     def accept(self) -> None:
-        self.doubt, self.distances, self.share, self.overconfidence = Series(), {}, 0.0, 0.0
+        self.doubt, self.distances, self.share = Series(), {}, 0.0
         self.baseline.episode, self.baseline.score = None, 0.0
 
     def finding(self) -> Finding:
@@ -107,5 +106,5 @@ class NoveltyDetector(Struct):
         sides = rescored(
             check.learner, range(start - EARLIER * max(1, len(check.scored.served) // WINDOW), start), start
         )
-        before, after = (entropy(side.probabilities).mean() for side in sides) if sides else (0, 0)
+        before, after = (doubt_of(side.probabilities).mean() for side in sides) if sides else (0, 0)
         return bool(after - before > (self.doubt.latest.mean() - self.doubt.earlier.mean()) / 2)

@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec import structs
 
 from streamcot.events.batch import Dense, Records
 from streamcot.learning.ensemble.members import member_logits
 from streamcot.scoring.model import Model, featurise
 from streamcot.scoring.scorer import _probabilities, merge, score
 from tests.learning.blobs import blobs, engine, feed, records_of
+from tests.monitoring.world import warmed
 
 VIEWS, _ = blobs(200, seed=1)
 
@@ -56,3 +58,10 @@ def test_a_record_with_no_known_view_gets_the_priors(learner):
     assert np.ptp(probabilities, axis=0).max() == 0 and probabilities[0] == pytest.approx(
         learner.ensemble.priors, abs=0.15
     )
+
+
+def test_the_twin_votes_as_the_served_model_does_on_a_record_that_lacks_a_view():
+    learner = warmed("array", "peer").state.learner
+    records = learner.pool.frozen()[0].records
+    served = score(learner.model, structs.replace(records, views={"6:peer": records.views["6:peer"]})).served
+    assert np.mean(served["label"] == served["twin"]) > 0.9

@@ -14,6 +14,8 @@ from streamcot.monitoring.alarms import Finding
 from streamcot.monitoring.baseline import LASTING, Baseline, fixed
 from streamcot.monitoring.check import Check
 from streamcot.monitoring.detectors.mix import rescored
+from streamcot.scoring.model import Model
+from streamcot.scoring.scorer import score
 
 BLOCK = 128  # records; how the means of blocks vary shows how far records depend on each other
 WINDOW, EARLIER = 7 * BLOCK, 32 * BLOCK
@@ -58,6 +60,9 @@ class NoveltyDetector(Struct):
     doubt: Series = field(default_factory=Series)
     distances: dict[str, Series] = {}  # by view key
     baseline: Baseline = field(default_factory=lambda: fixed(patience=1))
+    refit: tuple[int, int] = (0, 0)  # the last one that was seen, and when
+    model: Model | None = None  # the one that the doubt is measured by: after a refit, for a while the old one
+    moves: list[float] = []  # by how much more the new one doubts each record since then
     labels: int = 0  # how many had come when the episode began
     share: float = 0.0  # of the latest records, while it lasts
 
@@ -72,7 +77,7 @@ class NoveltyDetector(Struct):
         kept = int(
             np.clip(now.at - WINDOW - (notes["position"][len(notes) // 2] if len(notes) else 0), WINDOW, EARLIER)
         )
-        self.doubt.add(doubt_of(probabilities), kept, hold)
+        self._add_doubt(check, doubt_of(probabilities), kept, hold)
         self.distances = {key: self.distances.get(key) or Series() for key in distances}
         for key, series in self.distances.items():
             series.add(distances[key], EARLIER, hold)
@@ -93,12 +98,30 @@ class NoveltyDetector(Struct):
 
     def accept(self) -> None:
         self.doubt, self.distances, self.share = Series(), {}, 0.0
+        self.model, self.moves = None, []
         self.baseline.episode, self.baseline.score = None, 0.0
 
     def finding(self) -> Finding:
         """Its effect is the share of such records."""
         share = f"At least {max(self.share, 0.01):.0%} of the latest records"
         return Finding(self.share, f"{share} fit no known class, and may be of classes that no label has had.")
+
+    def _add_doubt(self, check: Check, doubts: Array, kept: int, hold: bool) -> None:
+        """A refit changes the doubt by itself. By how much is measured on records that neither model has learned."""
+        (refits, since), model = self.refit, check.learner.model
+        if refits != check.learner.refits and self.model and check.now.at - since >= WINDOW:
+            records = check.scored.records.take(slice(-len(doubts), None))
+            moves = doubt_of(score(model, records).probabilities) - doubt_of(score(self.model, records).probabilities)
+            self.doubt.add(doubts - moves, kept, hold)
+            self.moves += moves.tolist()
+            if len(self.moves) < WINDOW / 2:
+                return
+            move = np.float32(np.mean(self.moves))
+            self.doubt = Series(self.doubt.earlier + move, self.doubt.latest + move)
+        else:
+            self.doubt.add(doubts, kept, hold)
+        self.model, self.moves = model, []
+        self.refit = self.refit if refits == check.learner.refits else (check.learner.refits, check.now.at)
 
     def _confirmed(self, check: Check) -> bool:
         """Whether today's model, too, doubts the latest records more. If not, the model changed and they did not."""
@@ -107,4 +130,4 @@ class NoveltyDetector(Struct):
             check.learner, range(start - EARLIER * max(1, len(check.scored.served) // WINDOW), start), start
         )
         before, after = (doubt_of(side.probabilities).mean() for side in sides) if sides else (0, 0)
-        return bool(after - before > (self.doubt.latest.mean() - self.doubt.earlier.mean()) / 2)
+        return bool(after - before > (self.doubt.latest.mean() - self.doubt.earlier.mean()) * 0.75)

@@ -104,7 +104,8 @@ def _contradicted(learner: LearnerSummary, cases: Array, since: int) -> list[int
 
     if loss(cases, wrong, cases["weight"]) > CONTRADICTED:
         return classes if enough(len(cases), FEWEST, held.sum()) else []
-    served = {c: cases["served"] == c for c in classes if familiar}  # A class that is merely hard fails that test too.
+    # On unfamiliar records, a class that is merely hard would look contradicted too.
+    served = {c: cases["served"] == c for c in classes if familiar}
     return [
         c
         for c, which in served.items()

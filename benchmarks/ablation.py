@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from streamcot.engine import Engine
 from streamcot.events.batch import JoinedLabel, concatenate
-from streamcot.learning.ensemble import stacking
+from streamcot.learning.ensemble import weights
 from streamcot.learning.methods import METHODS
 from streamcot.settings.root import Settings
 
@@ -29,7 +29,7 @@ def without(*names):
 
 
 PARTS = {f"`{name}`": without(name) for name in METHODS if name not in ("logistic", "river")}
-PARTS["prior shift"] = patch.object(stacking, "SHIFT_VARIANCE", 1e-9)
+PARTS["prior shift"] = patch.object(weights, "SHIFT_VARIANCE", 1e-9)
 
 
 def read(path):

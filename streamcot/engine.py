@@ -18,6 +18,7 @@ from streamcot.errors import UserError
 from streamcot.events.batch import SERVED, Array, JoinedLabel, Records
 from streamcot.learning.classes import MAX_CLASSES
 from streamcot.learning.learner import Learner
+from streamcot.learning.outcomes import outcomes_of, window_of
 from streamcot.learning.refit import Refitted
 from streamcot.learning.status import LearningStatus
 from streamcot.learning.windows import OUTCOME, thinned_by_age
@@ -204,7 +205,7 @@ class Engine:
                 label = structs.replace(label, position=self.state.seen_before(label.position))
             batch.labels.append(label)
             burst = self.worker and following and following.after == label.after  # One update will do for it all.
-            if len(batch.labels) > self.learner.room() and not burst:
+            if len(batch.labels) > self.learner.may_wait() and not burst:
                 self._serve(batch, batch.start + label.after)
                 self._learn(update=True)
         self._advance(batch, end)
@@ -247,7 +248,7 @@ class Engine:
         state, model, stacker = self.state, self.learner.model, self.learner.online.stacker
         if batch.labels and batch.online:
             arrivals = batch.start + np.array([label.after for label in batch.labels])
-            stacker.receive(self.learner.window_of(batch.labels), arrivals)
+            stacker.receive(window_of(batch.labels, outcomes_of(batch.labels, self.learner.classes)), arrivals)
         if stop > state.seen:
             records = batch.records.take(rows := slice(state.seen - batch.start, stop - batch.start))
             online = partial(stacker.serve, model, records, state.seen) if batch.online else None

@@ -234,7 +234,7 @@ class Classifier(base.Classifier):
         ]
         self._waiting.append(records)
         self._count += len(records)
-        due = state.seen + self._count >= state.check_at or len(self._labels) > max(0, state.learner.room())
+        due = state.seen + self._count >= state.check_at or len(self._labels) > max(0, state.learner.may_wait())
         if due or state.learner.online.stacker.serving:
             self._flush()
 

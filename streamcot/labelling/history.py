@@ -14,12 +14,13 @@ from streamcot.learning import windows
 from streamcot.learning.classes import MAX_CLASSES
 from streamcot.learning.draws import Purpose, draws
 from streamcot.learning.learner import Learner
+from streamcot.learning.pool import HISTORY, POOL_BYTES, RECENT
 from streamcot.learning.windows import NOTE, Window, balanced, joined
 from streamcot.scoring.scorer import score
 from streamcot.settings.labels import LabelSettings
 from streamcot.settings.learning import LearningSettings
 
-POOL = windows.HISTORY + windows.RECENT
+POOL = HISTORY + RECENT
 HELD_OUT = 0.2, 1000  # the share of the labels that test the members before they are learned, and the most
 WORTH_A_REFIT = 0.05  # fewer held-out labels than this share wait in the window for the stream's next refit
 UPDATES = 16  # in which they do, since the stack weights move a step at a time
@@ -48,7 +49,7 @@ class History:
         """Take records from this position on, and labels of these or earlier ones."""
         self._latest = np.fmax.reduce(self._clock.read(records.times), initial=self._latest)
         positions = position + np.arange(len(records))
-        room = POOL, windows.POOL_BYTES
+        room = POOL, POOL_BYTES
         if self._settings.default is not None:  # The sample then gives the default labels too.
             room = windows.LABELS // 2, windows.LABEL_BYTES
         self._records = self._records.offered(records, noted(positions, draws(positions, Purpose.POOL)), *room)

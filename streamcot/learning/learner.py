@@ -1,4 +1,4 @@
-"""The learner: owns the windows and the ensemble, decides when to learn, and publishes models.
+"""The learner: owns the windows and the stacked ensemble, decides when to learn, and publishes models.
 
 A label is first received, and waits. An *update* scores the waiting labels with every member, adds them to the window
 and refreshes the stack weights. A *refit* fits the feature maps and every method anew.
@@ -7,17 +7,14 @@ and refreshes the stack weights. A *refit* fits the feature maps and every metho
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
-from itertools import groupby
 
 import numpy as np
 from msgspec import Struct, field, structs
 
-from streamcot.events.batch import Array, JoinedLabel, Records, records_of, view_name
+from streamcot.events.batch import Array, JoinedLabel, Records, view_name
 from streamcot.events.identity import canonical
-from streamcot.features.spaces import having
 from streamcot.learning.classes import Classes
 from streamcot.learning.commands import (
-    EARLIEST,
     Command,
     DropRows,
     ExcludeViews,
@@ -27,26 +24,24 @@ from streamcot.learning.commands import (
     screened,
 )
 from streamcot.learning.diagnostics import Diagnosis, training_coefficients
-from streamcot.learning.ensemble import prequential
-from streamcot.learning.ensemble.blending import GROWTH, SERVED, TWIN, Blender
-from streamcot.learning.ensemble.members import Ensemble, Member, MemberGroup, member_logits
-from streamcot.learning.ensemble.prequential import PrequentialWindow
+from streamcot.learning.ensemble.stack import Stack
 from streamcot.learning.ensemble.stacker import Stacker
-from streamcot.learning.ensemble.stacking import memory
-from streamcot.learning.methods import METHODS, river
+from streamcot.learning.methods import river
 from streamcot.learning.online.learner import OnlineLearner
+from streamcot.learning.outcomes import outcomes_of, window_of
+from streamcot.learning.pool import Pool
 from streamcot.learning.prior_shift import LATEST, PriorShift
-from streamcot.learning.priors import estimate_mix, has_rare_class, novelty
+from streamcot.learning.priors import estimate_mix
 from streamcot.learning.propensity import LabelPropensity
 from streamcot.learning.refit import RefitJob, Refitted
 from streamcot.learning.schedule import Schedule
 from streamcot.learning.status import LearningStatus
 from streamcot.learning.summary import LearnerSummary
 from streamcot.learning.training_set import Inputs
-from streamcot.learning.windows import NOTE, OUTCOME, Pool, Window, corrected, joined, renumbered, trimmed
+from streamcot.learning.windows import Window, corrected, joined, renumbered, trimmed
 from streamcot.learning.young import Young, rewritten
-from streamcot.scoring.model import Model, featurise, pad_classes
-from streamcot.scoring.scorer import MERGED, ScoredBatch, score
+from streamcot.scoring.model import Model, pad_classes
+from streamcot.scoring.scorer import ScoredBatch, score
 from streamcot.settings.learning import LearningSettings
 from streamcot.settings.output import OutputSettings
 
@@ -63,11 +58,7 @@ class Learner(Struct):
     latest: Array = field(default_factory=lambda: np.empty((0, 0), np.float32))  # probabilities just served
     prior_shift: PriorShift = field(default_factory=PriorShift)
     propensity: LabelPropensity = field(default_factory=LabelPropensity)
-    prequential: PrequentialWindow = field(default_factory=PrequentialWindow)
-    ensemble: Ensemble = field(default_factory=Ensemble)
-    updated: list[MemberGroup] = []  # of the methods that follow the labels between refits
-    stacker: Stacker = field(default_factory=Stacker)
-    blender: Blender = field(default_factory=Blender)
+    stack: Stack = field(default_factory=Stack)
     online: OnlineLearner = field(default_factory=OnlineLearner)
     young: Young = field(default_factory=Young)
     benched: list[str] = []
@@ -88,7 +79,7 @@ class Learner(Struct):
             river.build(teacher)  # so that a wrong name stops the start, not a refit
         before, merged = (self.positive, self.classes.names), self.classes.rename(learning.rename)
         if learning.frozen:
-            self.stacker.served = structs.replace(self.stacker.served, shift_coefficient=0.0)
+            self.stack.stacker.served = structs.replace(self.stack.stacker.served, shift_coefficient=0.0)
             self.model = structs.replace(self.model, shift=np.zeros_like(self.model.shift))
             self.online.stacker.serving = False
         self.positive = None
@@ -98,7 +89,7 @@ class Learner(Struct):
             self.labelled, self.waiting = renumbered(joined([self.labelled, *self.waiting]), self.classes.merged), []
             self.known = len(self.classes.names)
             self.propensity, self.online = LabelPropensity(), OnlineLearner()
-            self._forget_tests()
+            self.stack.reset_prequential()
             self.adopt(self.refit(self.schedule.at, learning)())
         elif self.known and (self.positive, self.classes.names) != before:
             self._publish(steps=0)
@@ -110,7 +101,7 @@ class Learner(Struct):
         self.latest = scored.probabilities[-LATEST:]
         if self.latest.shape[1] > 1 and scored.served["label"][-LATEST:].min() >= 0:
             self.prior_shift.see(self.latest, self.model.shift, position + len(scored.served))
-            shift = self.prior_shift.bias(self.stacker.served.shift_coefficient, len(self.model.classes))
+            shift = self.prior_shift.bias(self.stack.stacker.served.shift_coefficient, len(self.model.classes))
             self.model = structs.replace(self.model, shift=shift)
 
     def cotrain(self, records: Records, settings: LearningSettings) -> None:
@@ -121,14 +112,9 @@ class Learner(Struct):
 
     def receive(self, labels: Sequence[JoinedLabel]) -> Array:
         """Take labels whose positions are known, to wait for the next update. Returns the OUTCOMEs that they settle."""
-        outcomes, start = self._outcomes(labels), 0
-        notes = np.zeros(len(labels), NOTE)
-        for name in {*(NOTE.names or ())} - {"corrects"}:
-            notes[name] = outcomes[name]
-        notes["corrects"] = [label.corrects for label in labels]
-        for _, group in groupby(labels, lambda label: id(label.records)):
-            rows, records = np.array([label.row for label in group]), labels[start].records
-            self.waiting.append(Window(records.take(rows), notes[start : (start := start + len(rows))]))
+        outcomes = outcomes_of(labels, self.classes)
+        self.waiting.append(window := window_of(labels, outcomes))
+        notes = window.notes
         self.schedule.count(notes)
         if (default := self._default) is not None:
             self.schedule.count_early(notes[self.young.arrived_at(notes["position"]) < 0.5], default)
@@ -137,25 +123,11 @@ class Learner(Struct):
 
     def mature(self, young: Young, settled: Sequence[JoinedLabel]) -> Array:
         """Take the periods whose wait is not over. Returns the OUTCOMEs of labels that were received while young."""
-        self.young, outcomes = young, self._outcomes(settled)
+        self.young, outcomes = young, outcomes_of(settled, self.classes)
         self.schedule.turns += 1
         return outcomes[outcomes["served"] >= 0]
 
-    def window_of(self, labels: Sequence[JoinedLabel]) -> Window:
-        """Labels with their records, before it is known what was served for those."""
-        notes = np.zeros(len(labels), NOTE)
-        notes[["position", "label", "weight", "corrects"]] = [
-            (
-                EARLIEST if each.position is None else each.position,
-                self.classes.number(each.label),
-                each.weight,
-                each.corrects,
-            )
-            for each in labels
-        ]
-        return Window(records_of(labels), notes)
-
-    def room(self) -> int:
+    def may_wait(self) -> int:
         """How many more labels may wait for an update: the more are known, the less each one changes."""
         held = len(self.labelled)
         return max(held // 64, (held - 400) // 16) - sum(map(len, self.waiting))
@@ -169,16 +141,18 @@ class Learner(Struct):
             return
         new, self.waiting, self.updated_at = joined(self.waiting), [], at
         self.propensity.receive(new.notes)
-        tested = new.take(np.flatnonzero(new.notes["label"] < self.known)[-self._testable() :])
-        self.known, fitted = max(self.known, int(new.notes["label"].max()) + 1), len(self.ensemble.priors)
+        stack = self.stack
+        tested = new.take(np.flatnonzero(new.notes["label"] < self.known)[-stack.most_tested(self.known) :])
+        self.known, fitted = max(self.known, int(new.notes["label"].max()) + 1), len(stack.ensemble.priors)
         if self.known - fitted > fitted**1.5 / 100:  # Among many classes, the kernel ridge serves a new one.
             self.data_version += 1
-        if len(tested) and self.groups:
-            self._test(tested)
+        if len(tested) and stack.groups:
+            shifts = self.prior_shift.at(tested.notes["position"], self.known)
+            stack.test(tested, shifts, score(self.model, tested.records).probabilities, self.latest, len(self.labelled))
             self.online.test(self.model, tested)
         self.labelled = trimmed(corrected(joined([self.labelled, new])), by_class=not self.young.starts)
         if not frozen:
-            self._update_members()
+            stack.update(self.labelled, self.known)
             self._publish(steps=1)
 
     @property
@@ -196,26 +170,27 @@ class Learner(Struct):
         if (step := len(pool) // max(512, POOL_CELLS // self.known) + 1) > 1:
             pool, typical = pool.take(slice(None, None, step)), typical[::step]
         priors, trust = estimate_mix(self.labelled.notes, self.propensity, self.known)
-        latest = self.prequential.latest()
+        latest = self.stack.prequential.latest()
         b = training_coefficients(latest, priors, settings)
         labelled, pool = screened(self.labelled, self.model.gates), screened(pool, self.model.gates)
         inputs = Inputs(labelled, pool, typical, priors, trust, self.benched, settings, b)
-        kept = {name: own for name, own in self.ensemble.trees.items() if not self._trees_due(name)}
+        since = self.labels, len(self.labelled), not self.up_to_date, bool(self.young.starts)
+        kept = {name: own for name, own in self.stack.ensemble.trees.items() if not self.stack.trees_due(name, *since)}
         reweigh = None
         if (default := self._default) is not None:
-            reweigh = partial(rewritten, young=self.young, default=default, model=self.model, tested=self.prequential)
-        return RefitJob(inputs, self.data_version, self.ensemble, latest, self.labels, kept, reweigh)
+            reweigh = partial(
+                rewritten, young=self.young, default=default, model=self.model, tested=self.stack.prequential
+            )
+        return RefitJob(inputs, self.data_version, self.stack.ensemble, latest, self.labels, kept, reweigh)
 
     def adopt(self, refitted: Refitted) -> None:
-        ensemble = refitted.ensemble
-        if {*ensemble.core} < {*self.ensemble.core}:
-            self.prequential = self.prequential.narrowed(ensemble.core)
-        self.ensemble, self.diagnosis, self.fitted_version = ensemble, refitted.diagnosis, refitted.data_version
+        ensemble, self.diagnosis, self.fitted_version = refitted.ensemble, refitted.diagnosis, refitted.data_version
+        if not self.up_to_date:  # A command came while it ran, and its trees could outlast the refit that follows.
+            ensemble = structs.replace(ensemble, trees={})
         self.refits += 1
         self._count_pseudo_labels(ensemble.pseudo_labels)
         self.failures = dict(Counter(ensemble.failed) + Counter(self.failures))
-        self._update_members()
-        self.stacker.fit_views(ensemble.groups, self._unbiased().latest())
+        self.stack.adopt(ensemble, self.labelled, self.known, self.propensity.only_mistakes)
         self._publish(steps=2)
         self.online.stacker.refresh(self.model)
 
@@ -245,7 +220,7 @@ class Learner(Struct):
             labels=self.labels,
             labelled=self.labelled,
             pool=self.pool.frozen,
-            prequential=self.prequential.latest(),
+            prequential=self.stack.prequential.latest(),
             propensity=self.propensity,
             benched=self.benched,
             refits=self.refits,
@@ -256,24 +231,20 @@ class Learner(Struct):
         return LearningStatus(
             model=self.model.version,
             classes=self.model.classes,
-            priors=pad_classes(self.ensemble.priors, self.known)[: len(self.model.classes)].tolist(),
+            priors=pad_classes(self.stack.ensemble.priors, self.known)[: len(self.model.classes)].tolist(),
             labels_learned=self.labels,
             labels_held=len(self.labelled),
             pool_held=len(self.pool),
             skewed=self.propensity.skewed,
             rounds=self.refits,
             failures=self.failures,
-            weights=self.online.shares(self.blender.shares(self.stacker.shares())),
+            weights=self.online.shares(self.stack.shares()),
             pseudo_labels=self.pseudo_labels,
             pseudo_label_precision={view_name(view): p for view, p in self.diagnosis.precision.items()},
             risk=self.diagnosis.risk,
             gamma=self.diagnosis.gamma,
             independence=self.diagnosis.independence,
         )
-
-    @property
-    def groups(self) -> list[MemberGroup]:
-        return self.ensemble.groups + self.updated
 
     def _count_pseudo_labels(self, counts: dict[str, int]) -> None:
         taught = Counter({view_name(view): count for view, count in counts.items()})
@@ -285,15 +256,6 @@ class Learner(Struct):
         name = self.young.default
         return None if name is None else self.classes.numbers.get(canonical(self.classes.renamed(name)))
 
-    def _outcomes(self, labels: Sequence[JoinedLabel]) -> Array:
-        outcomes = []
-        for label in labels:
-            number, (served, twin, confidence) = self.classes.number(label.label), label.served or (-1, -1, 0.0)
-            served, twin = (self.classes.current(old, label.position or 0) for old in (served, twin))
-            if number is not None:
-                outcomes.append((label.position, number, served, twin, confidence, label.audit, label.weight))
-        return np.array(outcomes, OUTCOME)
-
     def _forget(self, before: int, classes: list[int] | None) -> None:
         labelled = joined([self.labelled, *self.waiting])
         old = labelled.notes["position"] < before
@@ -301,89 +263,23 @@ class Learner(Struct):
             old &= np.isin(labelled.notes["label"], classes)
         self.labelled, self.waiting = labelled.take(np.flatnonzero(~old)), []
         self.known = max(self.known, int(self.labelled.notes["label"].max(initial=-1)) + 1)
-        self.stacker, self.online.cotraining = Stacker(), None
-        self._forget_tests()
+        self.stack.stacker, self.online.cotraining = Stacker(), None
+        self.stack.reset_prequential()
         if classes is None:
             self.pool.start = min(before, self.updated_at - 512)
 
-    def _forget_tests(self) -> None:
-        """For when the classes mean something else than they did. The trees would outlast the next refit."""
-        self.prequential, self.blender = PrequentialWindow(), Blender()
-        self.ensemble = structs.replace(self.ensemble, trees={})
-
-    def _trees_due(self, method: str) -> bool:
-        member, served = self.ensemble.trees[method], method in self.model.trees
-        growth = (self.labels - member.received) / min(member.held, len(self.labelled))
-        weights = self.blender.served.weights if served and self.blender.served else {}
-        # With a default label refits are spaced by its wait, and the trees that count most must keep up.
-        leading = bool(self.young.starts and weights) and method == max(weights, key=weights.__getitem__)
-        return growth >= GROWTH[served] or leading or (served and not self.up_to_date)
-
-    @property
-    def _memory(self) -> float:
-        return memory(len(self.labelled), self.known)
-
-    def _testable(self) -> int:
-        return self.blender.room(self.known) if self.ensemble.trees else prequential.LABELS
-
-    def _test(self, labels: Window) -> None:
-        """Note what every member predicts for labels that it has not learned."""
-        ensemble, features = self.ensemble, featurise(self.ensemble.maps, labels.records)
-        logits = member_logits(self.groups, features, self.known)
-        shifts = self.prior_shift.at(labels.notes["position"], self.known)
-        others = self.latest[:: max(1, len(self.latest) // (prequential.COMPANIONS * len(labels)))]
-        tested = PrequentialWindow(
-            labels.notes, logits, shifts, score(self.model, labels.records).probabilities, others
-        )
-        self.prequential = self.prequential.extended(tested, self.known, max(prequential.LABELS, int(3 * self._memory)))
-        if ensemble.trees and ensemble.core and features.keys() >= {*ensemble.core}:
-            offsets, rows = pad_classes(ensemble.offsets, self.known), having(features, ensemble.core)
-            logits = {
-                name: own + offsets for name, own in zip((SERVED, TWIN), self.stacker.logits(tested), strict=True)
-            }
-            logits |= {name: member.trees(labels.records) for name, member in ensemble.trees.items()}
-            self.blender.add(labels.notes[rows], {name: own[rows] for name, own in logits.items()}, self.known)
-
-    def _unbiased(self) -> PrequentialWindow:
-        """Labels of mistakes alone would speak against every member that agrees with what was served."""
-        return self.prequential.audited() if self.propensity.only_mistakes else self.prequential
-
-    def _update_members(self) -> None:
-        self.updated = []
-        for name, state in self.ensemble.states.items():
-            update = METHODS[name].update
-            if fitted := update and update(state, self.ensemble.maps, self.labelled, self.known):
-                self.updated.append(MemberGroup(fitted[0], [Member(name, None, fitted[1])]))
-
     def _publish(self, steps: int) -> None:
-        """Move the stack weights by so many steps, and fold the ensemble into the next model."""
-        ensemble, k = self.ensemble, self.known
-        away = {*self.benched, *ensemble.gone}
-        serving = [member for group in self.groups if away.isdisjoint(group.space.views) for member in group.members]
-        if has_rare_class(self.labelled.notes, ensemble.priors):
-            serving = [member for member in serving if METHODS[member.method].calibrated] or serving
-        self.stacker.fit_ensemble(serving, self._unbiased(), steps, self._memory)
-        usable = [name for name, member in ensemble.trees.items() if away.isdisjoint(member.trees.views)]
-        self.blender.fit(usable, audited=self.propensity.only_mistakes)
-        blends = [blend for blend in (self.blender.served, self.blender.twin) if blend]
-        names, offsets = self.classes.names[:k], pad_classes(ensemble.offsets, k)
+        """Move the stack weights by so many steps, and make the next model."""
+        k = self.known
         positive = self.classes.numbers.get(self.positive[0], k) if self.positive else k
-        self.model = Model(
+        model = Model(
             version=self.model.version + 1,
-            classes=names,
-            log_priors=np.log(pad_classes(ensemble.priors, k) + 1e-4) - offsets,
-            bias=np.where([name is None for name in names], np.float32(MERGED), offsets + self.stacker.biases(k)),
-            shift=self.prior_shift.bias(self.stacker.served.shift_coefficient, k),
-            novelty=novelty(self.labelled.notes),
+            classes=self.classes.names[:k],
             decision=(positive, self.positive[1]) if self.positive and positive < k else None,
-            maps=ensemble.maps,
-            blocks=self.stacker.blocks(self.groups, k),
-            trees={name: ensemble.trees[name].trees for blend in blends for name in blend.weights},
-            blends=blends,
-            core=ensemble.core,
-            overlap=self.stacker.overlap,
-            gates=self.model.gates,
             benched=self.benched,
+            gates=self.model.gates,
         )
-        self.online.follow(self.model)
-        self.model = structs.replace(self.model, discriminant=self.online.discriminant)
+        model = self.stack.fold(model, self.labelled, steps, self.propensity.only_mistakes)
+        self.online.follow(model)
+        shift = self.prior_shift.bias(self.stack.stacker.served.shift_coefficient, k)
+        self.model = structs.replace(model, shift=shift, discriminant=self.online.discriminant)

@@ -145,7 +145,7 @@ def test_a_frozen_model_answers_the_same_whatever_comes():
 @pytest.mark.parametrize("name", ["naive_bayes.GaussianNB", "linear_model.LogisticRegression"])
 def test_a_river_classifier_teaches_a_head(name):
     learner = taught(240, 4, river={"a": {"classifier": name}}).learner
-    said = member_logits(learner.groups, featurise(learner.ensemble.maps, records_of(**TEST)), 3)
+    said = member_logits(learner.stack.groups, featurise(learner.stack.ensemble.maps, records_of(**TEST)), 3)
     assert "river/12:b" not in said and learner.status().weights["river"] > 0
     assert (np.array(learner.classes.names)[said["river/12:a"].argmax(1)] != TRUTH).mean() < 0.3
 

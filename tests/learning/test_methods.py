@@ -29,10 +29,10 @@ def fitted(name, inputs, monkeypatch):
     monkeypatch.setattr(refit, "METHODS", {other: METHODS[other] for other in (*METHODS[name].needs, name)})
     learner = Learner(known=3, labelled=inputs.labelled)
     learner.classes.names = [0, 1, 2]
-    learner.adopt(refit.RefitJob(inputs, 0, learner.ensemble, learner.prequential)())
+    learner.adopt(refit.RefitJob(inputs, 0, learner.stack.ensemble, learner.stack.prequential)())
     assert not learner.failures
-    logits = member_logits(learner.groups, featurise(learner.ensemble.maps, RECORDS), 3)
-    logits |= {method: member.trees(RECORDS) for method, member in learner.ensemble.trees.items()}
+    logits = member_logits(learner.stack.groups, featurise(learner.stack.ensemble.maps, RECORDS), 3)
+    logits |= {method: member.trees(RECORDS) for method, member in learner.stack.ensemble.trees.items()}
     return {member: own for member, own in logits.items() if member.partition("/")[0] == name}
 
 

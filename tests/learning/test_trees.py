@@ -84,5 +84,5 @@ def test_trees_that_add_nothing_are_not_served_and_seldom_refitted(monkeypatch):
     monkeypatch.setattr(trees, "table", lambda *given: fits.append(found := table(*given)) or found)
     views, y = blobs(600, classes=3, views="a", apart=0.5)
     feed(learning, views, y, np.ones(600, bool))
-    assert learning.learner.ensemble.trees and not learning.learner.model.trees
+    assert learning.learner.stack.ensemble.trees and not learning.learner.model.trees
     assert sum(found is not None for found in fits) <= 6

@@ -4,7 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamcot.learning import windows
-from streamcot.learning.windows import NOTE, Pool, Window, balanced, corrected, trimmed
+from streamcot.learning.pool import HISTORY, RECENT, Pool
+from streamcot.learning.windows import NOTE, Window, balanced, corrected, trimmed
 from tests.learning.blobs import records_of
 
 
@@ -41,7 +42,7 @@ def test_the_pool_is_bounded_and_covers_the_whole_stream_evenly():
     pool, records = Pool(), records_of(a=np.zeros((500, 2)))
     for position in range(0, 200_000, 500):
         pool.add(records, position)
-        assert len(pool) < 2 * (windows.HISTORY + windows.RECENT)
+        assert len(pool) < 2 * (HISTORY + RECENT)
     held, even = pool.frozen()
     counts = np.bincount(held.notes["position"][even] // 20_000)
     assert counts.min() > 0.9 * counts.max()

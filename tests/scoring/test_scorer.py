@@ -37,8 +37,8 @@ def test_answers_do_not_depend_on_how_a_stream_is_cut(learner, cuts):
 
 def test_the_model_is_the_weighted_sum_of_the_panel(learner):
     records = records_of(**VIEWS)
-    said = member_logits(learner.groups, featurise(learner.ensemble.maps, records), 3)
-    logits = sum(weight * said[name] for name, weight in learner.stacker.served.weights.items())
+    said = member_logits(learner.stack.groups, featurise(learner.stack.ensemble.maps, records), 3)
+    logits = sum(weight * said[name] for name, weight in learner.stack.stacker.served.weights.items())
     assert score(learner.model, records).probabilities == pytest.approx(
         _probabilities(learner.model, logits, 0), abs=1e-4
     )
@@ -56,7 +56,7 @@ def test_an_absent_view_is_left_out_of_its_record_alone(learner):
 def test_a_record_with_no_known_view_gets_the_priors(learner):
     probabilities = score(learner.model, records_of(other=VIEWS["a"])).probabilities
     assert np.ptp(probabilities, axis=0).max() == 0 and probabilities[0] == pytest.approx(
-        learner.ensemble.priors, abs=0.15
+        learner.stack.ensemble.priors, abs=0.15
     )
 
 

@@ -8,7 +8,7 @@ from msgspec import Struct, field
 from streamcot.events.batch import Array
 from streamcot.learning.ensemble.members import Member, MemberGroup, fold
 from streamcot.learning.ensemble.prequential import PrequentialWindow
-from streamcot.learning.ensemble.stacking import StackWeights, fit_weights
+from streamcot.learning.ensemble.weights import StackWeights, fit_weights
 from streamcot.learning.methods import METHODS
 from streamcot.scoring.model import Block, pad_classes, softmax
 

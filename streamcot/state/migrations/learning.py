@@ -42,6 +42,7 @@ def snapshot(tree: Json, arrays: Arrays) -> None:
         scalars = arrays.add(np.array([kernel["gamma"], kernel["span"], kernel["noise"]]))
         state = {"views": kernel["views"], "arrays": {"metric": kernel["metric"], "scalars": scalars}}
         ensemble["states"] = {"kernel": state}
+    learner["stack"] = {name: learner.pop(name) for name in ("ensemble", "updated", "prequential", "stacker")}
 
 
 def outcomes(verdicts: list[Json], arrays: Arrays) -> int:

@@ -2,7 +2,7 @@ import numpy as np
 
 from streamcot.learning.ensemble.members import Member
 from streamcot.learning.ensemble.prequential import PrequentialWindow
-from streamcot.learning.ensemble.stacking import StackWeights, fit_weights
+from streamcot.learning.ensemble.weights import StackWeights, fit_weights
 from streamcot.learning.windows import NOTE
 from streamcot.scoring.model import softmax
 

@@ -69,6 +69,11 @@ class Daemon(Loop):
         self._behind = True  # until it has caught up
         self._accept_at = 0.0
 
+    def stop(self) -> None:
+        super().stop()
+        if pipeline := getattr(self, "_pipeline", None):
+            pipeline.engine.behind = False  # The batch in hand then waits for no more refits.
+
     def run(self) -> Reading:
         with ExitStack() as stack:
             if self.settings.state:
@@ -153,7 +158,7 @@ class Daemon(Loop):
         idle = not (batch.ids or batch.labels or batch.ranges or batch.rejects)
         alarms, joined = list[Alarm](), set[tuple[int, int]]()
         backlog = self.source.backlog()
-        pipeline.engine.behind = self._behind or backlog + len(batch.ids) > BACKLOG
+        pipeline.engine.behind = not self._retry.stopping and (self._behind or backlog + len(batch.ids) > BACKLOG)
         self._behind = pipeline.engine.behind and backlog > 0
         if not idle or pipeline.rereader.arrived():
             for part in pipeline.parts(batch):

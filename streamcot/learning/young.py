@@ -23,6 +23,7 @@ from streamcot.scoring.model import Model
 from streamcot.scoring.scorer import score
 
 ENOUGH = 10  # labels of each kind, for their losses' covariance
+MOST_TAKEN = 0.5  # of a default label's weight, or a model that wrongly flags something would silence its refutation
 SURE = 1e-3  # No probability is taken to be closer to 0 or 1.
 
 
@@ -44,7 +45,7 @@ def rewritten(labelled: Window, young: Young, default: int | None, model: Model,
     """The labels, weighted so that a weighted loss over them is R(b). `default` is that label's class.
 
     Negative weights would let a flexible model drive the risk below zero. So the last sum of R_young is taken off the
-    weights of U instead, from each record by the model's odds that its real label is still to come.
+    weights of U instead, from each record by the model's chance that its real label is still to come.
     """
     notes = labelled.notes.copy()
     is_young, real, arrived = (
@@ -56,11 +57,9 @@ def rewritten(labelled: Window, young: Young, default: int | None, model: Model,
     if default is None or default >= len(model.classes) or not len(unlabelled) or not real.any():
         return labelled
     chance = score(model, labelled.records.take(unlabelled)).probabilities[:, default].clip(SURE, 1 - SURE)
-    odds = (1 - chance) / chance * (1 - arrived[unlabelled])
-    to_come = weights[real] @ (1 - arrived[real])
-    for _ in range(8):  # Scale the odds until what they take off adds up.
-        odds *= np.clip(to_come / (weights[unlabelled] @ (odds / (1 + odds)) + 1e-9), 0.5, 2)
-    weights[unlabelled] /= 1 + odds
+    shares = (1 - chance) * (1 - arrived[unlabelled]) / (1 - (1 - chance) * arrived[unlabelled])
+    shares *= weights[real] @ (1 - arrived[real]) / (weights[unlabelled] @ shares + 1e-9)
+    weights[unlabelled] *= 1 - np.minimum(shares, MOST_TAKEN)
     if not is_young.all():
         b = coefficient(labelled.notes, young, default, tested)
         weights[is_young] *= b / (1 - b) * weights[~is_young].sum() / weights[is_young].sum()

@@ -8,7 +8,7 @@ from streamcot.scoring.model import Model
 from streamcot.scoring.scorer import ScoredBatch
 from tests.learning.blobs import records_of
 
-ARRIVED, SETTLED, RISKS = 0.3, 1000, np.array([0.02, 0.8])
+ARRIVED, SETTLED, RISKS = 0.3, 1000, np.array([0.02, 0.5])
 YOUNG = young.Young([SETTLED], [ARRIVED], 0)
 
 
@@ -32,9 +32,9 @@ def test_the_weights_give_young_records_their_true_rate(monkeypatch):
     labelled, chances = window(np.random.default_rng(0), 100_000)
     notes = young.rewritten(labelled, YOUNG, 0, Model(classes=[0, 1]), PrequentialWindow()).notes
     notes = np.sort(notes, order="position")
-    risky = (chances > 0.5) & YOUNG.has(notes["position"])
-    assert notes["label"][risky].mean() < 0.55 and notes["weight"].min() > 0
-    assert np.average(notes["label"][risky], weights=notes["weight"][risky]) == pytest.approx(0.8, abs=0.02)
+    risky = (chances > 0.4) & YOUNG.has(notes["position"])
+    assert notes["label"][risky].mean() < 0.4 and notes["weight"].min() > 0
+    assert np.average(notes["label"][risky], weights=notes["weight"][risky]) == pytest.approx(0.5, abs=0.02)
 
 
 @pytest.mark.parametrize("sampled", [1.0, 0.05])

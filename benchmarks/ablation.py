@@ -77,7 +77,9 @@ def main():
 
     def errors(change):
         with change:
-            return np.array([np.mean([error(*stream, seed, options.labels) for seed in range(options.seeds)]) for stream in streams])
+            return np.array(
+                [np.mean([error(*stream, seed, options.labels) for seed in range(options.seeds)]) for stream in streams]
+            )
 
     whole = errors(nullcontext())
     print("| without | geometric mean | most missed on | least missed on |\n| --- | --- | --- | --- |")

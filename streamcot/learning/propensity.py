@@ -73,7 +73,9 @@ class LabelPropensity(Struct):
 
     @property
     def skewed(self) -> bool:
-        return self.distance >= SKEWED or self.only_mistakes
+        positions = self.labels["position"]
+        nearly_all = len(positions) > 0 and len(positions) > 0.9 * np.ptp(positions)  # Then nothing was left out.
+        return (self.distance >= SKEWED and not nearly_all) or self.only_mistakes
 
 
 def _ratios(labels: Array, weights: Array, controls: Array, distinct: float, bins: int) -> tuple[Array, float]:

@@ -77,6 +77,8 @@ class Loop(ABC):
             self.profile.see(batch, self._sampled(batch))
             self._handle(batch)
             self._keep_up()
+        if self._retry.stopping:
+            log.info("stopping")
         self.profile.finish()
         self._commit()
 

@@ -6,6 +6,7 @@ import pytest
 from streamcot import engine as engine_module
 from streamcot.engine import Engine, EngineState, Reported
 from streamcot.events.batch import Dense, JoinedLabel, Records
+from streamcot.scoring.cap import FlagCap
 from streamcot.scoring.serving import answer
 from streamcot.settings.root import Settings
 
@@ -26,7 +27,7 @@ def test_a_broken_view_is_named_and_healed_from_a_fifth_of_the_records():
             Records(keys, times, {key: Dense(kept, values[kept]) for key, values in views.items()})
             for kept in (np.ones(BATCH, bool), sampled)
         )
-        served = answer(engine.learner.model, whole, SETTINGS.output, None)
+        served = answer(engine.learner.model, whole, SETTINGS.output, None, FlagCap())
         errors.append(np.mean(np.array([*served.classes, -1])[served.served["label"]] != truth))
         rows = range(0, BATCH, 50) if first < ONSET / 2 else ()
         labels = [JoinedLabel(whole, r, int(truth[r]), r + 1, first + r) for r in rows]

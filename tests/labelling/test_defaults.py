@@ -44,8 +44,8 @@ def test_real_labels_are_learned_as_they_come_and_default_ones_keep_pace(tmp_pat
 
 
 def test_the_model_is_measured_once_on_each_record_when_its_wait_is_over(tmp_path, monkeypatch):
-    outcomes, watch = [], Monitor.watch_predictions
-    monkeypatch.setattr(Monitor, "watch_predictions", lambda *given: outcomes.append(given[2]) or watch(*given))
+    outcomes, watch = [], Monitor.observe
+    monkeypatch.setattr(Monitor, "observe", lambda *given: outcomes.append(given[1].outcomes) or watch(*given))
     events = payments(600, 24, 0.1)
     rig = Rig(tmp_path, **SETTINGS).feed(events)
     outcomes, fraud = np.concatenate(outcomes), rig.pipeline.engine.learner.classes.number("fraud")

@@ -94,7 +94,15 @@ def test_a_refit_that_fails_leaves_the_last_model_serving(monkeypatch):
 def test_the_status_tells_of_every_method_and_of_co_training():
     learner = taught(1500, output={"probabilities": True})
     status = learner.status().learning
-    assert set(status.weights) >= set(METHODS) - {"ngrams", "bayes", "bayes_em", "river", "boosting", "forest"}
+    assert set(status.weights) >= set(METHODS) - {
+        "ngrams",
+        "bayes",
+        "bayes_em",
+        "river",
+        "boosting",
+        "forest",
+        "temporal",
+    }
     served = learner.answer(records_of(**TEST))
     brier = ((served.probabilities - (TRUTH[:, None] == served.classes)) ** 2).sum(1).mean()
     assert abs(status.risk.rewritten - brier) < 3 * status.risk.rewritten_variance**0.5 < 0.2

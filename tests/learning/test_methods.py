@@ -18,7 +18,7 @@ from streamcot.settings.fields import Fields
 from tests.learning.blobs import blobs, inputs_of
 
 LABELLED, RIVER = 150, {"a": {"classifier": "naive_bayes.GaussianNB"}}
-VIEWS, Y = blobs(700, apart=0.9)
+VIEWS, Y = blobs(1100, apart=0.9)
 TEXTS = [f"w{y}{n % 5} v{n % 7}" for n, y in enumerate(Y)]
 RECORDS = Decoder(Fields()).records([{"a": a, "b": b, "t": t} for a, b, t in zip(*VIEWS.values(), TEXTS, strict=True)])
 every_method = pytest.mark.parametrize("name", METHODS)

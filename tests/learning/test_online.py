@@ -11,6 +11,7 @@ from streamcot.engine import Engine, EngineState
 from streamcot.events.batch import JoinedLabel
 from streamcot.events.decoder import Decoder
 from streamcot.learning.online.history import earlier_rows
+from streamcot.scoring.cap import FlagCap
 from streamcot.scoring.model import softmax
 from streamcot.scoring.serving import answer
 from streamcot.settings.fields import Fields
@@ -54,7 +55,7 @@ def test_text_teaches_a_view_that_drifts_and_keeps_its_vote():
     learner.process(records, labels, {})
     head, last = structs.replace(learner.learner.online.cotraining.head, share=1), records.take(slice(-200, None))
     alone = head.logits(last).argmax(1)
-    both = answer(structs.replace(learner.learner.model, discriminant=head), last, learner.output, None)
+    both = answer(structs.replace(learner.learner.model, discriminant=head), last, learner.output, None, FlagCap())
     assert error(both, y[-200:]) < 0.03 and (both.served["label"] == alone).mean() > 0.9
     assert not np.allclose(both.served["confidence"], softmax(head.logits(last)).max(1))
 
@@ -63,7 +64,7 @@ def test_the_model_that_scorers_get_follows_the_drift():
     (values, y), learner = drifting(), engine()
     feed(learner, values, y, FIRST)
     version, last = learner.learner.model.version, records_of(**{view: x[-200:] for view, x in values.items()})
-    assert error(answer(learner.learner.model, last, learner.output, None), y[-200:]) < 0.05
+    assert error(answer(learner.learner.model, last, learner.output, None, FlagCap()), y[-200:]) < 0.05
     feed(learner, {view: x[-64:] for view, x in values.items()}, y[-64:], np.zeros(64, bool))
     assert learner.learner.model.version > version
 

@@ -23,7 +23,7 @@ class ColumnMap(Struct, frozen=True):
         table, which = table_of(rows, self.columns).astype(np.float64), which[rows.present]
         table[which] = self._mapped(table[which])
         if self.columns is None or isinstance(rows, Dense):
-            return Dense(rows.present, table.astype(rows.values.dtype))
+            return structs.replace(rows, values=table.astype(rows.values.dtype))
         places, known = locate(self.columns.hashes, rows.columns)
         values = table[np.repeat(np.arange(len(table)), np.diff(rows.starts)), places]
         return structs.replace(rows, values=np.where(known & np.isfinite(values), values, rows.values))

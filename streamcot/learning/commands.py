@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from msgspec import Struct, structs
 
-from streamcot.events.batch import Array, Records
+from streamcot.events.batch import Array, Records, only
 from streamcot.learning.column_map import ColumnMap
 from streamcot.learning.windows import Window
 from streamcot.scoring.typicality import Gate
@@ -37,7 +37,7 @@ class DropRows(Struct, frozen=True):
         if (rows := records.views.get(self.view)) is None:
             return records
         kept = rows.present & ~among(positions, self.positions)
-        views = {**records.views, self.view: structs.replace(rows.take(np.flatnonzero(kept)), present=kept)}
+        views = {**records.views, self.view: only(rows, kept)}
         return structs.replace(records, views={key: rows for key, rows in views.items() if rows.present.any()})
 
 
@@ -76,10 +76,10 @@ Command = ExcludeViews | DropRows | RemapRows | ForgetLabels | RestoreLabels | R
 
 
 def screened(window: Window, gates: Mapping[str, Gate]) -> Window:
-    """Without each gated view in the records where it has little say."""
+    """Without each gated view in the records where it has little weight."""
     for view, gate in gates.items():
         if view in window.records.views:
-            suspects = window.notes["position"][gate.say(window.records.views[view]) < 0.5]
+            suspects = window.notes["position"][gate.weight(window.records.views[view]) < 0.5]
             window = window.edited(DropRows(view, suspects.tolist()))
     return window
 

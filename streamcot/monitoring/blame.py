@@ -21,7 +21,7 @@ def odd_one(agreement: AgreementDetector, views: Collection[str]) -> str | None:
 
 
 def refuted(odds: Mapping[str, float]) -> str | None:
-    """The view that labels speak against, if they bear another out."""
+    """The view that labels speak against, if they confirm another."""
     worst = min(odds, key=odds.__getitem__)
     return worst if odds[worst] < -SURE and max(odds.values()) > SURE else None
 

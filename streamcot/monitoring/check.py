@@ -18,5 +18,5 @@ class Check:
     names: Mapping[int, str]  # of hashed columns and entities
 
     def excluded(self, view: str) -> bool:
-        """Whether the view with this key has lost its say, in all records or in some."""
+        """Whether the view with this key has lost its weight, in all records or in some."""
         return view in self.learner.benched or view in self.learner.model.gates

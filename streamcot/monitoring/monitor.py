@@ -156,9 +156,11 @@ class Monitor(Struct):
         # A known class that suddenly moves a view's inputs is news about the world, and no fault of that view.
         sudden = check.now.at - max([0, *(view.inputs.explained_at for view in views.values())])
         alarms, standing = self.alarms, self.alarms.find("prior")
-        if novelty.baseline.episode and not standing and not (alarms.find("input") or self.views.restless):
+        # Where all views have moved, the predictions follow, and one alarm will do.
+        joint, novel = alarms.find("input"), novelty.baseline.episode
+        if novel and check.now.at - novel.at < WINDOW / 2 and not (standing or joint or self.views.restless):
             alarms.raise_("prior", None, novelty.finding())
-        elif (sudden == 0 or (mix.baseline.episode and not standing)) and alarms.may_repeat:
+        elif (sudden == 0 or (mix.baseline.episode and not (standing or joint))) and alarms.may_repeat:
             alarms.raise_("prior", None, mix.finding(self.classes, sudden == 0))
         elif not (mix.baseline.episode or novelty.baseline.episode or mix.baseline.run or sudden <= WINDOW):
             alarms.clear("prior", None, "The mix of classes is as it was, or has stayed and is now usual.")
@@ -168,6 +170,9 @@ class Monitor(Struct):
         labels, self.outcomes, errors = self.outcomes, self.outcomes[:0], self.errors
         self.accuracy.receive(labels)
         labels = labels[labels["audit"]] if self.accuracy.audited else labels
+        if len(held := check.learner.labelled.notes["position"]):
+            # A late label of a record that a far younger model predicted says nothing of a change.
+            labels = labels[labels["position"] >= np.quantile(held[:: len(held) // 256 + 1], 0.25)]
         if len(labels):
             errors.see(labels, *self.estimate.usual_doubt(labels["position"]))
             if errors.risen and not self.alarms.find("error"):

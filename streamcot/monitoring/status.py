@@ -10,8 +10,8 @@ class ViewStatus(Struct, frozen=True):
     disagreement: float | None  # the share of recent records on which it differs from its peers
     drift: float | None  # how far its inputs moved, where 1 raises the alarm
     benched: bool
-    weight: float = 1.0  # its mean say in the latest predictions
-    benched_records: int = 0  # in how many records it has had no say, in all
+    weight: float = 1.0  # its mean weight in the latest predictions
+    benched_records: int = 0  # in how many records it has had no weight, in all
 
 
 class MonitorStatus(Struct, frozen=True):

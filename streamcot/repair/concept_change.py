@@ -18,7 +18,7 @@ NEIGHBOURS = 1024  # old labels that the records of new ones are compared with
 CONTRADICTED = 0.5  # the share of the expected right answers that must be lost
 REVIEWS = (4, 5, 6, 7, 8, 10, 12, 16, 24)  # new labels for each class set aside, at which those are looked at again
 REVIEWED = 4096  # of them, at most
-SAME, MOSTLY = 0.35, 0.6  # the share of an old class that its heir must have: for each, and on average
+SAME, MOSTLY = 0.35, 0.6  # the share of an old class that its new class must have: for each, and on average
 NEARLY_ALL = 0.97  # of the labels must return together, or those that did would skew the class priors
 
 
@@ -56,14 +56,14 @@ class Forgetting(Struct):
         was = np.unique(aside.notes["label"], return_inverse=True)[1]
         now = score(learner.model, aside.records).served["label"]
         shares = np.bincount(was * k + now, minlength=(was.max() + 1) * k).reshape(-1, k) / np.bincount(was)[:, None]
-        heirs = linear_sum_assignment(shares, maximize=True)[1]
-        inherited = shares[was, heirs[was]]
+        class_mapping = linear_sum_assignment(shares, maximize=True)[1]
+        inherited = shares[was, class_mapping[was]]
         if np.mean(inherited >= SAME) >= NEARLY_ALL and inherited.mean() >= MOSTLY:
-            # Rows that now look like a class with no forebear may have been split off.
-            rows = np.flatnonzero((inherited >= SAME) & np.isin(now, heirs))
+            # Rows that now look like a class that no old class maps to may have been split off.
+            rows = np.flatnonzero((inherited >= SAME) & np.isin(now, class_mapping))
             back, self.reviews = aside.take(rows), []
-            self.renamed = bool((back.notes["label"] != heirs[was[rows]]).any())
-            back.notes["label"], back.notes["served"], back.notes["confidence"] = heirs[was[rows]], -1, 0
+            self.renamed = bool((back.notes["label"] != class_mapping[was[rows]]).any())
+            back.notes["label"], back.notes["served"], back.notes["confidence"] = class_mapping[was[rows]], -1, 0
             commands.append(RestoreLabels(back))
         if not self.reviews:
             self.aside = Window()
@@ -87,7 +87,7 @@ def _familiar(learner: LearnerSummary, rows: Array, old: Array) -> bool:
 def _contradicted(learner: LearnerSummary, cases: Array, since: int) -> list[int]:
     """The classes whose old labels the new ones contradict.
 
-    Unless the records are like those of the old labels, the model may only have met new kinds of them. It then gets their labels right
+    Unless their records are like the old ones, the model may only have met new kinds. It then gets their labels right
     once it has learned them; if it still does not, older labels of records like them say otherwise.
     """
     notes = learner.labelled.notes

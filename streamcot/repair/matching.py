@@ -21,14 +21,10 @@ def column_maps(columns: Columns | None, old: Array, old_peers: Array, new: Arra
     old, old_peers, width = old[rows], old_peers[rows], old.shape[1]
     before, after = (np.quantile(_filled(table), QUANTILES, axis=0) for table in (old, new))
     sides = standardised(old), old_peers, standardised(new), new_peers
-    # Of twice the width, the second half being the old columns with their signs turned.
-    in_place = np.where(np.eye(width), 0, np.inf) if width <= WIDEST else None
-    orders = [np.arange(width)]
-    if in_place is not None:
-        orders.append(_matched(*sides, np.hstack([in_place, in_place])))
-        apart = np.minimum(_apart(np.hstack([before, -before[::-1]]), after) * len(new), 100)
-        orders.append(_matched(*sides, apart))
-    signed = np.hstack([before, -before[::-1]])
+    signed, orders = np.hstack([before, -before[::-1]]), [np.arange(width)]  # the old columns, then the same negated
+    if width <= WIDEST:
+        orders.append(_matched(*sides, np.tile(np.where(np.eye(width), 0, np.inf), 2)))  # signs alone
+        orders.append(_matched(*sides, np.minimum(_apart(signed, after) * len(new), 100)))
     return [
         ColumnMap(columns, order % width, np.where(order < width, 1, -1), signed[:, order], after) for order in orders
     ]

@@ -7,7 +7,7 @@ from streamcot.monitoring.check import Check
 from streamcot.monitoring.detectors.inputs import WINDOW
 from streamcot.monitoring.monitor import Monitor
 from streamcot.repair.concept_change import Forgetting
-from streamcot.repair.recovery import LESSON, Recovery
+from streamcot.repair.recovery import REMAP_RECORDS, Recovery
 
 
 class Outdated(Struct):
@@ -22,6 +22,7 @@ class Repair(Struct):
     recoveries: dict[str, Recovery] = {}  # by view key
     outdated: dict[str, Outdated] = {}
     missing: list[str] = []
+    merged: int = 0  # how many classes were merged into others
     forgetting: Forgetting = field(default_factory=Forgetting)
 
     def respond(self, check: Check, monitor: Monitor) -> list[Command]:
@@ -29,11 +30,13 @@ class Repair(Struct):
         if self.missing != views.missing:
             self.missing = views.missing
             commands.append(Refit())
+        if (merged := check.learner.classes.count(None)) != self.merged:  # The labels set aside have old numbers.
+            self.merged, self.forgetting = merged, Forgetting()
         keys = {view.key for view in views.by_name.values()}
         self.recoveries = {key: each for key, each in self.recoveries.items() if key in keys}
         self.outdated = {key: each for key, each in self.outdated.items() if key in keys}
         for name in views.by_name:
-            commands += self._noted(self._tend(check, monitor, name))
+            commands += self._record_edited_ranges(self._step_recovery(check, monitor, name))
         if commands := commands + self._exclusions(check, monitor):
             monitor.model_repaired()
             self.forgetting = Forgetting()  # The labels that it has set aside would not be remapped.
@@ -42,24 +45,27 @@ class Repair(Struct):
     def accept(self, check: Check, monitor: Monitor, name: str) -> list[Command]:
         """A person says that a view is meant to be as it is: remap its old rows if that helps, and let it serve."""
         recovery = self.recoveries.pop(monitor.views.by_name[name].key, None)
-        commands = self._noted(recovery.teach(check, monitor.views)) if recovery else []
+        commands = self._record_edited_ranges(recovery.remap(check, monitor.views)) if recovery else []
+        self.forgetting = Forgetting() if commands else self.forgetting
         return commands + self._exclusions(check, monitor)
 
     def cease(self, check: Check, monitor: Monitor) -> list[Command]:
-        """With self-repair turned off, every view has its full say."""
+        """With self-repair turned off, every view has its full weight."""
         self.recoveries = {}
         return self._exclusions(check, monitor)
 
-    def _tend(self, check: Check, monitor: Monitor, name: str) -> list[Command]:
+    def _step_recovery(self, check: Check, monitor: Monitor, name: str) -> list[Command]:
         views, alarms, at = monitor.views, monitor.alarms, check.now.at
         view, recovery = views.by_name[name], self.recoveries.get(views.by_name[name].key)
         accused = alarms.find("agreement", name) or (alarms.find("input", name) and (view.inputs.moved or view.former))
         if accused and recovery is None:
             onset = view.inputs.onset if view.inputs.moved else views.agreement.baseline.calm_at - WINDOW
-            recovery = Recovery(name, EARLIEST if view.former else onset, at + LESSON, view.inputs.known)
+            recovery = Recovery(name, EARLIEST if view.former else onset, at + REMAP_RECORDS, view.inputs.known)
         elif recovery and view.inputs.changed_at == at and not check.excluded(view.key):
             # The first change did no harm, so the rows since then are sound.
-            recovery = Recovery(name, max(at - 2 * WINDOW, recovery.onset), at + LESSON, len(check.learner.classes))
+            recovery = Recovery(
+                name, max(at - 2 * WINDOW, recovery.onset), at + REMAP_RECORDS, len(check.learner.classes)
+            )
         if recovery is None:
             return []
         self.recoveries[view.key] = recovery
@@ -68,22 +74,22 @@ class Repair(Struct):
             views.serving.remove(name)
         for kind in ("input", "agreement"):
             alarms.update(kind, name, action=recovery.action)
-        if recovery.healed:
+        if recovery.recovered:
             views.accept(name, alarms, f'View "{name}" is learned in its new form, and agrees with the others.')
-        if recovery.healed or not (accused or recovery.benched):
+        if recovery.recovered or not (accused or recovery.benched):
             del self.recoveries[view.key]
         return commands
 
     def _exclusions(self, check: Check, monitor: Monitor) -> list[Command]:
         """Bring the learner's benched and gated views into line with the recoveries."""
         for view in monitor.views.by_name.values():
-            view.weight = self.recoveries[view.key].say if view.key in self.recoveries else 1.0
+            view.weight = self.recoveries[view.key].weight if view.key in self.recoveries else 1.0
         benched = sorted(key for key, each in self.recoveries.items() if each.benched)
         gates = {key: each.gate for key, each in self.recoveries.items() if each.gate and each.gated}
         new, old = ({key: gate.trust for key, gate in each.items()} for each in (gates, check.learner.model.gates))
         return [] if (benched, new) == (check.learner.benched, old) else [ExcludeViews(benched, gates)]
 
-    def _noted(self, commands: list[Command]) -> list[Command]:
+    def _record_edited_ranges(self, commands: list[Command]) -> list[Command]:
         edits = [each for each in commands if isinstance(each, DropRows | RemapRows)]
         for view in {edit.view for edit in edits}:
             ranges = [e.positions for e in edits if e.view == view and isinstance(e.positions, range)]
@@ -110,7 +116,7 @@ class Repair(Struct):
             monitor.alarms.clear("error", None, "The old labels still hold, and are back. These errors are now usual.")
         if not commands and errors.risen and len(check.outcomes):
             if views.agreement.baseline.episode and max(views.log_odds(check).values(), default=0) > 0:
-                return []  # Labels bear one view out, so it is another that is broken.
+                return []  # Labels confirm one view: a view fault, not concept drift.
             if commands := self.forgetting.forget(check.learner, errors.held):
                 views.agreement.forget(views.by_name)
             action = "The labels that the latest ones contradict are forgotten."

@@ -1,7 +1,7 @@
-"""One view that an alarm has named: how much say it keeps, and how it is taught again.
+"""One view that an alarm has named: how much say it keeps, and how it recovers.
 
-Its say follows its agreement with the steadier views, measured apart on its typical and its atypical records. From time
-to time the learner's old rows are remapped to its present form, so that it can return without a new label.
+Its weight follows its agreement with the steadier views, measured apart on its typical and its atypical records. From
+time to time the learner's old rows are remapped to its present form, so that it can return without a new label.
 """
 
 from statistics import fmean
@@ -18,31 +18,34 @@ from streamcot.monitoring.detectors.views import Views
 from streamcot.repair import remapping
 from streamcot.scoring.typicality import Gate, fit_gate
 
-LESSON = 512  # records in its new form that a view is taught from
-BROKEN, SOUND = 0.6, 0.8  # shares of its usual agreement at which a view has no say, and its full say
-STEP = 0.25  # by which a say changes, since each change costs a refit; a view with less than this is benched
+REMAP_RECORDS = 512  # records in its new form that a view is remapped from
+NO_WEIGHT_AT, FULL_WEIGHT_AT = (
+    0.6,
+    0.8,
+)  # shares of its usual agreement at which a view has no weight, and its full weight
+STEP = 0.25  # by which a weight changes, since each change costs a refit; a view with less than this is benched
 LABELS = 4, 40  # the fewest and the most on which it is compared with its peers
 
 
 class Recovery(Struct):
     name: str
     onset: int  # before this position, the learner's windows hold the view in one sound form
-    due: int  # when it is next taught
+    due: int  # when it is next remapped
     classes: int  # how many were known at the onset
     moved: bool = False  # its inputs were out of range at the last check
     gate: Gate | None = None
     tally: Array = field(default_factory=lambda: np.zeros((2, 2)))  # typical and atypical: records, and agreement kept
     benched: bool = False
-    lessons: int = 0
-    settled: bool = False  # it had come to rest when it was last taught
-    excused: bool = False  # labels show a new class, or that its peers are no better
+    remaps: int = 0
+    settled: bool = False  # it had come to rest when it was last remapped
+    supported_by_labels: bool = False  # labels show a new class, or that its peers are no better
 
     @property
     def gated(self) -> bool:
-        return bool(self.gate and self.gate.trust < 1 and not self.benched and not self.excused)
+        return bool(self.gate and self.gate.trust < 1 and not self.benched and not self.supported_by_labels)
 
     @property
-    def say(self) -> float:
+    def weight(self) -> float:
         """The mean, over the latest records."""
         atypical = float(self.tally[1, 0] / max(self.tally[:, 0].sum(), 1))
         return 1 - atypical * (1 - self.gate.trust) if self.gate and self.gated else float(not self.benched)
@@ -50,68 +53,70 @@ class Recovery(Struct):
     @property
     def agrees(self) -> bool:
         records, kept = self.tally.sum(0)
-        return bool(records >= WINDOW and kept >= SOUND * records)
+        return bool(records >= WINDOW and kept >= FULL_WEIGHT_AT * records)
 
     @property
-    def healed(self) -> bool:
-        return bool(self.lessons and self.settled and self.agrees and not self.benched)
+    def recovered(self) -> bool:
+        return bool(self.remaps and self.settled and self.agrees and not self.benched)
 
     @property
     def action(self) -> str:
-        if self.excused:
-            return f'View "{self.name}" has its full say, since labels do not speak against it.'
+        if self.supported_by_labels:
+            return f'View "{self.name}" has its full weight, since labels do not speak against it.'
         if self.benched:
             return f'View "{self.name}" is benched, and the other views serve.'
         if self.gated:
             return f'View "{self.name}" is benched, wholly or in part, in the records on which it is atypical.'
-        if self.lessons:
+        if self.remaps:
             return f'The old rows of view "{self.name}" are rewritten in its new form.'
-        return f'View "{self.name}" keeps its say, since no harm has been seen.'
+        return f'View "{self.name}" keeps its weight, since no harm has been seen.'
 
     def step(self, check: Check, views: Views) -> list[Command]:
         view, at, was_benched = views.by_name[self.name], check.now.at, self.benched
         if not view.presence.share:
             return []
         self._weigh(check, views)
-        self.excused = not (view.inputs.stuck or view.former) and self._excused(check, views)
-        if view.inputs.stuck or views.refuted == self.name or (view.former and not self.lessons):
+        self.supported_by_labels = not (view.inputs.stuck or view.former) and self._supported_by_labels(check, views)
+        if view.inputs.stuck or views.refuted == self.name or (view.former and not self.remaps):
             self.benched = True
         elif self.benched:
-            self.benched = not (self.agrees and (self.lessons or not view.inputs.moved))
+            self.benched = not (self.agrees and (self.remaps or not view.inputs.moved))
         else:
-            self.benched = self.say < STEP
-        self.benched &= not self.excused and bool(set(views.serving) - {self.name})
+            self.benched = self.weight < STEP
+        self.benched &= not self.supported_by_labels and bool(set(views.serving) - {self.name})
 
         ended, self.moved = self.moved and not view.inputs.moved, view.inputs.moved
-        if was_benched and not (self.lessons or self.excused) and (ended or not self.benched):
-            self.due = at + LESSON
+        if was_benched and not (self.remaps or self.supported_by_labels) and (ended or not self.benched):
+            self.due = at + REMAP_RECORDS
             return [DropRows(view.key, range(self.onset, at - WINDOW))]  # The fault is over, and the old rows hold.
         returning = view.inputs.baseline.episode and view.score < 1
-        return self.teach(check, views) if at >= self.due and views.steadier(self.name) and not returning else []
+        return self.remap(check, views) if at >= self.due and views.steadier(self.name) and not returning else []
 
-    def teach(self, check: Check, views: Views) -> list[Command]:
+    def remap(self, check: Check, views: Views) -> list[Command]:
         view, at = views.by_name[self.name], check.now.at
-        span = int(LESSON / max(view.presence.share, 0.1))
-        self.due = at + min(max(span, (at - self.onset) // 2), 64 * LESSON)
+        span = int(REMAP_RECORDS / max(view.presence.share, 0.1))
+        self.due = at + min(max(span, (at - self.onset) // 2), 64 * REMAP_RECORDS)
         # Until a stream with times has shown a week, any change may be a weekend, after which the old form is back.
-        both = HOUR <= view.inputs.baseline.age(check.now) < FIRST_WEEK and not view.former
-        if self.excused or (both and self.say == 1):
+        keep_old_form = HOUR <= view.inputs.baseline.age(check.now) < FIRST_WEEK and not view.former
+        if self.supported_by_labels or (keep_old_form and self.weight == 1):
             return []
-        harmed = self.say < 1 or (self.lessons > 0 and not self.settled)
-        commands = remapping.lesson(check.learner, view.key, self.onset, max(at - span, self.onset), harmed, both)
+        harmed = self.weight < 1 or (self.remaps > 0 and not self.settled)
+        commands = remapping.plan_remap(
+            check.learner, view.key, self.onset, max(at - span, self.onset), harmed, keep_old_form
+        )
         if commands:
-            self.settled = not both and bool(view.inputs.steady or view.former)
-            self.onset, self.due, self.lessons = at, at + span, self.lessons + 1
+            self.settled = not keep_old_form and bool(view.inputs.steady or view.former)
+            self.onset, self.due, self.remaps = at, at + span, self.remaps + 1
             self.gate, self.tally = None, np.zeros((2, 2))
         elif self.benched and not (self.moved or view.former):
             return [DropRows(view.key, range(self.onset, at))]  # It must still know its old form when that is back.
         return commands
 
     def _weigh(self, check: Check, views: Views) -> None:
-        """Count the latest records' agreement, and set the say of the atypical ones."""
+        """Count the latest records' agreement, and set the weight of the atypical ones."""
         key, labels = views.by_name[self.name].key, check.scored.view_labels
         pairs = views.agreement.of(self.name, views.steadier(self.name))
-        if key not in labels or not pairs or (self.lessons and not check.learner.up_to_date):
+        if key not in labels or not pairs or (self.remaps and not check.learner.up_to_date):
             return
         last, gate = slice(-SAMPLE, None), self.gate or self._fit_gate(check, key)
         own = labels[key][last]
@@ -124,14 +129,14 @@ class Recovery(Struct):
             kept, both = 1 - (pair.usual - (own == peer)) / pair.lead, np.minimum(own, peer) >= 0
             self.tally += np.array([np.bincount(atypical[both], each[both], 2) for each in (both, kept)]).T / len(pairs)
         if gate:
-            records, kept = self.tally[1] + 1  # One sound record, and the benefit of one standard error.
+            records, kept = self.tally[1] + 1  # An upper bound: one more record that agrees, and one standard error.
             error = fmean(np.sqrt(pair.usual * (1 - pair.usual) / records) / pair.lead for pair in pairs)
-            trust = float(np.clip((kept / records + error - BROKEN) / (SOUND - BROKEN), 0, 1))
+            trust = float(np.clip((kept / records + error - NO_WEIGHT_AT) / (FULL_WEIGHT_AT - NO_WEIGHT_AT), 0, 1))
             if abs(trust - gate.trust) >= STEP or trust in (0, 1):
                 self.gate = structs.replace(gate, trust=trust)
 
-    def _excused(self, check: Check, views: Views) -> bool:
-        """Whether labels say that it should keep its say. It may be the only view with the news, as of a new class."""
+    def _supported_by_labels(self, check: Check, views: Views) -> bool:
+        """Whether labels support it: they show a new class, or that its peers are no more accurate."""
         key, labelled = views.by_name[self.name].key, check.learner.labelled.take(slice(-SAMPLE, None))
         peers, positions = views.steadier(self.name), labelled.notes["position"]
         suspect = positions >= self.onset + WINDOW

@@ -34,11 +34,13 @@ class Side:
         return (_fit(*first, *second) + _fit(*second, *first)) / 2
 
 
-def lesson(learner: LearnerSummary, key: str, onset: int, since: int, harmed: bool, both: bool) -> list[Command]:
+def plan_remap(
+    learner: LearnerSummary, key: str, onset: int, since: int, harmed: bool, keep_old_form: bool
+) -> list[Command]:
     """For a view that changed between these positions; nothing if it now tells less of the class than it did.
 
-    Unless it is known to be `harmed`, a column map must plainly help. With `both`, the old form may come back, so half
-    of the old rows stay as they are.
+    Unless it is known to be `harmed`, a column map must plainly help. With `keep_old_form`, since that may come back,
+    half of the old rows stay as they are.
     """
     old, new = _sides(learner, key, onset, since)
     if new is None or (fit := new.own_fit()) < max(SIGNAL, AS_GOOD * old.own_fit() if old else 0):
@@ -47,7 +49,7 @@ def lesson(learner: LearnerSummary, key: str, onset: int, since: int, harmed: bo
     if old is None:  # It has a new shape, which its peers teach.
         shapes = [shape for shape in learner.labelled.records.views if view_name(shape) == view_name(key)]
         return [transition, *(DropRows(shape, range(EARLIEST, since)) for shape in shapes if shape != key)]
-    outdated, as_it_is = range(EARLIEST, onset, 2 if both else 1), new.taught_by(old.sketch, old.peers)
+    outdated, as_it_is = range(EARLIEST, onset, 2 if keep_old_form else 1), new.taught_by(old.sketch, old.peers)
     bar = max(as_it_is - MARGIN if harmed else as_it_is + 3 * MARGIN, AS_GOOD * fit)
     columns, best = _numbers(old.rows, new.rows), None
     if bar < 1 and (columns is None or len(columns.hashes)):

@@ -40,11 +40,11 @@ def score(
         return ScoredBatch(records, served, np.zeros((n, k), np.float32), {})
     tile, before, after = (None, 0, 0) if position is None else (TILE, position % TILE, -(position + n) % TILE)
     padded = _padded(records, before, after)
-    features, says = featurise(model.maps, padded, tile), view_says(model, padded, tile)
-    logits, twin, view_labels = _logits(model, features, says, before + n + after, tile)
+    features, weights = featurise(model.maps, padded, tile), view_weights(model, padded, tile)
+    logits, twin, view_labels = _logits(model, features, weights, before + n + after, tile)
     rows = slice(before, before + n)
     if model.trees:
-        _add_trees(model, records, _complete(model, says, len(logits))[rows] == 1, logits[rows], twin[rows])
+        _add_trees(model, records, _complete(model, weights, len(logits))[rows] == 1, logits[rows], twin[rows])
     both = np.stack([_probabilities(model, own, whose)[rows] for whose, own in enumerate((logits, twin))], 1)
     if (head := model.discriminant) and len(some := complete_rows(head.maps, records)):
         followed = softmax(head.logits(records.take(some)) + text_votes(model, records, position)[some])
@@ -92,47 +92,47 @@ def _decisions(model: Model, probabilities: Array) -> Array:
     return probabilities.argmax(-1)
 
 
-def view_says(model: Model, records: Records, tile: int | None = None) -> dict[str, Array]:
-    """(n,) each view's say in each record, from 0 where it is absent, benched or plainly broken, to 1."""
-    says = {}
+def view_weights(model: Model, records: Records, tile: int | None = None) -> dict[str, Array]:
+    """(n,) each view's weight in each record, from 0 where it is absent, benched or plainly broken, to 1."""
+    weights = {}
     for view, rows in records.views.items():
         gate = model.gates.get(view)
-        says[view] = rows.present * (gate.say(rows, tile) if gate else np.float32(view not in model.benched))
-    return says
+        weights[view] = rows.present * (gate.weight(rows, tile) if gate else np.float32(view not in model.benched))
+    return weights
 
 
 def _logits(
-    model: Model, features: dict[str, Features], says: dict[str, Array], n: int, tile: int | None
+    model: Model, features: dict[str, Features], weights: dict[str, Array], n: int, tile: int | None
 ) -> tuple[Array, Array, dict[str, Array]]:
     """The served logits, the twin's, and each view's own label.
 
-    The ensemble decides as far as all of its core views have their say. For the rest, the single views vote.
+    The ensemble decides as far as all of its core views have their weight. For the rest, the single views vote.
     """
-    k, complete = len(model.classes), _complete(model, says, n)
+    k, complete = len(model.classes), _complete(model, weights, n)
     ensemble, voters, view_labels = np.zeros((n, 2 * k), np.float32), [], {}
     for block in model.blocks:
         views = block.space.views
         if any(view not in features for view in views):
             continue
-        (present, outputs), say = block(features, tile), reduce(np.minimum, [says[view] for view in views])
+        (present, outputs), weight = block(features, tile), reduce(np.minimum, [weights[view] for view in views])
         if block.single:
             view_labels[views[0]] = np.where(present, outputs[:, 2 * k :].argmax(1), -1)
-            voters.append((say, outputs[:, 2 * k :]))
-        say = np.minimum(say, complete)
-        ensemble += outputs[:, : 2 * k] if say.min() == 1 else outputs[:, : 2 * k] * say[:, None]
+            voters.append((weight, outputs[:, 2 * k :]))
+        weight = np.minimum(weight, complete)
+        ensemble += outputs[:, : 2 * k] if weight.min() == 1 else outputs[:, : 2 * k] * weight[:, None]
 
     if len(rest := np.flatnonzero(complete < 1)):
-        votes = sum((own[rest] * say[rest, None] for say, own in voters), np.zeros((len(rest), k), np.float32))
-        count = sum((say[rest] for say, _ in voters), np.zeros(len(rest), np.float32))[:, None]
+        votes = sum((own[rest] * weight[rest, None] for weight, own in voters), np.zeros((len(rest), k), np.float32))
+        count = sum((weight[rest] for weight, _ in voters), np.zeros(len(rest), np.float32))[:, None]
         votes = votes / np.maximum(count, 1) ** np.float32(model.overlap) + np.maximum(1 - count, 0) * model.log_priors
         ensemble[rest] += np.tile(votes * (1 - complete[rest, None]), 2)
     return ensemble[:, :k], ensemble[:, k:], view_labels
 
 
-def _complete(model: Model, says: dict[str, Array], n: int) -> Array:
-    """(n,) the least say among the views that the whole ensemble needs."""
+def _complete(model: Model, weights: dict[str, Array], n: int) -> Array:
+    """(n,) the least weight among the views that the whole ensemble needs."""
     none = np.zeros(n, np.float32)
-    return reduce(np.minimum, [says.get(view, none) for view in model.core] or [none])
+    return reduce(np.minimum, [weights.get(view, none) for view in model.core] or [none])
 
 
 def _add_trees(model: Model, records: Records, complete: Array, served: Array, twin: Array) -> None:

@@ -59,7 +59,7 @@ class ColumnStatistics(Struct, frozen=True):
 
 
 class Gate(Struct, frozen=True):
-    """Scales the say of a view that is broken on some records: a record has less of it the less typical it is."""
+    """Scales the weight of a view that is broken on some records: a record has less of it the less typical it is."""
 
     statistics: ColumnStatistics
     limit: float  # the distance within which nearly all sound records lie
@@ -71,7 +71,7 @@ class Gate(Struct, frozen=True):
         scores[rows.present] = self.statistics.scores(self.statistics.table(rows))
         return (4 * (self.statistics.distances(scores, tile) - np.float32(self.limit))).clip(0, 1)
 
-    def say(self, rows: Rows, tile: int | None = None) -> Array:
+    def weight(self, rows: Rows, tile: int | None = None) -> Array:
         return 1 - np.float32(1 - self.trust) * self.suspicion(rows, tile)
 
 

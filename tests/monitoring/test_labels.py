@@ -3,6 +3,11 @@
 import numpy as np
 import pytest
 
+from streamcot.engine import Engine
+from streamcot.events.batch import JoinedLabel
+from streamcot.settings.learning import LearningSettings
+from streamcot.settings.monitoring import MonitoringSettings
+from streamcot.settings.output import OutputSettings
 from tests.monitoring.world import CLASSES, WARM, World, warmed
 
 ROTATED = CLASSES[1:] + CLASSES[:1]
@@ -95,3 +100,15 @@ def test_labelling_only_mistakes_is_no_change_of_concept(weak):
 def test_audits_are_the_sample_where_there_are_some(weak):
     weak.play(2048, labelled=lambda right, _: 0 if right else 0.3, audit=0.05, **noisy(1))
     assert errors(weak) == [] and weak.status.accuracy == pytest.approx(weak.accuracy(2048), abs=0.1)
+
+
+def test_late_labels_of_the_first_records_are_no_rise_in_errors():
+    world = warmed("array", "peer")
+    engine = Engine(LearningSettings(), MonitoringSettings(), OutputSettings(), world.state)
+    held = world.state.learner.labelled
+    names, labels = world.state.learner.classes.names, held.notes["label"].tolist()
+    late = [
+        JoinedLabel(held.records, row, names[labels[row]], 0, row, ((labels[row] + 1) % 4, 0, 0.9)) for row in range(50)
+    ]
+    engine.process(held.records.take(slice(0)), late, {})
+    assert errors(world.play(256)) == []

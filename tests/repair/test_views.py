@@ -173,7 +173,7 @@ def test_a_view_that_is_broken_on_some_records_loses_only_those():
     assert world.play(768).story == HEALED and not world.state.learner.model.gates
 
 
-def test_a_view_that_shows_a_new_class_keeps_its_say():
+def test_a_view_that_shows_a_new_class_keeps_its_weight():
     world = warmed("array", "peer")
     world.play(1024, labelled=0.03, concept=["eel"] * 4, array=lambda row: [value / 4 + 9 for value in row])
     assert not world.status.views["array"].benched and world.accuracy(256) > 0.9

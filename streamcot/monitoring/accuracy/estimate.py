@@ -58,7 +58,7 @@ class Estimate(Struct):
         self.recent.append(Recent(check.scored.records, served))
         while sum(len(part.served) for part in self.recent[1:]) >= PREDICTIONS:
             self.recent.pop(0)
-        if served["label"][-1] < 0:
+        if served["label"][-1] < 0 or check.scored.probabilities.shape[1] < 2:  # One class proves nothing.
             return
         doubt = 1 - served["confidence"]
         _, total, squares = (self.marks or [(0, 0.0, 0.0)])[-1]

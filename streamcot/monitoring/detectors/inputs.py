@@ -48,6 +48,7 @@ class InputDetector(Struct):
     before: Array = field(default_factory=_no_figures)  # (figures,) the means before it
     surprise: float = 0.0  # how far the figures are out of range, as far as that is news
     worst: float = 1.0  # the highest score in the period after the latest change
+    explained: bool = False  # the window is out of range but for its classes, or has a class that is new
     steady: bool = False  # the columns that moved have come to rest
     noise: Array = field(default_factory=_no_figures)  # (figures,) their spread within a window, lately
     explained_at: int = 0  # the check that found the latest jump which a change of classes explains
@@ -71,6 +72,16 @@ class InputDetector(Struct):
             return False
         now, usual = (by_aspect(each)[REPEATS].min() for each in (self.lately[-1], self.baseline.learned[1]))
         return bool(usual < 1 - 2 * FLOOR < 1 - FLOOR < now)
+
+    @property
+    def ending(self) -> str:
+        """Why it no longer counts as moved."""
+        if self.explained:
+            return "is as a known class or entity makes it"
+        learned = self.baseline.learned
+        if self.lately and learned is not None and beyond(self.lately[-1], learned).max() > 2 * FLOOR:
+            return "has been like this so long, or so often, that it is now usual"
+        return "is back in its usual range"
 
     def renewed(self) -> "InputDetector":
         """One that takes the view as it is now for usual."""
@@ -109,9 +120,12 @@ class InputDetector(Struct):
     def finding(self, subject: str, names: Mapping[int, str]) -> Finding:
         assert self.statistics is not None
         entities = sorted(self.entities.moved.items(), key=lambda item: (-item[1].since.at, item[0]))
-        excess, before, after = self.excess, self.before, self.lately[-1]
-        if entities and not self.baseline.episode:
+        if entities and (not self.baseline.episode or entities[0][1].since.at > self.changed_at - SAMPLE):
             excess, before, after = self.entities.change(entities[0][0])
+        else:  # The window may straddle the change, but its latest half does not.
+            half = self.latest.take(slice(-WINDOW // 2, None))
+            excess, before = self.excess, self.before
+            after = record_figures(self.statistics, half.views[self.key], half.entities).mean(0)
         rows = self.latest.views[self.key].take(slice(-WINDOW, None))
         found = describe(self.statistics, rows, names, excess, before, after)
         named, more = [moved.name for _, moved in entities[:NAMED]], len(entities) - NAMED
@@ -150,7 +164,8 @@ class InputDetector(Struct):
         news = np.minimum(raw, self.jumps.excess(steps, JUMP, now))
 
         # What a class brings about, new or known, is no part of the view's own range.
-        harmful |= bool(np.mean(classes.astype(np.int16) >= self.known) > FLOOR)
+        new = np.mean(classes.astype(np.int16) >= self.known)
+        harmful, self.explained = harmful or bool(new > FLOOR), bool(new or raw.max() >= 1 > self.excess.max())
         began, jumped = baseline.episode, news.max() >= (1 if self.surprise >= 1 else 2 if baseline.episode else np.inf)
         grown = now.at - self.changed_at > PERIOD[0] and raw.max() > APART * self.worst
         baseline.see(np.where((raw >= 1) & (self.excess < 1), self.before, means), self.excess, now, harmful)

@@ -23,7 +23,7 @@ class View(Struct):
     former: InputDetector | None = None  # of the shape that it had, until the new one is usual
     seen_at: int = 0
     along: bool = False  # its latest change came with one in every other view
-    weight: float = 1.0  # its mean say
+    weight: float = 1.0  # its mean weight
     benched_records: float = 0.0
 
     @property
@@ -131,20 +131,25 @@ class Views(Struct):
             inputs, peers = view.inputs, [self.by_name[other] for other in self.serving if other != name]
             changed, named = inputs.changed_at == at, alarms.find("input", name)
             if changed:
-                least = min([peer.news(at) for peer in peers] or [0])
-                view.along = bool(inputs.baseline.episode) and least >= max(view.news(at) / APART, CALM)
+                own, *others = (each.news(at) if view.news(at) >= 1 else each.score for each in (view, *peers))
+                view.along = bool(inputs.baseline.episode) and min(others, default=0) >= max(own / APART, CALM)
             elif view.along and inputs.lately and not named:  # It may yet leave the others behind.
                 changed = view.score >= APART * max(min([peer.score for peer in peers] or [0]), 1)
                 view.along = not changed
             view.along &= inputs.moved
-            if view.along and inputs.lately and (changed or not alarms.find("input")) and alarms.may_repeat:
+            if (
+                view.along
+                and inputs.lately
+                and ((changed and view.news(at) >= 1) or not alarms.find("input"))
+                and alarms.may_repeat
+            ):
                 alarms.raise_("input", None, inputs.finding(f'All views moved together. "{name}"', check.names))
             elif changed and not view.along:
                 alarms.raise_("input", name, inputs.finding(f'View "{name}"', check.names))
             elif view.former and inputs.baseline.armed and not check.excluded(view.key):
                 self.accept(name, alarms, f'View "{name}" is learned in its new shape.')
             elif not (inputs.moved or view.former or check.excluded(view.key)):
-                alarms.clear("input", name, f'View "{name}" is in its usual range again, or this has become usual.')
+                alarms.clear("input", name, f'View "{name}" {inputs.ending}.')
         if not any(view.along for view in self.by_name.values()):
             alarms.clear("input", None, "The views no longer stand out together.")
 

@@ -19,6 +19,7 @@ def snapshot(tree: Json, arrays: Arrays) -> None:
     monitor["troubled_at"], monitor["views"] = old["troubled_at"], {"by_name": {}, "agreement": old["agreement"]}
     monitor["views"]["serving"] = [name for name, view in old["by_name"].items() if not view["bench"]]
     repair = tree["engine"]["repair"] = {"recoveries": {}, "outdated": {}, "forgetting": monitor.pop("forgetting")}
+    repair["merged"] = monitor["classes"].count(None)
     repair["missing"] = [name for name, view in old["by_name"].items() if view["presence"]["envelope"]["episode"]]
 
     named = [alarm["view"] for alarm in monitor["alarms"]["standing"] if alarm["kind"] == "input"]
@@ -34,7 +35,10 @@ def snapshot(tree: Json, arrays: Arrays) -> None:
             "weight": 0.0 if bench else 1.0,
         }
         if bench:
-            progress = {field: bench[field] for field in ("onset", "due", "lessons")} | {"settled": True}
+            progress = {field: bench[field] for field in ("onset", "due")} | {
+                "remaps": bench["lessons"],
+                "settled": True,
+            }
             state = {"name": name, "classes": len(monitor["classes"]), "moved": moved, "benched": True}
             repair["recoveries"][key] = state | progress
         start, stop = view["outdated"]

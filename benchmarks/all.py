@@ -23,6 +23,7 @@ def commands(files: list[Path]) -> dict[str, list[list]]:
         "calibration": [["benchmarks/calibration.py", *files]],
         "papers": [["benchmarks/papers.py", *files]],
         "labels": [["benchmarks/labels.py", "--files", *files]],
+        "late": [["benchmarks/late.py"]],
         "alarms": [["benchmarks/alarms.py", "--files", *files]],
         "memory": [["benchmarks/memory.py"]],
         "kafka": [["-m", "benchmarks.kafka"]],

@@ -96,7 +96,6 @@ def test_the_status_tells_of_every_method_and_of_co_training():
     status = learner.status().learning
     assert set(status.weights) >= set(METHODS) - {
         "ngrams",
-        "bayes",
         "bayes_em",
         "river",
         "boosting",

@@ -12,7 +12,6 @@ _MODULES = (  # in the order that they are fitted: each after those that it need
     "cotraining",
     "risk_rewrite",
     "ngrams",
-    "bayes",
     "bayes_em",
     "co_em",
     "propagation",

@@ -31,11 +31,13 @@ def snapshot(tree: Json, arrays: Arrays) -> None:
     stacker = learner["stacker"]
     for weights in (stacker["served"], stacker["twin"], *stacker["own"].values()):
         _rename(weights, tilt="shift_coefficient")
+        weights["weights"] = {name: own for name, own in weights["weights"].items() if not name.startswith("bayes/")}
 
     ensemble = learner["ensemble"]
     _rename(ensemble, seats="groups")
     learner["updated"] = [group] if (group := learner.pop("kernel")) else []
     for group in ensemble["groups"] + learner["updated"]:
+        group["members"] = [member for member in group["members"] if member["learner"] != "bayes"]
         for member in group["members"]:
             _rename(member, learner="method")
     if kernel := ensemble.pop("kernel"):

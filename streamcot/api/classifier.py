@@ -196,6 +196,10 @@ class Classifier(base.Classifier):
             rows = inputs.as_views(rows, self._keys)
         records, keys = self._decoder.records(rows), dict(self._keys)
         self._remember(self._decoder.new_names())
+        if self.settings.views:
+            inputs.require_mapped(
+                rows, records, [path for view in self.settings.views.values() for path in view.fields]
+            )
         if set(keys.values()).issuperset(records.views):
             return records
         for key, view in sorted(records.views.items(), key=lambda item: item[1].present.argmax()):

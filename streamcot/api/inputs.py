@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from streamcot.api import frames
-from streamcot.events.batch import Array, Label
+from streamcot.events.batch import Array, Label, Records
 from streamcot.events.identity import canonical, hash_entities
 from streamcot.events.mapping import check_id, check_label
 from streamcot.events.terms import is_prose
@@ -62,6 +62,19 @@ def as_views(records: Sequence[Mapping[str, Any]], views: Iterable[str]) -> list
     return found
 
 
+def require_mapped(given: Sequence[Mapping[str, Any]], records: Records, paths: list[str]) -> None:
+    """Refuse a record that has fields but none of the views'. One whose views are null is served from the priors."""
+    viewless = np.ones(len(given), bool)
+    for view in records.views.values():
+        viewless &= ~view.present
+    for number in viewless.nonzero()[0].tolist():
+        if (record := given[number]) and not any(_has(record, path) for path in paths):
+            place = f"record {number}: " if len(given) > 1 else ""
+            has = "this is a bare value" if record.keys() == {BARE} else f"this has {shown(list(record))}"
+            expected = ", ".join(map(shown, paths[:30])) + ", …" * (len(paths) > 30)
+            raise ValueError(f"{place}no view was found: the `views` setting expects a dict with {expected}, and {has}")
+
+
 def label(y: Any, no_label: Collection[str]) -> Label | None:
     """`no_label` has the canonical spellings of those that stand for none."""
     y = y.item() if isinstance(y, np.generic) else y
@@ -93,6 +106,14 @@ def times(values: list[Any]) -> Array:
         )
     except Unusable as problem:
         raise ValueError(str(problem).partition(";")[0]) from None
+
+
+def _has(value: Any, path: str) -> bool:
+    """Whether a dotted path leads to a field, or to a null on the way."""
+    if not isinstance(value, Mapping):
+        return True
+    root, _, rest = path.partition(".")
+    return path in value or (root in value and _has(value[root], rest))
 
 
 def _entity(value: Any) -> Any:

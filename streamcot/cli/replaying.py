@@ -11,7 +11,18 @@ from streamcot_connectors.files import FileSink, FileSource
 
 from streamcot.cli.signals import stopping
 from streamcot.cli.states import with_saved
-from streamcot.cli.summary import Line, classes, counted, problems, show, unjoined, views, warnings
+from streamcot.cli.summary import (
+    Line,
+    classes,
+    counted,
+    messages,
+    problems,
+    show,
+    unjoined,
+    views,
+    warnings,
+    why_no_label,
+)
 from streamcot.engine import Status
 from streamcot.errors import UserError
 from streamcot.events.identity import canonical
@@ -28,13 +39,6 @@ from streamcot.telemetry.recorder import Recorder
 REPORT_BATCH = 100
 """The page gains a point only between batches, so a short file needs small ones."""
 NO_BUDGET = "queries need a budget; set labels.ask_share or labels.ask_per_day"
-_OUTCOMES = {
-    "answered_before": "answered before",
-    "label": "with a label alone",
-    "dead_letter": "unusable",
-    "tombstone": "empty or deleted",
-    "read_before": "read before",
-}
 
 
 def play(
@@ -67,7 +71,7 @@ def play(
         reading = daemon.run()
     lines = [
         ("records", f"{reading.predictions:,} in {time.monotonic() - began:.1f} s"),
-        _messages(reading),
+        messages(reading.outcomes),
         views(reading.input),
         *_labels(reading, settings),
         *_accuracy(reading, settings),
@@ -106,11 +110,6 @@ def _copied(state: Path, scratch: Path) -> Path:
         return Path(shutil.copytree(state, scratch / "state"))
 
 
-def _messages(reading: Reading) -> Line:
-    parts = [f"{count:,} {_OUTCOMES.get(outcome, outcome)}" for outcome, count in reading.outcomes.items() if count]
-    return "messages", f"{reading.messages:,}" + (f": {', '.join(parts)}" if parts else "")
-
-
 def _check_outputs(file: str, outputs: dict[str, str | Path | None]) -> None:
     """Before any is opened, and before an hour's work that could not be written."""
     taken = {Path(file).resolve(): "the input"} if file != "-" else {}
@@ -137,7 +136,7 @@ def _labels(reading: Reading, settings: Settings) -> Iterator[Line]:
     if reading.labels or reading.classes:
         yield "labels", counted(f"{reading.labels:,}", fates)
     else:
-        yield "labels", f'none under "{settings.label}"; name their field in the `label` setting'
+        yield "labels", f'none under "{settings.label}"; {why_no_label(reading.outcomes.get("dead_letter", 0))}'
     if reading.queries:
         reasons = {f"for {reason}": count for reason, count in sorted(reading.queries.items())}
         yield "queries", counted(f"{sum(reasons.values()):,}", reasons)

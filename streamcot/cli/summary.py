@@ -9,6 +9,13 @@ from streamcot.events.values import shown
 
 Line = tuple[str, str]
 
+_OUTCOMES = {
+    "answered_before": "answered before",
+    "label": "with a label alone",
+    "dead_letter": "unusable",
+    "tombstone": "empty or deleted",
+    "read_before": "read before",
+}
 _UNJOINED = {
     "no_record": "with no record",
     "overflow": "dropped while waiting for their records",
@@ -20,6 +27,19 @@ _UNJOINED = {
 
 def counted(total: str, parts: Mapping[str, int]) -> str:
     return ", ".join([total, *(f"{count:,} {what}" for what, count in parts.items() if count)])
+
+
+def messages(outcomes: Mapping[Any, int], answered: str = "answered") -> Line:
+    words = _OUTCOMES | {"answered": answered}
+    parts = [f"{count:,} {words.get(outcome, outcome)}" for outcome, count in outcomes.items() if count]
+    return "messages", f"{sum(outcomes.values()):,}" + (f": {', '.join(parts)}" if parts else "")
+
+
+def why_no_label(refused: int) -> str:
+    """The labels may have been in the messages that were refused."""
+    if refused:
+        return f"{refused:,} {'was' if refused == 1 else 'were'} unusable, for the reasons above"
+    return "name the field that holds it in the `label` setting"
 
 
 def views(read: Description) -> Line:

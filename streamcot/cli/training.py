@@ -12,7 +12,7 @@ import numpy as np
 from msgspec.structs import replace
 from streamcot_connectors.files import FileSink, FileSource
 
-from streamcot.cli.summary import classes, counted, problems, show, unjoined, views, warnings
+from streamcot.cli.summary import classes, counted, messages, problems, show, unjoined, views, warnings, why_no_label
 from streamcot.errors import UserError
 from streamcot.events.batch import SERVED, Array, JoinedLabel, RangeLabel, Records
 from streamcot.events.profile import Profile
@@ -21,6 +21,7 @@ from streamcot.joins.labels import Counts, JoinState, LabelJoin
 from streamcot.joins.ranges import RangeLabels, listing
 from streamcot.joins.reread import NOTHING, Rereader
 from streamcot.labelling.history import History, Taught
+from streamcot.runtime.accounts import outcomes
 from streamcot.runtime.connector import Mark
 from streamcot.runtime.parts import parts
 from streamcot.runtime.pipeline import State
@@ -39,6 +40,7 @@ def teach(files: Sequence[str], settings: Settings, directory: Path) -> int:
     """Returns the exit status. The state is written once, at the end, so an interrupted training leaves none."""
     start_logging(structured=False, level="warning")
     began, rejects, profile = time.monotonic(), Counter[str](), Profile(settings, settings.learning.rename)
+    accounts = Counter[str]()  # of the messages, by outcome
     with store.locked(directory), TemporaryDirectory(prefix="streamcot-") as scratch:
         state = store.load(directory, State)[0] or State()
         learner = state.engine.learner
@@ -51,12 +53,13 @@ def teach(files: Sequence[str], settings: Settings, directory: Path) -> int:
         history = History(learner, settings.labels)
         # The history has a join of its own: its ids, which may be mere row numbers, mean nothing in the stream.
         join = LabelJoin(settings.labels, JoinState(), Index(Path(scratch), IndexState(), Inline()), Counts())
-        for position, records, labels in _joined(files, settings, state.shapes, join, rejects, profile, history):
+        batches = _joined(files, settings, state.shapes, join, rejects, accounts, profile, history)
+        for position, records, labels in batches:
             history.see(position, records, labels)
         read = profile.finish()
         taught = history.teach(settings.learning, state.engine.records)
         if not taught.labels:
-            raise UserError(_why_nothing(join, taught, settings))
+            raise UserError(_why_nothing(join, taught, settings, accounts["dead_letter"]))
         store.save(directory, pack(replace(state, settings=shaping(settings))))
 
     join.counts.unjoined["no_record"] += join.waiting
@@ -67,14 +70,15 @@ def teach(files: Sequence[str], settings: Settings, directory: Path) -> int:
     }
     lines = [
         ("records", f"{join.position:,} in {time.monotonic() - began:.1f} s"),
+        messages(accounts, answered="with a record"),
         views(read),
         ("labels", counted(f"{join.counts.read:,}", fates)),
         classes(len(learner.model.classes), taught.labels, taught.defaulted, read),
     ]
     if taught.held_out:
         lines.append(("error", f"{taught.error:.4f} on {taught.held_out:,} labels held out at first"))
-    skipped = [("skipped", f"{count:,} empty or deleted") for count in [rejects.pop("tombstone", 0)] if count]
-    show([*lines, *skipped, *problems(rejects), *warnings(read), ("state", str(directory))])
+    del rejects["tombstone"]
+    show([*lines, *problems(rejects), *warnings(read), ("state", str(directory))])
     return int(bool(rejects or join.counts.unjoined["overflow"]))
 
 
@@ -84,6 +88,7 @@ def _joined(
     shapes: Shapes,
     join: LabelJoin,
     rejects: Counter[str],
+    accounts: Counter[str],
     profile: Profile,
     history: History,
 ) -> Iterator[tuple[int, Records, list[JoinedLabel]]]:
@@ -103,6 +108,7 @@ def _joined(
                 if untimed:
                     decoded = replace(decoded, rejects=[reject for reject in decoded.rejects if reject.kind != "time"])
                 profile.see(decoded)
+                accounts.update(outcomes(decoded, len(decoded.ids), {label.place for label in decoded.labels}, {}))
                 for part in parts(decoded, rereader.room):
                     held += [replace(label, after=0) for label in part.ranges]
                     batch = ranges.expand(replace(shapes.admit(part), ranges=[]), join.position, join.counts)
@@ -125,9 +131,9 @@ def _sampled(history: History) -> Array:
     return listing(history.sampled.records, history.sampled.notes["position"])
 
 
-def _why_nothing(join: LabelJoin, taught: Taught, settings: Settings) -> str:
+def _why_nothing(join: LabelJoin, taught: Taught, settings: Settings, refused: int) -> str:
     if taught.too_young:
         return "the history is shorter than labels.default_after, so no record's silence means anything yet"
     if not join.counts.read:
-        return f'no row has a label in "{settings.label}"; name the field that holds it with the setting `label`'
+        return f'no {"usable " * bool(refused)}row has a label in "{settings.label}"; {why_no_label(refused)}'
     return "no label belongs to a record that has a view; check the settings `id` and `views`"

@@ -212,6 +212,10 @@ def _misreading(column: Column, has_numbers: bool) -> str | None:
     count, name, distinct = column.given.sum(), shown(column.name), column.spellings
     if has_numbers and count >= SEVERAL and distinct and all(map(str.isdigit, distinct)):
         return f"is a category where it starts with 0, and else an amount; for codes, set `categories: [{name}]`"
+    dressed = sum(_DRESSED_NUMBER.fullmatch(value) is not None for value in distinct[:ENOUGH])
+    many = len(distinct) >= (SEVERAL if has_numbers else max(2 * SEVERAL, min(count / 10, ENOUGH / 2)))
+    if column.kind == "category" and many and dressed > 0.9 * len(distinct[:ENOUGH]):
+        return "is read as categories, but looks like numbers with units or separators; write them as 1234.5"
     if count < ENOUGH:
         return None
     if column.kind == "vector" and _are_codes(column.values[column.given]):
@@ -220,9 +224,6 @@ def _misreading(column: Column, has_numbers: bool) -> str | None:
         return f"rises with every record, as a counter or a clock does; unless it is a reading, set `ignore: [{name}]`"
     if column.kind != "category" or len(distinct) < 2 * SEVERAL:
         return None
-    dressed = sum(_DRESSED_NUMBER.fullmatch(value) is not None for value in distinct[:ENOUGH])
-    if dressed > 0.9 * len(distinct[:ENOUGH]) and len(distinct) > min(count / 10, ENOUGH / 2):
-        return "is read as categories, but looks like numbers with units or separators; write them as 1234.5"
     if all(map(_LOCAL_DATE.match, distinct)):
         return "is read as categories, but looks like dates; write them in ISO 8601 (2024-01-31), to be read as numbers"
     if len(distinct) <= 0.8 * count:

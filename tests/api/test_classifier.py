@@ -239,3 +239,14 @@ def test_the_model_does_not_depend_on_the_callers_threads():
 def test_importing_the_package_imports_nothing_heavy():
     code = "import sys, streamcot.cli; sys.exit('numpy' in sys.modules or 'river' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize("record", [{"text": "red shoes"}, "red shoes", {"seller": {"years": 3}}])
+def test_a_record_with_none_of_the_mapped_fields_is_refused(record):
+    model = Classifier(views={"text": "body", "age": "seller.age"})
+    model.learn_one({"body": "red shoes"}, "footwear")
+    for call in (model.predict_one, model.learn_one, lambda x: model.predict_many([{"body": "pan"}, x])):
+        with pytest.raises(ValueError, match=r'expects a dict with "body", "seller\.age"'):
+            call(record)
+    empty = [{}, {"id": 1, "body": None}, {"seller": None}, {"seller": {"age": None}}]
+    assert model.predict_many(empty) == ["footwear"] * 4

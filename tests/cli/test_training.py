@@ -102,3 +102,19 @@ def test_run_goes_on_from_it_and_learns_the_answers_to_its_queries(tmp_path, cli
         queries = broker.read(f"{topic}.queries", 19)
         broker.produce(reviews, [query | {"label": truth[query["id"]]} for query in queries])
         run.wait_for("streamcot_labels_learned_total", 19)
+
+
+@pytest.mark.parametrize("spelling", ["${:.2f}", "{:,}"])
+def test_a_column_of_formatted_numbers_costs_no_row_and_gets_one_warning(tmp_path, cli, spelling):
+    prices = [spelling.format(price) for price in random.Random(0).sample(range(1500), 60)]
+    (tmp_path / "rows.csv").write_text("price,label\n" + "".join(f'"{p}",{n % 2}\n' for n, p in enumerate(prices)))
+    status, said = cli("train rows.csv --state state")
+    assert status == 0 and "messages  60: 60 with a record" in said
+    assert said.count('column "price"') == 1 and "write them as 1234.5" in said
+
+
+@pytest.mark.parametrize("command", ["train", "replay"])
+def test_rows_that_were_refused_bring_no_advice_about_the_label_setting(tmp_path, cli, command):
+    (tmp_path / "rows.csv").write_text("x,y,label\n1,2,\n3,4,\n5,6,\n1,2,3,a\n1,2,3,b\n")
+    said = cli(f"{command} rows.csv --state state")[1]
+    assert "2 were unusable" in said and "`label`" not in said

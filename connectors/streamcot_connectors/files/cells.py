@@ -12,6 +12,7 @@ from msgspec import Raw
 
 from streamcot.events.arrays import finite
 from streamcot.events.batch import Array
+from streamcot.events.checks import SEVERAL
 from streamcot.events.mapping import NULL_WORDS
 from streamcot.events.messages import Failures
 from streamcot.events.values import Cells, plain_number, shown
@@ -40,6 +41,11 @@ class Columns:
         commas = [cell for cell in numbers if "," in cell and _DECIMAL_COMMA.fullmatch(cell)]
         # 1,234 alone could be either. Some number must show that its comma does not mark thousands.
         self.decimal_comma = delimiter != "," and any(not re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", c) for c in commas)
+        for name in self._numeric:
+            refused: Failures = {}
+            self.values(name, given[name], refused)
+            if len(refused) >= SEVERAL or len(refused) > len(given[name]) / 2:
+                self.holds[name] = "words"  # No slip but the column's format: read it as Parquet's strings are.
 
     def are_units(self, header: list[str], row: list[str]) -> bool:
         """Whether a row has words, and no number, where the other rows have numbers."""

@@ -33,6 +33,7 @@ from streamcot.runtime.daemon import Daemon
 from streamcot.settings.root import Settings
 from streamcot.state import store
 from streamcot.telemetry.logs import start_logging
+from streamcot.telemetry.problems import for_entities
 from streamcot.telemetry.reading import Reading
 from streamcot.telemetry.recorder import Recorder
 
@@ -173,9 +174,8 @@ def _alarms(status: Status, recorder: Recorder) -> Line:
     raised = sum(recorder.frame.raised.values()) if recorder.frame else 0
     lines = [f"{raised:,} raised"]
     for alarm in status.monitoring.alarms:
-        lines.append(
-            f"standing: {alarm.kind}{f' on {shown(alarm.view)}' if alarm.view else ''}. {alarm.action}".strip()
-        )
+        view = f" on {shown(alarm.view)}" if alarm.view else ""
+        lines.append(f"standing: {alarm.kind}{view}{for_entities(alarm)}. {alarm.action}".strip())
     return "alarms", "\n".join(lines)
 
 

@@ -8,7 +8,6 @@ from msgspec import Struct
 from streamcot.events.columnar import Kind
 from streamcot.events.values import shown
 
-COLUMNS_SHOWN = 60
 CLASSES_SHOWN = 30
 
 
@@ -17,11 +16,13 @@ class ColumnDescription(Struct, frozen=True):
     kind: Kind
     missing: float  # the share of the view's records without it
     size: int = 0  # a vector's length, or how many categories or tags the sample has
+    numbers: float = 0  # in a column of words and numbers, the share of its values that are numbers
 
     @property
     def read_as(self) -> str:
         unit = "number" if self.kind == "vector" else "value"
-        return f"{self.kind} ({self.size:,} {unit}{'s' * (self.size != 1)})" if self.size else self.kind
+        kind = f"{self.kind} ({self.size:,} {unit}{'s' * (self.size != 1)})" if self.size else self.kind
+        return f"{kind}, but a number in {percent(self.numbers)}" if self.numbers else kind
 
 
 class ViewDescription(Struct, frozen=True):
@@ -53,12 +54,12 @@ class Description(Struct, frozen=True):
         for view in self.views:
             gaps = f"; {percent(view.missing)} of its numbers are missing" if view.missing else ""
             yield f"{shown(view.name)}: {view.read_as}, in {percent(view.present)} of {among}{gaps}"
-            columns = view.columns[:COLUMNS_SHOWN]
-            names = [shown(column.name) for column in columns]
-            for name, column in zip(names, columns, strict=True):
-                yield f"  {name:{max(map(len, names))}}  {column.read_as:24} {percent(column.missing):>4} missing"
-            if more := len(view.columns) - len(columns) + view.rare_columns:
-                yield f"  and {more:,} more"
+            names = [shown(column.name) for column in view.columns]
+            wide, wider = max(map(len, names), default=0), max([24, *(len(column.read_as) for column in view.columns)])
+            for name, column in zip(names, view.columns, strict=True):
+                yield f"  {name:{wide}}  {column.read_as:{wider}} {percent(column.missing):>4} missing"
+            if view.rare_columns:
+                yield f"  and {view.rare_columns:,} that few records have"
 
     def class_counts(self) -> str:
         counts = [f"{shown(name)} ({count:,})" for name, count in list(self.classes.items())[:CLASSES_SHOWN]]

@@ -1,5 +1,6 @@
 """JSON messages as a table: one list of cells for each top-level field that the mapping names."""
 
+import re
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, Literal
 
@@ -13,6 +14,7 @@ MAX_MESSAGE_BYTES = 4 * 2**20
 
 Table = dict[str, Cells]
 Failures = dict[int, tuple[str, str]]  # For a row that is of no use: the kind of reject, and the reason.
+_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")  # Text has none, and Protobuf's tags and lengths are full of them.
 _Nothing = Literal["\0"]  # A field of this type fails its message, even when it is null.
 
 
@@ -52,7 +54,13 @@ class MessageParser:
             return unwrap(self._binary.read(message), self.wanted)
         if not message or message.isspace():
             raise Skipped("an empty message")
-        return unwrap(parse(message), self.wanted)
+        try:
+            value = parse(message)
+        except Unusable as problem:
+            if message.startswith(b"{") or not _CONTROL.search(message):
+                raise
+            raise Unusable(f"{problem}; or if it is Protobuf, name its descriptors in the `protobuf` setting") from None
+        return unwrap(value, self.wanted)
 
     def _strictly(self, messages: Sequence[Any]) -> tuple[list[Any], list[int]]:
         """An event for each message, and the rows of those that are not plain, valid JSON objects."""

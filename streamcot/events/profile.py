@@ -140,9 +140,7 @@ class Profile:
             return [Column(view_name(key), kind, rows.present, columnar.of_array(rows))]
         columns = columnar.of_object(rows, self._names) if key.startswith("object:") else None
         if columns and (having := int(rows.present[:drawn].sum())):
-            # A key that few records have may be a value, as in a sparse vector, and the page has no login.
-            usual = [column for column in columns if column.given.sum() >= min(SEVERAL, having / 2)]
-            self._columns[key] = [_described(column, drawn, having) for column in usual], len(columns) - len(usual)
+            self._columns[key] = _described(columns, drawn, having)
         return columns or []
 
     def _described(self, key: str, rows: Rows | None, drawn: int) -> ViewDescription:
@@ -168,9 +166,24 @@ def _count(counts: Counter[Any], more: Mapping[Any, int]) -> None:
             counts[key] += count
 
 
-def _described(column: Column, drawn: int, having: int) -> ColumnDescription:
-    size = column.values.shape[1] if column.kind == "vector" else len(column.spellings) * (column.kind != "text")
-    return ColumnDescription(column.name, column.kind, 1 - int(column.given[:drawn].sum()) / having, size)
+def _described(columns: list[Column], drawn: int, having: int) -> tuple[list[ColumnDescription], int]:
+    """Those that enough records have, and how many others there are. A key's numbers and categories make one."""
+    numbers = {column.name: column.given for column in columns if column.kind == "number"}
+    mixed = numbers.keys() & {column.name for column in columns if column.kind == "category"}
+    found = []
+    for column in columns:
+        given, share = column.given, 0.0
+        if column.name in mixed and column.kind == "number":
+            continue
+        if column.name in mixed and column.kind == "category":
+            given = given | numbers[column.name]
+            share = float(numbers[column.name].sum() / given.sum())
+        # A key that few records have may be a value, as in a sparse vector, and the page has no login.
+        if given.sum() >= min(SEVERAL, having / 2):
+            size = column.values.shape[1] if column.kind == "vector" else len(column.spellings)
+            missing = 1 - int(given[:drawn].sum()) / having
+            found.append(ColumnDescription(column.name, column.kind, missing, size * (column.kind != "text"), share))
+    return found, len(columns) - len(mixed) - len(found)
 
 
 def _of_widths(records: Records) -> Warnings:

@@ -68,6 +68,7 @@ class Daemon(Loop):
         self._verified = self._relearning = self._mismatched = False
         self._behind = True  # until it has caught up
         self._accept_at = 0.0
+        self._unmapped = 0  # dead letters that lacked the mapped fields, when labels last found their records
 
     def stop(self) -> None:
         super().stop()
@@ -227,9 +228,13 @@ class Daemon(Loop):
         self._forecaster.see(join.position, self._pipeline.time, join.index.nbytes)
         unmatched = join.early.unmatched or 0
         if unmatched > MISMATCH and not self._mismatched and join.position and not any(self.source.lag().values()):
-            log.warning("the latest labels match no record; check that `id` gives the same value for both")
+            advice = "check that `id` gives the same value for both"
+            if count := self._rejects["fields"] - self._unmapped:
+                advice = f"{count:,} messages are dead letters with no view, so check that `views` names the fields"
+            log.warning("the latest labels match no record; %s", advice)
             self._mismatched = True
-        self._mismatched &= unmatched > 0.5
+        if join.early.unmatched is not None and unmatched <= 0.5:
+            self._mismatched, self._unmapped = False, self._rejects["fields"]
 
     def _snapshot(self, wait: bool = False) -> None:
         """Save the state, of which all has just been committed."""

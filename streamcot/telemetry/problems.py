@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from streamcot.events.values import shown
 from streamcot.monitoring.alarms import Alarm
 from streamcot.telemetry.frame import Frame
 from streamcot.telemetry.reading import Reading
@@ -47,7 +48,12 @@ def of_alarm(alarm: Alarm, absent: bool = False) -> Problem:
     if absent and alarm.kind == "missing":
         with_view = 'View "{}" is absent from every recent record'
     title = without if alarm.view is None else (with_view or without).format(alarm.view)
-    return Problem(alert, title, alarm.finding, alarm.view, alarm=alarm)
+    cause = "entities" if alarm.entities else None
+    return Problem(alert, title + for_entities(alarm), alarm.finding, alarm.view, cause, alarm=alarm)
+
+
+def for_entities(alarm: Alarm) -> str:
+    return f" for {', '.join(map(shown, alarm.entities))}" if alarm.entities else ""
 
 
 def standing(frame: Frame, now: float, usual_accuracy: float | None) -> list[Problem]:

@@ -189,6 +189,8 @@ def test_a_time_that_is_absent_or_ambiguous_is_the_messages():
         (b"null", "tombstone", "null"),
         (b'{"id": 1, "views": ', "syntax", "not valid JSON: expecting value at character 20"),
         (b"{'id': 1}", "syntax", "double quotes"),
+        (b"\n\x02r1\x12\x04\x00\x00\x80?", "syntax", "`protobuf` setting"),
+        (b"\n\x02r1\x12\x03red", "syntax", "`protobuf` setting"),
         (b'{"id": "caf\xe9", "label": 1}', "syntax", "byte 12 is not UTF-8"),
         ([RECORD], "syntax", "each of its items as a message"),
         (b"\0\0\0\0\1\2", "syntax", "set `schema_registry`"),

@@ -51,7 +51,7 @@ def test_views_columns_and_classes_are_described_and_clean_input_gets_no_warning
         f'"load" number {lacking:.0%} missing',
         '"size" category (3 values) 0% missing',
         '"tags" tags (2 values) 0% missing',
-        "and 1 more",
+        "and 1 that few records have",
         '"title": text, in 100% of the records',
     ]
     assert read.classes == {name: sum(e["label"] == name for e in events) for name in ("boots", "lamps", "bikes")}
@@ -154,3 +154,10 @@ def test_the_sample_stays_small_and_even_and_is_examined_ever_more_seldom(width)
     last = sample.take()[0]
     assert len(looks) < 20 and 100 < len(last) <= ROWS and last.nbytes <= BYTES
     assert last.times.mean() == pytest.approx(150, abs=20)
+
+
+def test_every_column_is_listed_once_even_one_of_words_and_digits():
+    wide = {f"c{n}": 1 for n in range(100)}
+    events = [{"id": n, "views": {"v": wide | {"claims": ["none", "1", "2 to 4", "none"][n % 4]}}} for n in range(40)]
+    lines = [" ".join(line.split()) for line in profiled(events).view_lines()]
+    assert len(lines) == 102 and lines[-1] == '"claims" category (2 values), but a number in 25% 0% missing'

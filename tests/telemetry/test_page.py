@@ -1,6 +1,7 @@
 """The page, in Chromium."""
 
 import re
+import shlex
 from contextlib import ExitStack
 
 import pytest
@@ -207,3 +208,15 @@ def test_an_empty_file_and_a_scorer_have_pages(visit):
     page = visit(recorded(replace(BLANK, role="scorer")), **PHONE)
     expect(page.locator("#age")).to_contain_text("the learner's page")
     expect(page.get_by_role("heading", name="Labels")).to_be_hidden()
+
+
+@pytest.mark.parametrize("view", ["therm", "-it's $& <b>`x`"])
+def test_an_alarm_names_its_entity_and_the_command_that_accepts_it(visit, clock, view):
+    recorder, raised = calm(clock, live=False, view=view), replace(alarm(6000, view=view), entities=["m7"])
+    recorder.publish(reading(6000, view, standing=[raised]), [raised])
+    page = visit(render(recorder, "machines", []))
+    expect(page.locator("#problems h2", has_text="has moved")).to_have_text(f'View "{view}" has moved for "m7"')
+    expect(page.locator("#problems")).to_contain_text("The machines or other entities")
+    expect(page.locator("#chart")).to_contain_text("an entity can raise an alarm below 1")
+    words = shlex.split(page.locator("#problems code", has_text="accept").text_content())
+    assert words[2:] == ([view, "--state", "DIR"] if view == "therm" else ["--state", "DIR", "--", view])

@@ -10,9 +10,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamcot.errors import UserError
-from streamcot.events.batch import Batch
+from streamcot.events.batch import Batch, view_name
 from streamcot.events.description import Description
 from streamcot.events.profile import Profile
+from streamcot.events.shapes import Shapes
 from streamcot.events.values import shown
 from streamcot.settings.root import Settings
 from streamcot.state.disk import forecast
@@ -21,7 +22,7 @@ from streamcot_connectors.kafka.contact import first_contact, hiding_secrets, op
 from streamcot_connectors.kafka.decoding import Decoders
 from streamcot_connectors.kafka.fleet.links import Links
 from streamcot_connectors.kafka.lanes import places_of
-from streamcot_connectors.kafka.sample import by_id, require_alike, sample
+from streamcot_connectors.kafka.sample import NEWEST, by_id, require_alike, sample
 from streamcot_connectors.kafka.topics import Names, absent, names_in, refusals
 from streamcot_connectors.kafka.watch import survey
 
@@ -105,7 +106,7 @@ def _contents(messages: list[Message], names: Names, decoders: Decoders, setting
         own = [message for message in messages if message.topic == topic]
         yield "sampled", f"{len(own):,} of the newest messages of {topic}" if own else f"nothing: {topic} is empty"
         batches[topic] = decoders.alone(topic, own, places_of(own, range(len(own))))
-        faults[topic] = list(_faults(batches[topic], own))
+        faults[topic] = [*_vanished(batches[topic], own), *_faults(batches[topic], own)]
     leading = batches.pop(names.records)
     if leading.ids:
         yield "records", f"{len(leading.ids):,}, with ids like {shown(leading.ids[-1])}"
@@ -149,15 +150,29 @@ def _profiled(batches: Iterable[Batch], settings: Settings) -> Description:
     return profile.finish()
 
 
+def _vanished(batch: Batch, messages: list[Message]) -> Iterator[Line]:
+    """Views that most of the older records have, and none of the newest messages."""
+    new, views = batch.places["lane"] >= len(messages) - NEWEST, batch.records.views
+    kept = {view_name(key) for key, view in views.items() if view.present[new].any()}
+    usual = {view_name(key) for key, view in views.items() if view.present.sum() > np.count_nonzero(~new) / 2}
+    for name in sorted(usual - kept):
+        lack = f'view {shown(name)} is in none of the newest {NEWEST} messages of "{messages[0].topic}"'
+        yield "warning", f"{lack}; if its field was renamed, mend `views`"
+
+
 def _faults(batch: Batch, messages: list[Message]) -> Iterator[Line]:
-    """A place's lane is the message's number in the sample."""
-    faults = [reject for reject in batch.rejects if reject.kind != "tombstone"]
+    """Only the newest messages can fail a mapping. A place's lane is the message's number in the sample."""
+    faults = [reject for reject in Shapes().admit(batch).rejects if reject.kind != "tombstone"]
+    newest = range(len(messages))[-NEWEST:]
+    examples = {reject.kind: reject for reject in faults}
     for kind, count in Counter(reject.kind for reject in faults).items():
-        example = next(reject for reject in faults if reject.kind == kind)
-        yield "unusable", f"{count:,} like {messages[example.place[0]]}: {example.reason}"
-    if len({reject.place for reject in faults}) > len(messages) / 2:
-        topic = messages[0].topic
-        yield PROBLEM, f'most messages of topic "{topic}" cannot be used; mend the field mapping or their producer'
+        number, reason = examples[kind].place[0], examples[kind].reason
+        older = "" if number in newest else f" (none among the newest {NEWEST})"
+        yield "unusable", f"{count:,} like {messages[number]}{older}: {reason}"
+    lost = {reject.place[0] for reject in faults if reject.kind != "shape"}  # A record outlives a view's odd shape.
+    if len(lost.intersection(newest)) > len(newest) / 2:
+        most = f'most of the newest messages of topic "{messages[0].topic}"'
+        yield PROBLEM, f"{most} cannot be used; mend the field mapping or their producer"
 
 
 def _joins(messages: list[Message], names: Names, decoders: Decoders, wait: float) -> Iterator[Line]:

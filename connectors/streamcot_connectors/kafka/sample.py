@@ -15,6 +15,9 @@ from streamcot_connectors.kafka.watch import Survey
 SAMPLE, SAMPLE_BYTES = 1000, 16 << 20
 """Of each topic's newest messages, at most."""
 
+NEWEST = 100
+"""Of those, the ones that show what the producer sends now."""
+
 MISPLACED = 0.1
 """The share of ids that may be in other partitions, as from before partitions were added. Another hash moves half."""
 
@@ -22,23 +25,26 @@ ADVICE = "Give both topics the same number of partitions, and their producers th
 
 
 def sample(client: Client, found: Survey) -> list[Message]:
-    filled = [partition for partition, end in found.end.items() if end > found.first[partition]]
-    shares = Counter(topic for topic, _ in filled)
-    unread = {p: max(found.first[p], found.end[p] - max(SAMPLE // shares[p[0]], 10)) for p in filled}
+    """Oldest first. The newest are read first, so that the limit in bytes does not leave them out."""
+    shares = Counter(topic for (topic, number), end in found.end.items() if end > found.first[topic, number])
     messages: list[Message] = []
-    sizes = Counter[str]()
+    sizes, ends = Counter[str](), {p: end for p, end in found.end.items() if end > found.first[p]}
     with closing(client.reader()) as reader:
-        reader.assign(unread)
         deadline = time.monotonic() + TIMEOUT
-        while unread and time.monotonic() < deadline:
-            for message in reader.poll(0.2, SAMPLE):
-                if message.offset < found.end[message.topic, message.partition] and sizes[message.topic] < SAMPLE_BYTES:
-                    messages.append(message)
-                    sizes[message.topic] += len(message.value or b"")
-            unread = {p: offset for p, offset in unread.items() if sizes[p[0]] < SAMPLE_BYTES}
-            positions = reader.positions(unread)
-            unread = {p: offset for p, offset in unread.items() if positions.get(p, offset) < found.end[p]}
-    return messages
+        for count in (NEWEST, SAMPLE):
+            starts = {p: max(found.first[p], found.end[p] - max(count // shares[p[0]], 10)) for p in ends}
+            if unread := {p: at for p, at in starts.items() if at < ends[p] and sizes[p[0]] < SAMPLE_BYTES}:
+                reader.assign(unread)
+            while unread and time.monotonic() < deadline:
+                for message in reader.poll(0.2, SAMPLE):
+                    if message.offset < ends[message.topic, message.partition] and sizes[message.topic] < SAMPLE_BYTES:
+                        messages.append(message)
+                        sizes[message.topic] += len(message.value or b"")
+                unread = {p: offset for p, offset in unread.items() if sizes[p[0]] < SAMPLE_BYTES}
+                positions = reader.positions(unread)
+                unread = {p: offset for p, offset in unread.items() if positions.get(p, offset) < ends[p]}
+            ends = starts
+    return sorted(messages, key=lambda message: (message.time, message.offset))
 
 
 def require_alike(names: Names, found: Survey, messages: Sequence[Message], decoders: Decoders) -> None:

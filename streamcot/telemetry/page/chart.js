@@ -105,12 +105,15 @@ function allPanels(plot, accuracy, views) {
       benched: history.views[name].benched,
     }));
   const any = (key, test) => Object.values(history.views).some((view) => view[key].some(test));
+  const threshold = plot.episodes.some(({ alarm }) => alarm?.entities.length)
+    ? "an entity can raise an alarm below 1"
+    : "1 raises an alarm";
   const interval = accuracy[0]?.key === "estimated" && [history.lower, history.upper];
   return [
     figures.length &&
       panel(plot, "Accuracy", accuracy, { height: 170, most: 1, format: wholePercent, interval, fromZero: false }),
     any("drift", isShown) &&
-      panel(plot, "Drift of each view's inputs; 1 raises an alarm", byView("drift"), { level: 1, format: figure }),
+      panel(plot, `Drift of each view's inputs; ${threshold}`, byView("drift"), { level: 1, format: figure }),
     any("disagreement", isShown) &&
       panel(plot, "Disagreement with the other views", byView("disagreement"), { most: 1, format: wholePercent }),
     any("present", (share) => (share ?? 1) < 1) &&

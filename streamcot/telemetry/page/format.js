@@ -34,11 +34,19 @@ function duration(seconds) {
 }
 
 /** The runbook's own text, with its `code` and [links](…). The manual's other pages are named, as they are not served. */
-const advice = (markdown) =>
+const advice = (markdown, view) =>
   markdown
     .replace(/\[(.+?)\]\(([^#)]*).*?\)/g, (_, text, page) => (page ? `${text} (docs/${page})` : text))
     .split("`")
-    .map((part, i) => (i % 2 ? h("code", null, part) : part));
+    .map((part, i) => (i % 2 ? h("code", null, withView(part, view)) : part));
+
+/** The `accept` command for a view, whose name is quoted for a POSIX shell and never taken for an option. */
+function withView(code, view) {
+  if (view === undefined || code !== "streamcot accept VIEW --state DIR") return code;
+  if (view === null) return "streamcot accept --state DIR";
+  const word = /^[\w./-]+$/.test(view) ? view : `'${view.split("'").join("'\\''")}'`;
+  return view.startsWith("-") ? `streamcot accept --state DIR -- ${word}` : `streamcot accept ${word} --state DIR`;
+}
 
 /** Cuts long names, keeping of each its start and the place where it parts from the name most like it. */
 function shortener(names) {

@@ -126,7 +126,7 @@ function problem(episode, index) {
       ["By kind", alert === "StreamcotDeadLetters" && kinds.join(", ")],
       ["Effect", effect(episode)],
       ["Already done", alarm?.action || advice(done)],
-      ["Check", [advice(causes[cause] ?? check), " ", link]],
+      ["Check", [advice(causes[cause] ?? check, view), " ", link]],
       ["Moved most", alarm && moved(alarm)],
       ["Entities", alarm?.entities.join(", ")],
       ["The view now", state && `${state.state}; in ${wholePercent(state.present)} of recent records`],

@@ -92,3 +92,22 @@ def test_a_missing_topic_fails_it(broker, capsys):
 def test_settings_that_cannot_work_are_refused(broker, keys, message):
     with pytest.raises(UserError, match=message):
         check(Settings(**{"brokers": broker.address, "topic": "events"} | keys))
+
+
+def test_a_mapping_is_judged_by_the_newest_messages(broker, library, capsys):
+    rows = [
+        {"id": n, "title" if n < 500 else "name": "red shoes", "label": None if n % 10 else "a"} for n in range(800)
+    ]
+    broker.produce(topic := broker.topic(), rows)
+    settings = {"brokers": broker.address, "topic": topic, "kafka": {"client": library}}
+    assert not check(Settings(**settings, views={"text": "title"}))
+    shown = capsys.readouterr().out
+    assert "800 of the newest" in shown and 'view "text" is in none of the newest 100' in shown
+    assert check(Settings(**settings, views={"text": "name"}))
+    assert f"450 like {topic}[0]@499 (none among the newest 100)" in capsys.readouterr().out
+
+
+def test_a_vector_of_another_width_is_listed(broker, capsys):
+    broker.produce(topic := broker.topic(), [{"id": n, "views": {"v": [0.5] * (3 - (n == 7))}} for n in range(20)])
+    assert check(Settings(brokers=broker.address, topic=topic))
+    assert f'1 like {topic}[0]@7: view "v" has 2 numbers; earlier records had 3' in capsys.readouterr().out

@@ -155,7 +155,14 @@ def test_a_mismatch_of_ids_shows_at_once(broker, run, caplog):
     daemon = run().until(lambda reading: reading.predictions == 50)
     broker.produce(run.labels, [{"id": f"order-{n}", "label": "odd"} for n in range(30)])
     daemon.until(lambda reading: reading.labels_unmatched == 1)
-    wait_for(lambda: "match no record" in caplog.text, "the warning")
+    wait_for(lambda: "match no record; check that `id`" in caplog.text, "the warning")
+
+
+def test_labels_that_match_nothing_since_a_field_was_renamed_point_to_the_views(broker, run, caplog):
+    produce_records(broker, run.topic, range(50))
+    run().until(lambda reading: reading.predictions == 50)
+    broker.produce(run.topic, [{"id": f"new-{n}", "name": "red", "label": None if n % 3 else "odd"} for n in range(90)])
+    wait_for(lambda: "with no view, so check that `views`" in caplog.text, "the warning")
 
 
 def test_a_label_from_the_future_holds_back_no_other(broker, run):

@@ -15,7 +15,9 @@ from streamcot.cli.summary import (
     Line,
     classes,
     counted,
+    known,
     messages,
+    positive_class,
     problems,
     show,
     unjoined,
@@ -151,23 +153,18 @@ def _accuracy(reading: Reading, settings: Settings) -> Iterator[Line]:
         "for the labels-only twin": monitoring.twin_accuracy,
         f"estimated on the last {min(status.records, 1000):,} records": monitoring.estimated_accuracy,
     }
-    if known := _known(figures):
-        yield "accuracy", known
-    if (positive := settings.output.positive) is not None:  # It tends to be rare, and then accuracy says little.
-        spelling = canonical(settings.learning.rename.get(canonical(positive), positive))
+    if text := known(figures):
+        yield "accuracy", text
+    if (spelling := positive_class(settings)) is not None:  # It tends to be rare, and then accuracy says little.
         name = next((str(label) for label in reading.classes if canonical(label) == spelling), "")
-        if known := _known({"recall": monitoring.recall.get(name), "precision": monitoring.precision.get(name)}):
-            yield "positive", f"{spelling}: {known}, on recent labels"
+        if text := known({"recall": monitoring.recall.get(name), "precision": monitoring.precision.get(name)}):
+            yield "positive", f"{spelling}: {text}, on recent labels"
 
 
 def _ranking(ranked: Ranked | None) -> Iterator[Line]:
     if ranked:
         figures = f"{ranked.average_precision:.3f} average precision, {ranked.roc_auc:.3f} ROC AUC"
         yield "ranking", f"{figures}, on {ranked.positives:,} positives in {ranked.records:,} records"
-
-
-def _known(figures: dict[str, float | None]) -> str:
-    return ", ".join(f"{figure:.3f} {what}" for what, figure in figures.items() if figure is not None)
 
 
 def _alarms(status: Status, recorder: Recorder) -> Line:

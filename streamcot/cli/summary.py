@@ -5,7 +5,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from streamcot.events.description import Description
+from streamcot.events.identity import canonical
 from streamcot.events.values import shown
+from streamcot.settings.root import Settings
 
 Line = tuple[str, str]
 
@@ -40,6 +42,17 @@ def why_no_label(refused: int) -> str:
     if refused:
         return f"{refused:,} {'was' if refused == 1 else 'were'} unusable, for the reasons above"
     return "name the field that holds it in the `label` setting"
+
+
+def known(figures: Mapping[str, float | None]) -> str:
+    return ", ".join(f"{figure:.3f} {what}" for what, figure in figures.items() if figure is not None)
+
+
+def positive_class(settings: Settings) -> str | None:
+    """Its canonical spelling, after any rename."""
+    if (positive := settings.output.positive) is None:
+        return None
+    return canonical(settings.learning.rename.get(canonical(positive), positive))
 
 
 def views(read: Description) -> Line:

@@ -12,7 +12,20 @@ import numpy as np
 from msgspec.structs import replace
 from streamcot_connectors.files import FileSink, FileSource
 
-from streamcot.cli.summary import classes, counted, messages, problems, show, unjoined, views, warnings, why_no_label
+from streamcot.cli.summary import (
+    Line,
+    classes,
+    counted,
+    known,
+    messages,
+    positive_class,
+    problems,
+    show,
+    unjoined,
+    views,
+    warnings,
+    why_no_label,
+)
 from streamcot.errors import UserError
 from streamcot.events.batch import SERVED, Array, JoinedLabel, RangeLabel, Records
 from streamcot.events.profile import Profile
@@ -77,9 +90,22 @@ def teach(files: Sequence[str], settings: Settings, directory: Path) -> int:
     ]
     if taught.held_out:
         lines.append(("error", f"{taught.error:.4f} on {taught.held_out:,} labels held out at first"))
+        lines += _positive(taught, settings)
     del rejects["tombstone"]
     show([*lines, *problems(rejects), *warnings(read), ("state", str(directory))])
     return int(bool(rejects or join.counts.unjoined["overflow"]))
+
+
+def _positive(taught: Taught, settings: Settings) -> Iterator[Line]:
+    """The positive class tends to be rare, and then the error says little."""
+    if (name := positive_class(settings)) is None:
+        return
+    table = [(label == name, served == name, weight) for label, served, weight in taught.outcomes]
+    actual, flagged, weights = map(np.array, zip(*table, strict=True))
+    found = weights[actual & flagged].sum()
+    sides = {"recall": actual, "precision": flagged}
+    figures = known({what: found / weights[rows].sum() for what, rows in sides.items() if rows.any()})
+    yield "positive", f"{name}: {figures or 'no figures'}, with {actual.sum():,} among those labels"
 
 
 def _joined(

@@ -8,6 +8,7 @@ from msgspec import Struct
 from streamcot.errors import UserError
 from streamcot.events.batch import Array, JoinedLabel, Label, Records, records_of
 from streamcot.events.clock import Clock
+from streamcot.events.identity import canonical
 from streamcot.labelling.defaults import DEFAULTS_PER_LABEL
 from streamcot.labelling.sample import Sample, noted, with_views
 from streamcot.learning import windows
@@ -32,6 +33,7 @@ class Taught(Struct, frozen=True):
     too_young: int  # labels left out, since the wait of the records around them is not over
     held_out: int
     error: float  # the share of those that the model got wrong before it learned them
+    outcomes: list[tuple[str, str, float]] = []  # of those: the label, the prediction (canonical) and the weight
 
 
 class History:
@@ -94,17 +96,20 @@ class History:
         learner.adopt(learner.refit(at, settings)())
 
         labels, weights = labels[held_out], weights[held_out]
-        wrong = np.zeros(len(later), bool)
+        served = np.zeros(len(later), int)
         learner.latest = score(learner.model, pool.take(slice(-64, None))).probabilities
         for rows in filter(len, np.array_split(np.arange(len(later)), UPDATES)):
-            wrong[rows] = score(learner.model, later.take(rows)).served["label"] != labels[rows]
+            served[rows] = score(learner.model, later.take(rows)).served["label"]
             self._learn(later, rows, labels[rows], weights[rows], at - len(later) + rows[0], at)
         if len(later) > WORTH_A_REFIT * len(order):
             learner.adopt(learner.refit(at, settings)())
         learner.schedule.calm_since = at - len(order)  # or the stream would begin with a run of costly refits
         settled = slice(len(later) // 2, None)  # The first half met stack weights that were still far off.
-        error = float(np.average(wrong[settled], weights=weights[settled])) if len(later) else 0
-        return Taught(len(order), defaulted, too_young, len(wrong[settled]), error)
+        labels, served, weights = labels[settled], served[settled], weights[settled]
+        names = ["" if name is None else canonical(name) for name in learner.classes.names]
+        error = float(np.average(served != labels, weights=weights)) if len(later) else 0
+        outcomes = [(names[a], names[b], float(weight)) for a, b, weight in zip(labels, served, weights, strict=True)]
+        return Taught(len(order), defaulted, too_young, len(outcomes), error, outcomes)
 
     def _learn(self, records: Records, rows: Array, labels: Array, weights: Array, position: int, at: int) -> None:
         names = self._learner.classes.names

@@ -118,3 +118,11 @@ def test_rows_that_were_refused_bring_no_advice_about_the_label_setting(tmp_path
     (tmp_path / "rows.csv").write_text("x,y,label\n1,2,\n3,4,\n5,6,\n1,2,3,a\n1,2,3,b\n")
     said = cli(f"{command} rows.csv --state state")[1]
     assert "2 were unusable" in said and "`label`" not in said
+
+
+def test_a_positive_class_gets_its_recall_and_precision(tmp_path, cli):
+    streams.write(tmp_path / "history", rows(300))
+    (tmp_path / "settings").write_text("output: {positive: ant, threshold: 0.5}")
+    said = cli("train history --state state --config settings")[1]
+    recall, precision, count = re.search(r"positive  ant: (\S+) recall, (\S+) precision, with (\d+) ", said).groups()
+    assert float(recall) > 0.7 and float(precision) > 0.7 and 0 < int(count) < 30

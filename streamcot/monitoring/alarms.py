@@ -104,6 +104,11 @@ class AlarmSet(Struct):
                 [new if a == old else a for a in each] for each in (self.standing, self.changes)
             )
 
+    def refresh(self, alarm: Alarm, found: Finding) -> None:
+        """Give a standing alarm the figures that it has come to since it was raised."""
+        new = structs.replace(alarm, effect=round(float(found.effect), 3), shifts=found.shifts)
+        self.standing = [new if other is alarm else other for other in self.standing]
+
     def clear(self, kind: Kind, view: str | None, why: str) -> None:
         if raised := self.find(kind, view):
             self.standing = [alarm for alarm in self.standing if alarm is not raised]

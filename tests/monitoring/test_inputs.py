@@ -114,6 +114,7 @@ def test_one_machine_in_fifty_is_named_and_then_a_second(plant, fault):
     run, watch = plant
     [first] = run(1536, lambda table, machine: np.where(machine == 7, fault(table), table))
     assert first.entities == ["m7"] and "m7" in first.message and first.columns
+    assert watch.alarms.standing[0].effect >= first.effect
     [second] = run(1280, lambda table, machine: np.where((machine == 7) | (machine == 9), fault(table), table))
     assert second.entities == ["m9", "m7"]
     assert run(3200) == [] and not watch.alarms.standing

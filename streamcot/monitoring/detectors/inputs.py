@@ -77,7 +77,7 @@ class InputDetector(Struct):
     def ending(self) -> str:
         """Why it no longer counts as moved."""
         if self.explained:
-            return "is as a known class or entity makes it"
+            return "is explained by a known class or entity"
         learned = self.baseline.learned
         if self.lately and learned is not None and beyond(self.lately[-1], learned).max() > 2 * FLOOR:
             return "has been like this so long, or so often, that it is now usual"

@@ -21,6 +21,7 @@ BLOCK = 128  # records; how the means of blocks vary shows how far records depen
 WINDOW, EARLIER = 7 * BLOCK, 32 * BLOCK
 DEPENDENT = 4.0  # over the root of their number: by how much chance alone can inflate that
 TAIL = 0.25  # of the earlier records
+MOST = 2 / 3  # of the latest records; half as many when they are first noticed
 TAUGHT = 30  # labels, after which new classes are as good as known
 
 
@@ -95,6 +96,9 @@ class NoveltyDetector(Struct):
             self.accept()
         elif len((series := self.doubt if doubt >= far else max(self.distances.values(), key=Series.rise)).earlier):
             self.share = series.surplus()
+            # New classes come in among the known ones. If most records are different, the inputs have moved.
+            if self.share > (MOST / 2 if baseline.episode.at == now.at else MOST):
+                self.accept()
 
     def accept(self) -> None:
         self.doubt, self.distances, self.share = Series(), {}, 0.0

@@ -8,7 +8,7 @@ from msgspec import Struct, field
 from streamcot.events.batch import view_name
 from streamcot.monitoring import blame
 from streamcot.monitoring.alarms import AlarmSet, Finding
-from streamcot.monitoring.baseline import CALM, FOR_GOOD, LASTING, Baseline
+from streamcot.monitoring.baseline import CALM, FOR_GOOD, LASTING, PERIOD, Baseline
 from streamcot.monitoring.check import Check
 from streamcot.monitoring.detectors.agreement import AgreementDetector
 from streamcot.monitoring.detectors.inputs import APART, SAMPLE, InputDetector
@@ -146,6 +146,8 @@ class Views(Struct):
                 alarms.raise_("input", None, inputs.finding(f'All views moved together. "{name}"', check.names))
             elif changed and not view.along:
                 alarms.raise_("input", name, inputs.finding(f'View "{name}"', check.names))
+            elif named and named.entities and inputs.entities.moved and at - named.at < PERIOD[0]:
+                alarms.refresh(named, inputs.finding("", check.names))  # An entity's moving mean takes a while.
             elif view.former and inputs.baseline.armed and not check.excluded(view.key):
                 self.accept(name, alarms, f'View "{name}" is learned in its new shape.')
             elif not (inputs.moved or view.former or check.excluded(view.key)):

@@ -12,6 +12,7 @@ streams   each stream in its own order: alarms, error with self-repair on and of
 
 import argparse
 import copy
+import logging
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -253,6 +254,7 @@ def main() -> None:
     parser.add_argument("--files", nargs="+", type=Path, default=[], metavar="FILE")
     parser.add_argument("--scale", type=float, default=1.0, help="of the length of the long generated streams")
     options = parser.parse_args()
+    logging.disable(logging.WARNING)
     if unknown := set(options.cases) - set(cases):
         parser.error(f"no such case: {', '.join(sorted(unknown))}")
     for name in options.cases or cases:

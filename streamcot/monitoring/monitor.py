@@ -127,6 +127,7 @@ class Monitor(Struct):
             views=self.views.status(),
             alarms=self.alarms.standing,
             accuracy=self.accuracy.share_right("served"),
+            accuracy_labels=self.accuracy.latest,
             twin_accuracy=self.accuracy.share_right("twin"),
             estimated_accuracy=self.estimate.value,
             estimated_interval=self.estimate.interval,

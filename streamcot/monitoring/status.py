@@ -26,3 +26,4 @@ class MonitorStatus(Struct, frozen=True):
     recall: dict[str, float] = {}
     confusion: list[tuple[int, int, int, float]] = []  # (true class, served class, labels, their summed weight)
     time: float | None = None  # the event time of the latest check
+    accuracy_labels: int = 0  # that `accuracy` is measured on

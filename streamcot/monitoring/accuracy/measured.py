@@ -28,6 +28,11 @@ class Accuracy(Struct):
     def sample(self) -> Array:
         return (self.audits if self.audited else self.labels)[: len(self.weights)]
 
+    @property
+    def latest(self) -> int:
+        """How many labels `share_right` is measured on."""
+        return min(len(self.sample), max(100, len(self.weights) // 3))
+
     def receive(self, outcomes: Array) -> None:
         self.labels = appended(self.labels, outcomes, LABELS)
         self.counted = appended(self.counted, outcomes, COUNTED) if len(outcomes) else self.counted
@@ -46,7 +51,7 @@ class Accuracy(Struct):
 
     def share_right(self, who: str) -> float | None:
         """For "served" or "twin", on the latest third of the labels: all of them would dwell on a cold start."""
-        latest = slice(-max(100, len(self.weights) // 3), None)
+        latest = slice(-self.latest, None)
         sample, weights = self.sample[latest], self.weights[latest]
         return float(np.average(sample[who] == sample["label"], weights=weights)) if len(sample) else None
 

@@ -148,8 +148,9 @@ def _labels(reading: Reading, settings: Settings) -> Iterator[Line]:
 
 def _accuracy(reading: Reading, settings: Settings) -> Iterator[Line]:
     status, monitoring = reading.status, reading.status.monitoring
+    count = monitoring.accuracy_labels
     figures = {
-        "on recent labels": monitoring.accuracy,
+        f"on {count:,} recent label{'s' * (count != 1)}": monitoring.accuracy,
         "for the labels-only twin": monitoring.twin_accuracy,
         f"estimated on the last {min(status.records, 1000):,} records": monitoring.estimated_accuracy,
     }

@@ -230,4 +230,5 @@ def test_the_positive_class_has_its_figures_and_a_misspelt_one_a_warning(tmp_pat
     (tmp_path / "wrong").write_text("output: {positive: Ant, threshold: 0.2}")
     right, wrong = cli("replay events --config right")[1], cli("replay events --config wrong")[1]
     assert re.search(r"positive  ant: [\d.]+ recall, [\d.]+ precision", right) and "WARNING" not in right
+    assert re.search(r"accuracy  [\d.]+ on [1-9]\d* recent labels", right)
     assert wrong.count('output.positive is "Ant", but the classes so far are') == 1

@@ -125,7 +125,7 @@ def _contents(messages: list[Message], names: Names, decoders: Decoders, setting
         yield from (("views", line) for line in own_read.view_lines(f"the messages of {topic}"))
         warnings += [warning for warning in own_read.warnings if warning.view or warning.kind == "unmet"]
     if read.classes:
-        yield "labels", f"{sum(read.classes.values()):,} in {len(read.classes):,} classes: {read.class_counts()}"
+        yield "labels", f"{sum(read.classes.values()):,}, by class: {read.class_counts()}"
     elif messages:
         yield "labels", "none in the sample; predictions are null until one comes"
     yield from (("warning", warning.message) for warning in warnings)

@@ -36,7 +36,7 @@ def login(broker, library, mechanism, password=PASSWORD, topic=None, **sasl):
 
 
 def assert_writes_and_reads(broker, settings, capsys):
-    kafka.produce(settings, [[(b"key", b'{"id": 1, "label": "cat"}')]])
+    kafka.produce(settings, [[(b"key", b'{"id": 1, "views": {"a": [1]}, "label": "cat"}')]])
     assert kafka.check(settings) and '"cat" (1)' in capsys.readouterr().out
 
 

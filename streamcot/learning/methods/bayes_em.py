@@ -45,7 +45,8 @@ def fit(training: TrainingSet, needed: Needed) -> Fit:
         return Fit()
     heads = {}
     for views, teaching in training.vocabularies():
-        documents = sum(training.features[view].terms for view in teaching)
+        parts: list[Terms] = [training.features[view].terms for view in teaching]
+        documents: Terms = sum(parts)
         if _are_counts(documents) and training.has_few_terms(views[0]):
             terms = bayes_em(training, documents, *best_guess(training, needed))
             for view in views:

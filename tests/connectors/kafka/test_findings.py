@@ -15,7 +15,7 @@ def test_it_shows_views_labels_and_rights_and_writes_nothing(broker, library, ca
     for finding in (
         '"size": a vector of 2 numbers, in 100% of the records',
         '"title": text',
-        '5 in 2 classes: "even" (3), "odd" (2)',
+        '5, by class: "even" (3), "odd" (2)',
         f"1 like {labels}[0]@5: not valid JSON",
         f"CREATE and WRITE on topic {topic}.predictions",
         f"READ on group streamcot.{topic}",

@@ -1,4 +1,4 @@
-"""One view that an alarm has named: how much say it keeps, and how it recovers.
+"""One view that an alarm has named: how much weight it keeps, and how it recovers.
 
 Its weight follows its agreement with the steadier views, measured apart on its typical and its atypical records. From
 time to time the learner's old rows are remapped to its present form, so that it can return without a new label.

@@ -63,7 +63,7 @@ class Gate(Struct, frozen=True):
 
     statistics: ColumnStatistics
     limit: float  # the distance within which nearly all sound records lie
-    trust: float = 0.0  # the say that is left far beyond it
+    trust: float = 0.0  # the weight that is left far beyond it
 
     def suspicion(self, rows: Rows, tile: int | None = None) -> Array:
         """(n,) from 0 for a typical record, or one without the view, to 1."""

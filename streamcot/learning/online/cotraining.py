@@ -14,7 +14,7 @@ the classes no longer come in their usual mix, or if labels side with the ensemb
 from itertools import accumulate, pairwise
 
 import numpy as np
-from msgspec import Struct, field, structs
+from msgspec import Struct, field
 
 from streamcot.events.batch import Array, Records
 from streamcot.features.components import principal_directions
@@ -118,19 +118,6 @@ class CoTraining(Struct):
         contradicted = self.evidence[1] + PRIOR_STRENGTH < 0.2 * self.evidence[0]
         return bool(contradicted or self.signals[DISAGREEMENT] > usual + max(0.15, (chance - usual) / 2))
 
-    def without(self, lost: set[str]) -> "CoTraining | None":
-        """Over the other views alone. What is usual for them is learned anew."""
-        kept = [view not in lost for view in self.maps]
-        if not any(kept):
-            return None
-        columns, maps = (
-            np.flatnonzero(np.repeat(kept, self.ranks)),
-            {v: m for v, m in self.maps.items() if v not in lost},
-        )
-        ranks = [rank for rank, keep in zip(self.ranks, kept, strict=True) if keep]
-        classes = self.classes.marginal(columns)
-        return structs.replace(self, maps=maps, ranks=ranks, classes=classes, trend=self.trend[columns], head=None)
-
     def _soft_labels(self, logits: Array) -> Array:
         logits, expected = logits + np.log(self.priors), len(logits) * self.priors
         return softmax(logits + alignment(logits, self.priors, ALIGNMENT * expected / (expected + 1)))
@@ -162,9 +149,8 @@ class CoTraining(Struct):
     def _watch_inputs(self, records: Records) -> float:
         """By how many standard errors they fit the starting classes worse than they did; inf until that is known."""
         self.records += len(records)
-        if len(complete_rows(self.start.maps, records)) == len(records):
-            fit = misfit(vectors_of(self.start.maps, records), self.start.means, self.start.whitening)
-            self._average(len(records), {MISFIT: fit.mean(), MISFIT_SQUARED: (fit * fit).mean()})
+        fit = misfit(vectors_of(self.start.maps, records), self.start.means, self.start.whitening)
+        self._average(len(records), {MISFIT: fit.mean(), MISFIT_SQUARED: (fit * fit).mean()})
         if self.usual is None:
             return np.inf
         error = np.sqrt(max(self.usual[MISFIT_SQUARED] - self.usual[MISFIT] ** 2, 1e-6) * 1.5 / WINDOW)

@@ -61,14 +61,11 @@ class OnlineLearner(Struct):
             self.cotraining.test(model, labels.records, labels.notes["label"])
 
     def follow(self, model: Model) -> None:
-        """Go on without the views that the model has given up. Start again if it has gained a view or a class."""
-        if not (cotraining := self.cotraining):
-            return
-        gained = any(view not in cotraining.maps and not view.startswith("text:") for view in model.trusted)
-        if gained or len(cotraining.priors) != len(model.classes):
-            self.cotraining = None
-        elif lost := cotraining.maps.keys() - model.trusted:
-            self.cotraining = cotraining.without(lost) if self.discriminant and lost.isdisjoint(model.gates) else None
+        """Start again from the ensemble if the model has other views or classes than co-training has."""
+        if cotraining := self.cotraining:
+            views = {view for view in model.trusted if not view.startswith("text:")}
+            if views != cotraining.maps.keys() or len(cotraining.priors) != len(model.classes):
+                self.cotraining = None
 
     def edit(self, command: DropRows | RemapRows) -> None:
         self.stacker.edit(command)

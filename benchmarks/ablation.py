@@ -56,7 +56,7 @@ def answered(records, labels, seed, protocol="few"):
     examples = [JoinedLabel(records, row, labels[row], row + delay + 1, row) for row in shown]
     with threadpool_limits(1):
         engine = Engine(settings.learning, settings.monitoring, settings.output)
-        answers = engine.process(records, examples, {}).answers
+        answers = engine.process(records, examples, {}).predictions
     served = np.array([*answers.classes, None], object)[answers.served["label"]]
     return served == np.array(labels, object), answers.served["confidence"]
 

@@ -62,7 +62,7 @@ class Run:
             rows, first = slice(start, start + DELAY), self.state.records
             part = records.take(rows)
             outcome = engine.process(part, [example for example in self.due if example.after <= len(part)], {})
-            served, classes = outcome.answers.served, np.array([*outcome.answers.classes, -1])
+            served, classes = outcome.predictions.served, np.array([*outcome.predictions.classes, -1])
             self.due = [
                 JoinedLabel(part, row, int(truth[rows][row]), row + 1, first + row, served[row].item())
                 for row in np.flatnonzero(shown[rows]).tolist()

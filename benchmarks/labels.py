@@ -216,10 +216,10 @@ class Labelled:
             for batch in self.batches:
                 due = [replace(event, after=min(event.after, len(batch.ids))) for event in due]
                 result = pipeline.step(replace(batch, labels=due))
-                names = [*result.answers.classes, None]
-                served = zip(result.answers.served["label"], batch.labels, strict=True)
+                names = [*result.predictions.classes, None]
+                served = zip(result.predictions.served["label"], batch.labels, strict=True)
                 wrong.append(np.array([names[number] != event.label for number, event in served]))
-                estimates.append(result.answers.estimated_accuracy)
+                estimates.append(result.predictions.estimated_accuracy)
                 by_id.update(zip(map(str, batch.ids), batch.labels, strict=True))
                 if labeller:
                     due = [batch.labels[row] for row in np.flatnonzero(labeller(result, wrong[-1]))]
@@ -254,7 +254,7 @@ def doubt(stream: Labelled, seed: int) -> Figures:
     rng = np.random.default_rng(seed)
 
     def labeller(result: Result, wrong: np.ndarray) -> np.ndarray:
-        ranks = np.lexsort((rng.random(len(wrong)), result.answers.served["confidence"])).argsort()
+        ranks = np.lexsort((rng.random(len(wrong)), result.predictions.served["confidence"])).argsort()
         return rng.random(len(wrong)) < stream.share * np.where(ranks < len(wrong) / 5, 4, 0.25)
 
     skewed, random = stream.play(labeller), stream.at_random(seed)

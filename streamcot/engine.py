@@ -91,8 +91,8 @@ class Reported(NamedTuple):
         return Reported(self.served[rows], self.sampled[rows])
 
 
-class Outcome(Struct, frozen=True):
-    answers: Predictions
+class Processed(Struct, frozen=True):
+    predictions: Predictions
     alarms: list[Alarm]
     refused: list[tuple[JoinedLabel, str]]  # labels that cannot be learned, and why
 
@@ -144,7 +144,7 @@ class Engine:
         labels: Sequence[JoinedLabel],
         names: Mapping[int, str],
         reported: Reported | None = None,
-    ) -> Outcome:
+    ) -> Processed:
         """Predict the records, unless scorers have, and learn from each label once `after` of them are predicted."""
         state, first, n = self.state, self.state.records, len(records)
         if reported is None:
@@ -153,11 +153,13 @@ class Engine:
         served, sampled = reported
         before = np.concatenate([[0], np.cumsum(sampled)])
         state.pass_over(n, int(before[-1]))
-        labels = [structs.replace(with_answer(each, served, first), after=int(before[each.after])) for each in labels]
+        labels = [
+            structs.replace(with_prediction(each, served, first), after=int(before[each.after])) for each in labels
+        ]
         records = records if sampled.all() else records.take(np.flatnonzero(sampled))
         outcome = self._process(_Pass(records, state.seen, names, online=False), labels)
         predictions = Predictions(self.learner.classes.names, served, np.full(n, self.learner.model.version))
-        return structs.replace(outcome, answers=predictions)
+        return structs.replace(outcome, predictions=predictions)
 
     def mature(self, young: Young, settled: Sequence[JoinedLabel]) -> None:
         """Take the periods whose labels may yet change, and measure the model on labels that no longer can."""
@@ -193,7 +195,7 @@ class Engine:
     def status(self) -> Status:
         return Status(self.state.records, self.learner.status(), self.state.monitor.status())
 
-    def _process(self, batch: _Pass, labels: Sequence[JoinedLabel]) -> Outcome:
+    def _process(self, batch: _Pass, labels: Sequence[JoinedLabel]) -> Processed:
         refused, end = [], batch.start + len(batch.records)
         self._finish_refit()
         for label, following in zip_longest(labels, labels[1:]):
@@ -212,7 +214,7 @@ class Engine:
         self._serve(batch, end)
         predictions = Predictions(self.learner.classes.names, batch.served, batch.models)
         alarms = self._in_stream(batch.alarms)
-        return Outcome(detailed(predictions, batch.scored, batch.estimates, self.output), alarms, refused)
+        return Processed(detailed(predictions, batch.scored, batch.estimates, self.output), alarms, refused)
 
     def _in_stream(self, alarms: list[Alarm]) -> list[Alarm]:
         """With positions that also count the records which were not sampled."""
@@ -269,7 +271,7 @@ class Engine:
         """With the position and the prediction that only the engine knows."""
         if label.position is None:
             return structs.replace(label, position=batch.start + label.after)
-        return with_answer(label, batch.served, batch.start)
+        return with_prediction(label, batch.served, batch.start)
 
     def _learn(self, update: bool) -> None:
         state, learner, frozen = self.state, self.learner, self.learning.frozen
@@ -298,7 +300,7 @@ class Engine:
             self._refit = None
 
 
-def with_answer(label: JoinedLabel, served: Array, first: int) -> JoinedLabel:
+def with_prediction(label: JoinedLabel, served: Array, first: int) -> JoinedLabel:
     """`served` is for the records from position `first`."""
     if label.served is None and label.position is not None and label.position >= first:
         return structs.replace(label, served=served[label.position - first].item())

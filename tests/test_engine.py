@@ -45,7 +45,7 @@ def stream(seed):
 
 def answers(learner, records, labels, start, stop):
     examples = [JoinedLabel(records, n, label, n + 1 - start, n) for n, label in labels if start <= n < stop]
-    return learner.process(records.take(slice(start, stop)), examples, {}).answers.served
+    return learner.process(records.take(slice(start, stop)), examples, {}).predictions.served
 
 
 @pytest.mark.filterwarnings("error")

@@ -7,7 +7,7 @@ import numpy as np
 import xxhash
 from msgspec.structs import replace
 
-from streamcot.engine import with_answer
+from streamcot.engine import with_prediction
 from streamcot.events.batch import JoinedLabel
 from streamcot.events.identity import canonical
 from streamcot.learning.classes import Classes
@@ -53,12 +53,12 @@ class Trial:
             self.errors += served != truth
             self.twin_errors += twin != truth
             if label.position in shortlist:
-                self._known[label.position] = with_answer(label, predictions.served, first)
+                self._known[label.position] = with_prediction(label, predictions.served, first)
         for index in range(len(self._delayed) - 1, -1, -1):
             due, label = self._delayed[index]
             if due - self.delay < first:
                 break
-            self._delayed[index] = due, _alone(with_answer(label, predictions.served, first))
+            self._delayed[index] = due, _alone(with_prediction(label, predictions.served, first))
 
     def asked(self, positions: Sequence[int], now: int) -> None:
         for position in positions if self.labeller else ():

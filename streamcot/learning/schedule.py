@@ -12,8 +12,8 @@ PLENTY = 700, 100  # it reaches the most at so many labels: in all, or if that i
 MANY = 600  # classes, at which a refit costs so much that it is always the most
 URGENT_GROWTH = 0.02  # where labels surprise, or the stream leaves time to spare
 SURPRISE = 2.5  # standard deviations of the mistakes
-TURNS = 4  # With a default label, a refit may be due after so many 64ths of the wait:
-CHEAP = 150_000  # once the labels have grown by their number over this, or if the newest records' real labels surprise
+TURNS = 4  # With a default label, refits are at least this many cohorts apart; a wait has 64.
+CHEAP = 150_000  # They then need the labels to have grown by their number over this, unless the newest surprise.
 RECORDS = 1500, 1_000_000  # the least and the most between two refits; else a quarter of the calm so far
 
 

@@ -94,9 +94,9 @@ class Loop(ABC):
 
     def _send(self, result: Result) -> None:
         if result.ids:
-            self._retry(self.sink.predictions, result.ids, result.places, result.answers)
+            self._retry(self.sink.predictions, result.ids, result.places, result.predictions)
             self._predictions += len(result.ids)
-            self.recorder.count_served(result.answers)
+            self.recorder.count_served(result.predictions)
         if result.alarms:
             self._retry(self.sink.alarms, result.alarms)
         if result.queries:

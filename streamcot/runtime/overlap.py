@@ -92,15 +92,17 @@ def is_from(place: Place, offsets: Offsets) -> bool:
 def in_order(batch: Batch, old: Result, new: Result) -> Result:
     """One result for both sides of a split."""
     places = np.concatenate([old.places, new.places])
-    answers = together([old.answers, new.answers] if new.ids else [old.answers])
+    answers = together([old.predictions, new.predictions] if new.ids else [old.predictions])
     rows = {place: row for row, place in enumerate(places.tolist())}
     order = np.array([rows[place] for place in batch.places.tolist()])
-    return _take(replace(new, ids=old.ids + new.ids, places=places, answers=answers), order)
+    return _take(replace(new, ids=old.ids + new.ids, places=places, predictions=answers), order)
 
 
 def _take(result: Result, rows: Array) -> Result:
-    answers: Predictions = result.answers
+    answers: Predictions = result.predictions
     arrays = {name: value[rows] for name, value in asdict(answers).items() if isinstance(value, np.ndarray)}
     views = answers.view_labels and {name: labels[rows] for name, labels in answers.view_labels.items()}
     ids = [result.ids[row] for row in rows.tolist()]
-    return replace(result, ids=ids, places=result.places[rows], answers=replace(answers, **arrays, view_labels=views))
+    return replace(
+        result, ids=ids, places=result.places[rows], predictions=replace(answers, **arrays, view_labels=views)
+    )

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from msgspec import Struct, field
 
-from streamcot.engine import Engine, EngineState, Reported, with_answer
+from streamcot.engine import Engine, EngineState, Reported, with_prediction
 from streamcot.errors import UserError
 from streamcot.events.batch import Array, Batch, JoinedLabel, Reject, records_of
 from streamcot.events.clock import Clock
@@ -64,7 +64,7 @@ class Result(Struct, frozen=True):
 
     ids: list[Any]
     places: Array  # (n,) PLACE
-    answers: Predictions
+    predictions: Predictions
     alarms: list[Alarm] = []
     rejects: list[Reject] = []
     queries: list[Query] = []
@@ -169,7 +169,7 @@ class Pipeline:
                 due = self._turn(now)
         alarms = [alarm for result in results for alarm in result.alarms]
         rejects = sorted((reject for result in results for reject in result.rejects), key=lambda reject: reject.place)
-        answers = together([result.answers for result in results if len(result.places)] or [results[0].answers])
+        answers = together([result.predictions for result in results if len(result.places)] or [results[0].predictions])
         return Result(decoded.ids, decoded.places, answers, alarms, rejects, queries)
 
     def answer(self, batch: Batch) -> Result:
@@ -189,7 +189,7 @@ class Pipeline:
         now, kept, refused = self._defaults.sort(marked) if self._wait else (marked, [], 0)
         self._count_unlearned("before_default", [BEFORE_DEFAULT] * refused)
         outcome = self.engine.process(batch.records, self.join.unrepeated(due + now), self._shapes.names, reported)
-        answers = outcome.answers
+        answers = outcome.predictions
         self.join.remember(decoded.records, batch.records, batch.places, answers.served)
         if self._labels.asks:
             self._queries.see(first, batch.ids, batch.records, answers.served)
@@ -197,7 +197,7 @@ class Pipeline:
         if clock is not None and self._defaults.cohorts and self._labels.default is not None:
             default = classes.number(self._labels.default) if len(self._defaults.defaulted) else None
             self._defaults.see(first, batch.records, clock, answers.served, default)
-            self._defaults.keep([with_answer(label, answers.served, first) for label in kept])
+            self._defaults.keep([with_prediction(label, answers.served, first) for label in kept])
         if self._ranking:
             self._ranking.see(answers, joined, classes)
         if self._trial:

@@ -32,7 +32,7 @@ def test_a_broken_view_is_named_and_healed_from_a_fifth_of_the_records():
         rows = range(0, BATCH, 50) if first < ONSET / 2 else ()
         labels = [JoinedLabel(whole, r, int(truth[r]), r + 1, first + r) for r in rows]
         outcome = engine.process(hollow, labels, {}, Reported(served.served, sampled))
-        assert np.array_equal(outcome.answers.served, served.served)
+        assert np.array_equal(outcome.predictions.served, served.served)
         alarms += outcome.alarms
     raised, cleared = [alarm for alarm in alarms if alarm.kind == "input"]
     assert {alarm.view for alarm in alarms} <= {"right", None} and cleared.state == "cleared"

@@ -52,7 +52,7 @@ class Rig:
             result = self.pipeline.step(self.read(places))
             self.pipeline.join.tidy()
             self.queries += result.queries
-            self.served += result.answers.served.tolist()
+            self.served += result.predictions.served.tolist()
             if number in restarts:
                 self.restart()
         return self

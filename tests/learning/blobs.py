@@ -34,7 +34,7 @@ def feed(engine, views, y, labelled, weights=None):
     weights = np.ones(len(y)) if weights is None else weights
     rows = np.flatnonzero(labelled).tolist()
     examples = [JoinedLabel(records, row, names[row], row + 1, first + row, weight=weights[row]) for row in rows]
-    return engine.process(records, examples, {}).answers
+    return engine.process(records, examples, {}).predictions
 
 
 def error(answers, y, who="label", rows=slice(None)):

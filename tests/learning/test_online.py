@@ -141,7 +141,7 @@ def machines(n):
 def test_an_entity_s_own_last_label_is_the_one_that_counts():
     records, y = machines(800)
     labels = [JoinedLabel(records, row, int(y[row]), row + 1, row) for row in range(0, 800, 4)]
-    assert error(engine().process(records, labels, {}).answers, y, rows=slice(300, None)) < 0.15
+    assert error(engine().process(records, labels, {}).predictions, y, rows=slice(300, None)) < 0.15
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -159,7 +159,7 @@ def test_predictions_do_not_depend_on_cuts_or_restores(seed, tmp_path):
                 for r in rows
             ]
             labels = [label for label in labels if 0 < label.after <= stop - start]
-            served += learner.process(records.take(slice(start, stop)), labels, {}).answers.served.tolist()
+            served += learner.process(records.take(slice(start, stop)), labels, {}).predictions.served.tolist()
             snapshot.write(tmp_path / "snapshot", pack(learner.state))
             learner = engine(snapshot.read(tmp_path / "snapshot", EngineState))
         assert share(learner) or learner.learner.online.stacker.serving

@@ -28,7 +28,7 @@ def replayed(cuts, between):
         outcome = engine.process(
             part, [JoinedLabel(part, r - start, int(labels[r]), r - start + 1, r) for r in rows], {}
         )
-        answers = outcome.answers.served.tolist(), np.nan_to_num(outcome.answers.estimated_accuracy).tolist()
+        answers = outcome.predictions.served.tolist(), np.nan_to_num(outcome.predictions.estimated_accuracy).tolist()
         for whole, new in zip(told, (outcome.alarms, *answers), strict=True):
             whole += new
         state = between(state)

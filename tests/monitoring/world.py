@@ -45,10 +45,10 @@ class World:
             batch = decoder.decode_table({"id": ["x"] * STEP, "views": items}, _PLACES, {})
             self.names |= batch.names
             outcome = engine.process(batch.records, [], self.names)
-            examples, served = [], outcome.answers.served
+            examples, served = [], outcome.predictions.served
             for row, label in enumerate(truth):
                 said, _, confidence = served[row].item()
-                self.right.append(said >= 0 and outcome.answers.classes[said] == concept[label])
+                self.right.append(said >= 0 and outcome.predictions.classes[said] == concept[label])
                 chance = labelled(self.right[-1], confidence) if callable(labelled) else labelled
                 audited = self.rng.random() < audit
                 if audited or self.rng.random() < chance:

@@ -129,7 +129,7 @@ class LearnerSource(KafkaSource):
         try:
             report = wire.loads(message.value or b"", ScorerReport)
         except wire.Unreadable as why:
-            trouble = f"the digest at {self.describe((lane_number, message.offset))} cannot be used, as {why}"
+            trouble = f"the scorer's report at {self.describe((lane_number, message.offset))} cannot be used, as {why}"
             if isinstance(why, wire.OtherFormat):  # To pass over it would lose labels.
                 raise UserError(
                     f"{trouble}; run the version that the scorers ran until the learner is past it"

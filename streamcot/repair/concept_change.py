@@ -102,7 +102,9 @@ def _contradicted(learner: LearnerSummary, cases: Array, since: int) -> list[int
     def enough(count: int, fewest: int, old: int) -> bool:
         return count >= max(fewest, min(old**0.5 / 2, MOST / 2))
 
-    if loss(cases, wrong, cases["weight"]) > CONTRADICTED:
+    # Errors that were all served as one class tell nothing against the others.
+    several = np.isin(classes, cases["served"][wrong]).sum() >= min(2, len(classes))
+    if several and loss(cases, wrong, cases["weight"]) > CONTRADICTED:
         return classes if enough(len(cases), FEWEST, held.sum()) else []
     # On unfamiliar records, a class that is merely hard would look contradicted too.
     served = {c: cases["served"] == c for c in classes if familiar}

@@ -19,11 +19,10 @@ from streamcot.repair import remapping
 from streamcot.scoring.typicality import Gate, fit_gate
 
 REMAP_RECORDS = 512  # records in its new form that a view is remapped from
-NO_WEIGHT_AT, FULL_WEIGHT_AT = (
-    0.6,
-    0.8,
-)  # shares of its usual agreement at which a view has no weight, and its full weight
+NO_WEIGHT_AT, FULL_WEIGHT_AT = 0.6, 0.8  # shares of a view's usual agreement
 STEP = 0.25  # by which a weight changes, since each change costs a refit; a view with less than this is benched
+GAPS = 5  # Labels have stopped once none has come for so many of their usual gaps.
+GROSS = 3.0  # times the move that raises an alarm
 LABELS = 4, 40  # the fewest and the most on which it is compared with its peers
 
 
@@ -150,7 +149,10 @@ class Recovery(Struct):
         rows = np.flatnonzero(np.isin(notes["position"], positions[suspect][-LABELS[1] :]))
         votes = [logits[peer][rows] for name in peers if (peer := views.by_name[name].key) in logits]
         if len(rows) < LABELS[0] or not votes or key not in logits:
-            return unrelated and bool((positions > check.now.at - PERIOD[0]).any())
+            # A mild move may be news that only this view has, so that too waits for labels while they come.
+            gap = np.ptp(positions) / len(positions) if len(positions) else 0
+            waits = PERIOD[0] if unrelated else GAPS * gap * (views.by_name[self.name].score < GROSS)
+            return bool(waits and (positions > check.now.at - max(waits, GAPS * gap)).any())
         truth = notes["label"][rows]
         own, others = (np.mean(np.nansum(each, 0).argmax(1) == truth) for each in ([logits[key][rows]], votes))
         guess = np.mean(np.bincount(labelled.notes["label"]).argmax() == truth)

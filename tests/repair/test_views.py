@@ -179,6 +179,16 @@ def test_a_view_that_shows_a_new_class_keeps_its_weight():
     assert not world.status.views["array"].benched and world.accuracy(256) > 0.9
 
 
+def test_a_mild_move_costs_a_view_no_weight_before_labels_have_judged_it():
+    def mild(row):
+        return [value + 1.6 * (-1) ** column for column, value in enumerate(row)]
+
+    world = warmed("array", "peer").play(192, array=mild)
+    world.state.learner.labelled = world.state.learner.labelled.take(slice(None, None, 8))  # Labels are far apart.
+    assert world.play(256, array=mild).status.views["array"].weight == 1 and world.story[0] == HEALED[0]
+    assert "labels" in world.status.alarms[0].action
+
+
 def test_a_person_can_accept_a_change_while_the_daemon_runs(tmp_path):
     def dull(row):
         return [value + 4 * np.sin(1e4 * value) for value in row]

@@ -61,7 +61,7 @@ def registry():
     with tempfile.TemporaryDirectory() as directory, subprocess.Popen(command, cwd=directory) as process:
         try:
             running = Registry(port)
-            wait_for(lambda: process.poll() is not None or running.predictions(), "the registry")
+            wait_for(lambda: process.poll() is not None or running.answers(), "the registry")
             assert process.poll() is None, "the registry stopped"
             yield running
         finally:

@@ -151,7 +151,8 @@ class Recovery(Struct):
         if len(rows) < LABELS[0] or not votes or key not in logits:
             # A mild move may be news that only this view has, so that too waits for labels while they come.
             gap = np.ptp(positions) / len(positions) if len(positions) else 0
-            waits = PERIOD[0] if unrelated else GAPS * gap * (views.by_name[self.name].score < GROSS)
+            mild = views.by_name[self.name].score < GROSS and views.refuted != self.name
+            waits = PERIOD[0] if unrelated else GAPS * gap * mild
             return bool(waits and (positions > check.now.at - max(waits, GAPS * gap)).any())
         truth = notes["label"][rows]
         own, others = (np.mean(np.nansum(each, 0).argmax(1) == truth) for each in ([logits[key][rows]], votes))

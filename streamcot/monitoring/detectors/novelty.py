@@ -22,6 +22,7 @@ WINDOW, EARLIER = 7 * BLOCK, 32 * BLOCK
 DEPENDENT = 4.0  # over the root of their number: by how much chance alone can inflate that
 TAIL = 0.25  # of the earlier records
 MOST = 2 / 3  # of the latest records; half as many when they are first noticed
+FEW = 24  # labels, at which the model's own changes double the standard error of its doubt
 TAUGHT = 30  # labels, after which new classes are as good as known
 
 
@@ -83,7 +84,8 @@ class NoveltyDetector(Struct):
         for key, series in self.distances.items():
             series.add(distances[key], EARLIER, hold)
         rises = [series.rise() for series in self.distances.values()] or [0.0]
-        doubt, far = self.doubt.rise(), min(float(np.mean(rises)), 2 * min(rises))
+        doubt = self.doubt.rise() / (1 + FEW / max(len(notes), 1))
+        far = min(float(np.mean(rises)), 2 * min(rises))
         threshold = np.sqrt(2 * np.log(now.at / 8))  # It grows, so that a long stream has no more false alarms.
         if doubt >= threshold > far and not baseline.episode and not self._confirmed(check):
             self.accept()

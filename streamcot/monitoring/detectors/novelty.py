@@ -81,8 +81,9 @@ class NoveltyDetector(Struct):
         )
         self._add_doubt(check, doubt_of(probabilities), kept, hold)
         self.distances = {key: self.distances.get(key) or Series() for key in distances}
-        for key, series in self.distances.items():
-            series.add(distances[key], EARLIER, hold)
+        if now.at > WINDOW:  # The first records are what the distances are measured from, so theirs are too short.
+            for key, series in self.distances.items():
+                series.add(distances[key], EARLIER, hold)
         rises = [series.rise() for series in self.distances.values()] or [0.0]
         doubt = self.doubt.rise() / (1 + FEW / max(len(notes), 1))
         far = min(float(np.mean(rises)), 2 * min(rises))

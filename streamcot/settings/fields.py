@@ -59,7 +59,7 @@ class Fields(Section):
     label: FieldPath = "label"
     """The field that holds the label."""
     time: FieldPath | None = "time"
-    """The field that holds the event time. Without one, the time on Kafka is the message's."""
+    """The field that holds the event time. On Kafka, a record without one has its message's time."""
     entity: FieldPath | None = "entity"
     """The field that says which machine, card or user a record is about. `$key` is the message's key."""
     audit: FieldPath = "audit"
@@ -75,7 +75,7 @@ class Fields(Section):
     no_label: list[bool | int | float | str] | None = None
     """Labels that stand for no label, such as `unknown`. Giving it also ends the warnings about such classes."""
     key_format: Literal["text", "integer"] | None = None
-    """What `$key` is where its four or eight bytes could be either. By default, what most recent keys are."""
+    """How to read a `$key` of four or eight bytes, which could be text or a number. By default, like recent keys."""
     schema_registry: SecretStr | None = None
     """The URL of a Schema Registry, for Avro, Protobuf and JSON in its wire format. It may hold `user:password@`."""
     protobuf: Protobuf | None = None

@@ -113,9 +113,9 @@ class KafkaSettings(Section):
     queries_topic: Topic | None = None
     """Where requests for labels go, if `labels` asks for any; by default `<topic>.queries`."""
     digests_topic: Topic | None = None
-    """With roles: where scorers tell the learner what they served; by default `<group>.digests`."""
+    """In a fleet: where scorers report to the learner; by default `<group>.digests`."""
     models_topic: Topic | None = None
-    """With roles: where the learner publishes its model; by default `<group>.models`."""
+    """In a fleet: where the learner publishes its model; by default `<group>.models`."""
     view_wait: float = Field(default=10, gt=0, le=3600)
     """How many seconds apart a record and its views on other topics may be."""
     group: str | None = None

@@ -18,7 +18,7 @@ class LearningSettings(Section):
     frozen: bool = False
     """Keep serving the model as it is. Labels still measure it, and alarms are still raised."""
     iterations: int = Field(3, ge=0, le=100)
-    """K: the most co-training iterations in a refit. 0 turns co-training off, between refits too."""
+    """The most co-training iterations in a refit. 0 turns co-training off, between refits too."""
     tau_pseudo: float = Field(0.6, ge=0, le=1)
     """A view's peers offer it a pseudo-label where their confidence exceeds this."""
     tau_agree: float = Field(0.8, ge=0, le=1)
@@ -34,7 +34,7 @@ class LearningSettings(Section):
     rename: dict[str, str | int | bool] = Field(default_factory=dict)
     """New names for classes, by their old ones. Classes with the same new name are merged for good."""
     river: dict[str, RiverSettings] = Field(default_factory=dict)
-    """By view: a River classifier that joins the ensemble as one more learner."""
+    """By view: a River classifier that joins the ensemble as one more member."""
 
     @model_validator(mode="after")
     def _renames_are_final(self) -> Self:

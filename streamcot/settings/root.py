@@ -18,7 +18,7 @@ class DaemonSettings(Section):
     role: Literal["scorer", "learner"] | None = None
     """Makes `run` one of any number of scorers, or their one learner. Unset, it is both."""
     state: Path | None = None
-    """Where `run` keeps its snapshots, by default `streamcot-state/<topic>`. `replay` heeds only `--state`."""
+    """Where `run` keeps its snapshots, by default `streamcot-state/<topic>`. `replay` uses only `--state`."""
     snapshot_seconds: float = Field(30, gt=0)
     """The time between snapshots, which bounds what is read again after a crash."""
     host: str = "127.0.0.1"
@@ -29,9 +29,9 @@ class DaemonSettings(Section):
 
 class Settings(DaemonSettings, Fields, KafkaSettings):
     labels: LabelSettings = LabelSettings()
-    """Joining labels to their records."""
+    """Late labels, label queries and default labels."""
     learning: LearningSettings = LearningSettings()
-    """The learners and co-training."""
+    """The ensemble and co-training."""
     monitoring: MonitoringSettings = MonitoringSettings()
     """Alarms and self-repair."""
     output: OutputSettings = OutputSettings()

@@ -19,6 +19,7 @@ from streamcot.settings.fields import MAX_VIEWS
 
 _FEWEST_MESSAGES = 32
 _FEWEST_NUMBERS = 20  # With fewer in a message, the Python below costs more than it saves.
+_BYTES_AT_ONCE = 2**16  # Enough to share the cost of a call, and few enough to stay in the processor's cache.
 _NESTED = {simdjson.Array, simdjson.Object}
 
 Parsed = tuple[Table, dict[str, Array]]  # The fields, and for each view a matrix with a row for each record.
@@ -26,46 +27,48 @@ Parsed = tuple[Table, dict[str, Array]]  # The fields, and for each view a matri
 
 def parse_numeric(messages: Sequence[Any], fields: Collection[str]) -> Parsed | None:
     """None unless all records have the same views, of the same widths. The cells under "views" are only marks."""
-    if len(messages) < _FEWEST_MESSAGES or not all(messages) or max(map(len, messages)) > MAX_MESSAGE_BYTES:
+    if len(messages) < _FEWEST_MESSAGES or not all(messages) or (size := max(map(len, messages))) > MAX_MESSAGE_BYTES:
         return None
     with suppress(ValueError, TypeError, LookupError, AttributeError, RuntimeError):
         views = msgspec.json.decode(max(messages[:_FEWEST_MESSAGES], key=len))["views"]
         widths = {name: len(numbers) for name, numbers in views.items()}
         if "id" in fields and sum(widths.values()) >= _FEWEST_NUMBERS and len(widths) <= MAX_VIEWS:
-            return _parse(messages, fields, widths)
+            return _parse(messages, fields, widths, _BYTES_AT_ONCE // size + 1)
     return None
 
 
-def _parse(messages: Sequence[bytes], fields: Collection[str], widths: dict[str, int]) -> Parsed:
+def _parse(messages: Sequence[bytes], fields: Collection[str], widths: dict[str, int], step: int) -> Parsed:
     table: dict[str, Any] = {name: [None] * len(messages) for name in fields}
-    ids, marks, sizes = table["id"], table["views"], []
-    buffers = [(name.encode(), bytearray()) for name in widths]
+    ids, marks, count = table["id"], np.ones(len(messages)), 0
+    matrices = {name: np.empty((len(messages), width)) for name, width in widths.items()}
     layouts: dict[tuple[str, ...], tuple[bool, list[tuple[bytes, list[Any]]]]] = {}
-    parse: Any = simdjson.Parser().parse
-    for row, message in enumerate(messages):
-        document = parse(message)
-        ids[row] = document[b"id"]
-        has_views = len(document) == 2 and b"views" in document
-        if not has_views:
-            names = tuple(document)
-            has_views, others = layouts.get(names) or layouts.setdefault(names, _layout(names, table))
-            for name, cells in others:
-                cells[row] = document[name]
-        if has_views:
-            views = document[b"views"]
-            marks[row] = len(views)
-            for name, buffer in buffers:
-                buffer += views[name].as_buffer(of_type="d")
-                sizes.append(len(buffer))
-        document = views = None  # The parser cannot use its memory again while they live.
-    count = len(sizes) // len(widths)
+    for first in range(0, len(messages), step):
+        some, records = messages[first : first + step], []
+        documents: Any = simdjson.Parser().parse(b"[%b]" % b"\n,".join(some))
+        for row, document in zip(range(first, first + len(some)), documents, strict=True):
+            ids[row] = document[b"id"]
+            if len(document) != 2 or b"views" not in document:
+                names = tuple(document)
+                has_views, others = layouts.get(names) or layouts.setdefault(names, _layout(names, table))
+                for name, cells in others:
+                    cells[row] = document[name]
+                if not has_views:
+                    marks[row] = np.nan
+                    continue
+            records.append(document[b"views"])
+        for view, matrix in matrices.items() if records else ():
+            name = view.encode()
+            rows = [views[name].as_buffer(of_type="d") for views in records]
+            if {row.size for row in rows} != {matrix[0].nbytes}:
+                raise ValueError("another width")
+            matrix[count : count + len(rows)] = np.frombuffer(b"".join(rows)).reshape(len(rows), -1)
+        if sum(map(len, records)) != len(widths) * len(records):
+            raise ValueError("other views")
+        count += len(records)
     copied = {name: cells for _, others in layouts.values() for name, cells in others}
-    if not set(marks) <= {None, len(widths)} or not _NESTED.isdisjoint(map(type, chain(ids, *copied.values()))):
-        raise ValueError("other views, or a nested field")
-    if not np.array_equal(sizes, np.outer(np.arange(1, count + 1), list(widths.values())).ravel() * 8):
-        raise ValueError("another width")
-    matrices = zip(widths.items(), buffers, strict=True)
-    return table, {name: np.frombuffer(buffer).reshape(count, width) for (name, width), (_, buffer) in matrices}
+    if not _NESTED.isdisjoint(map(type, chain(ids, *copied.values()))):
+        raise ValueError("a nested field")
+    return table | {"views": marks}, {name: matrix[:count] for name, matrix in matrices.items()}
 
 
 def _layout(names: tuple[str, ...], table: dict[str, Any]) -> tuple[bool, list[tuple[bytes, list[Any]]]]:

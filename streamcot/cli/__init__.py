@@ -240,7 +240,8 @@ def main() -> None:
     # The matrices are small, so more threads only spin. The libraries read these as they load.
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
         os.environ.setdefault(variable, "1")
-    gc.set_threshold(50_000)  # Decoding a batch makes thousands of objects, none of them in a cycle.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # Looking for them reads every package's metadata.
+    gc.set_threshold(200_000)  # Imports and batches make many objects, hardly any of them in a cycle.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="streamcot")
@@ -248,3 +249,5 @@ def main() -> None:
         named = isinstance(error, OSError) and error.filename
         print("streamcot:", f"{error.filename}: {error.strerror}" if named else error, file=sys.stderr)  # type: ignore[union-attr]
         sys.exit(2)
+    finally:
+        gc.freeze()  # The exit would otherwise search all objects for cycles, several times.

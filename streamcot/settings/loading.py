@@ -13,7 +13,6 @@ from typing import Any, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 
 from streamcot.errors import UserError
-from streamcot.settings import document
 from streamcot.settings.root import Settings
 from streamcot.settings.section import Section
 
@@ -39,7 +38,11 @@ def with_keywords(path: Path | None, *layers: Mapping[str, Any]) -> Settings:
 
 
 def _validated(path: Path | None, overrides: Iterable[Override]) -> Settings:
-    values = _without_blanks(document.read(path), keys()) if path else {}
+    values = {}
+    if path:
+        from streamcot.settings.document import read  # YAML is slow to import.
+
+        values = _without_blanks(read(path), keys())
     origins: dict[Key, str] = {}
     for name, key, value in overrides:
         _put(values, key, value)
@@ -76,14 +79,15 @@ def _without_blanks(values: dict[str, Any], known: dict[Key, Any], above: Key = 
 
 
 def _from_environment(environment: Mapping[str, str]) -> Iterator[Override]:
-    known = keys()
     for name, value in sorted(environment.items()):
         if not name.upper().startswith(PREFIX) or not value:
             continue
         if _SERVICE_NAME.search(name) or (name.endswith("_PORT") and _SERVICE_ADDRESS.match(value)):
             continue
         key = tuple(name[len(PREFIX) :].lower().split("__"))
-        yield name, key, document.structured(value) if key in known and "password" not in key[-1] else value
+        from streamcot.settings.document import structured
+
+        yield name, key, structured(value) if key in keys() and "password" not in key[-1] else value
 
 
 def _from_flags(flags: Mapping[str, Any]) -> Iterator[Override]:

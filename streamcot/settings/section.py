@@ -8,7 +8,6 @@ class Section(BaseModel):
         extra="forbid",
         frozen=True,
         hide_input_in_errors=True,
-        use_attribute_docstrings=True,
         defer_build=True,
         coerce_numbers_to_str=True,
     )

@@ -23,7 +23,7 @@ _NUMBERS = frozenset({int, float, bool, np.float64, np.float32, np.int64, np.int
 
 
 def row(x: Any) -> Mapping[str, Any]:
-    if isinstance(x, Mapping):  # River's transformers also name features by numbers and tuples.
+    if type(x) is dict or isinstance(x, Mapping):  # River's transformers also name features by numbers and tuples.
         return x if _TEXT.issuperset(map(type, x)) else {str(name): value for name, value in x.items()}
     if isinstance(x, str | list | tuple | np.ndarray):
         return {BARE: x}
@@ -35,7 +35,7 @@ def row(x: Any) -> Mapping[str, Any]:
 def content(record: Mapping[str, Any]) -> bytes | None:
     """Bytes that tell whether a record is the same as another, or as it was; None if it is of unusual types."""
     try:
-        return msgspec.msgpack.encode(record, enc_hook=_array_content)
+        return _PACKER.encode(record)
     except (TypeError, ValueError, OverflowError, RecursionError):
         return None
 
@@ -164,3 +164,6 @@ def _array_content(value: Any) -> Any:
     if not isinstance(value, np.ndarray | np.generic) or value.dtype.hasobject:
         raise TypeError
     return value.dtype.str, value.tobytes()
+
+
+_PACKER = msgspec.msgpack.Encoder(enc_hook=_array_content)

@@ -37,13 +37,8 @@ def from_json(cells: Sequence[Raw] | Sequence[bytes]) -> Array | None:
 
 def from_rows(cells: Sequence[Array]) -> Array | None:
     """(n, width) from numpy arrays of floats, or None if they are not all alike."""
-    if (
-        len({(cell.shape, cell.dtype.char) for cell in cells}) > 1
-        or cells[0].ndim != 1
-        or cells[0].dtype.char not in "fd"
-    ):
-        return None
-    return np.array(cells)
+    [(shape, dtype), *others] = {(cell.shape, cell.dtype) for cell in cells}
+    return np.array(cells) if not others and len(shape) == 1 and dtype.char in "fd" else None
 
 
 def from_lists(cells: Sequence[Sequence[Any]]) -> Array | None:

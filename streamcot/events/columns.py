@@ -1,67 +1,84 @@
 """Many flat objects with much the same keys, as the values under each key."""
 
-from collections.abc import Callable
 from functools import lru_cache
 from itertools import chain, repeat
 from typing import Any
 
-import msgspec
-import numpy as np
-from msgspec import Raw
+from msgspec import Raw, defstruct
+from msgspec.structs import astuple
 
 from streamcot.events.arrays import from_lists
 from streamcot.events.hints import Keys
 from streamcot.events.objects import is_flat
 from streamcot.events.values import Cells, plain, transposed
+from streamcot.settings.fields import MAX_VIEWS
 
 FEWEST_ROWS = 32  # With fewer, it does not pay to go a key at a time.
 MOST_KEYS = 4096
-_FLAT = str | int | float | bool | None
+_NUMBER = int | float | None
+_FLAT = _NUMBER | str | bool
 
 Columns = dict[Any, Cells]
 
 
-def from_json(cells: list[Raw], named: Keys) -> Columns | None:
-    """With no dict for any object. None unless all have the keys of the first, and numbers where it has them."""
-    first, last = plain([cells[0], cells[-1]])
-    if not _are_plain([first, last], named) or first.keys() != last.keys() or not is_flat(first.values()):
+def struct_for(first: Any, second: Any) -> Any:
+    """A type that parses values like these two with no dict for any, or None.
+
+    They are flat objects in JSON, or the views by name, of which some are such objects or texts.
+    """
+    if type(first) is type(second) is dict and len(first) <= MAX_VIEWS:
+        views = {name: _text_for(cell) or struct_for(cell, second.get(name)) for name, cell in first.items()}
+        return (
+            _struct(tuple((name, kind or Raw, None) for name, kind in views.items())) if any(views.values()) else None
+        )
+    if not type(first) is type(second) is Raw or bytes(first)[:1] != b"{":
         return None
-    numeric = [key for key, value in first.items() if type(value) in (int, float) and key not in named.categories]
-    count, keys = len(numeric), tuple(dict.fromkeys([*numeric, *first]))
-    try:
-        rows = list(map(msgspec.structs.astuple, map(_decoder(keys, count), cells)))
-    except (ValueError, TypeError, RecursionError):
+    first, second = plain([first, second])
+    if not _are_plain([first, second]) or first.keys() != second.keys() or not is_flat(first.values()):
         return None
-    if count == len(keys) and (matrix := from_lists(rows)) is not None:
-        columns: Columns = dict(zip(keys, matrix.T, strict=True))
+    return _struct(tuple((key, _NUMBER if type(value) in (int, float) else _FLAT) for key, value in first.items()))
+
+
+def by_field(structs: list[Any]) -> dict[str, list[Any]]:
+    """The values under each key of structs of one type."""
+    keys = structs[0].__struct_encode_fields__
+    return dict(zip(keys, transposed(map(astuple, structs), len(keys)), strict=True))
+
+
+def from_structs(structs: list[Any], named: Keys) -> Columns:
+    fields = zip(structs[0].__struct_encode_fields__, structs[0].__annotations__.values(), strict=True)
+    numeric = [key for key, kind in fields if kind == _NUMBER and key not in named.categories]
+    columns: Columns
+    if len(numeric) == len(astuple(structs[0])) and (matrix := from_lists(list(map(astuple, structs)))) is not None:
+        columns = dict(zip(numeric, matrix.T, strict=True))
     else:
-        columns = dict(zip(keys, transposed(rows, len(keys)), strict=True))
-        columns |= {key: np.fromiter(columns[key], np.float64, len(rows)) for key in numeric}
+        lists = by_field(structs)
+        columns = {**lists, **{key: row[0] for key in numeric if (row := from_lists([lists[key]])) is not None}}
     return {key: values for key, values in columns.items() if key not in named.ignored}
 
 
 def from_dicts(objects: list[Any], named: Keys) -> Columns | None:
-    """None unless they are flat, and a key is in a quarter of them on average."""
-    if not _are_plain(objects, named):
+    """None unless they are flat, and a key is in a quarter of them on average. One of ignored keys is no view."""
+    if not _are_plain(objects) or (named.ignored and any(map(named.ignored.issuperset, objects))):
         return None
-    keys = dict.fromkeys(chain.from_iterable(objects))
-    if len(keys) * len(objects) > 4 * sum(map(len, objects)) or not is_flat(
-        chain.from_iterable(map(dict.values, objects))
-    ):
+    keys, values = dict.fromkeys(chain.from_iterable(objects)), chain.from_iterable(map(dict.values, objects))
+    if len(keys) * len(objects) > 4 * sum(map(len, objects)) or not is_flat(values):
         return None
     return {key: list(map(dict.get, objects, repeat(key))) for key in keys if key not in named.ignored}
 
 
-def _are_plain(objects: list[Any], named: Keys) -> bool:
-    """An object of one key may be a wrapping, and one whose keys are all ignored is no view."""
-    if set(map(type, objects)) != {dict} or not 2 <= min(map(len, objects)) <= max(map(len, objects)) <= MOST_KEYS:
-        return False
-    return not named.ignored or not any(map(named.ignored.issuperset, objects))
+def _text_for(cell: Raw) -> Any:
+    return str | None if bytes(cell)[:1] == b'"' else None
+
+
+def _are_plain(objects: list[Any]) -> bool:
+    """An object of one key may be a wrapping."""
+    return set(map(type, objects)) == {dict} and 2 <= min(map(len, objects)) <= max(map(len, objects)) <= MOST_KEYS
 
 
 @lru_cache(64)
-def _decoder(keys: tuple[str, ...], numeric: int) -> Callable[[Any], Any]:
-    names = {f"field{n}": key for n, key in enumerate(keys)}
-    fields: list[Any] = [(name, float | None if n < numeric else _FLAT) for n, name in enumerate(names)]
-    row = msgspec.defstruct("Row", fields, rename=names, forbid_unknown_fields=True, gc=False)
-    return msgspec.json.Decoder(row).decode
+def _struct(fields: tuple[tuple[Any, ...], ...]) -> Any:
+    """Each field is a key, its type and any default. The object may be null."""
+    names = {f"field{n}": key for n, (key, *_) in enumerate(fields)}
+    specs: list[Any] = [(name, *field[1:]) for name, field in zip(names, fields, strict=True)]
+    return defstruct("Object", specs, rename=names, forbid_unknown_fields=True, gc=False) | None

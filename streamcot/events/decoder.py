@@ -13,16 +13,17 @@ from streamcot.events.forms import LONE_KEY
 from streamcot.events.hints import Hints
 from streamcot.events.identity import hash_ids
 from streamcot.events.keys import KeyReader
-from streamcot.events.mapping import column, field_types, starts
+from streamcot.events.mapping import column, field_types, role_paths, starts
 from streamcot.events.messages import Failures, MessageParser, Table
 from streamcot.events.numeric import parse_numeric
 from streamcot.events.roles import Origin, Roles
 from streamcot.events.values import chosen, given
 from streamcot.events.views import Problem, ViewReader
 from streamcot.events.wrappings import untyped
-from streamcot.settings.fields import MESSAGE_KEY, Fields
+from streamcot.settings.fields import MAX_VIEWS, MESSAGE_KEY, Fields
 
 _TRUE = (True, "true", "True", "TRUE", "1")
+_NO_HASH, _NO_TIME = np.zeros(1, np.uint64), np.full(1, np.nan)
 
 
 class Decoder:
@@ -36,6 +37,8 @@ class Decoder:
         self._binary = BinaryReader(fields)
         self._encoders = {name: _encoder(view.encoder) for name, view in fields.views.items() if view.encoder}
         self._view_fields = starts([path for view in fields.views.values() for path in view.fields] or ["views"])
+        self._names = list(field_types(fields)) if fields.views else []
+        self._may_be_numeric = not (fields.views or fields.categories or "views" in starts(role_paths(fields)))
         self._needs_keys = MESSAGE_KEY in starts([*fields.id, fields.entity or ""])
         self._entity_names: dict[int, str] = {}
         self._unmet = {path: f"views.{name}" for name, view in fields.views.items() for path in view.fields}
@@ -93,8 +96,14 @@ class Decoder:
 
     def records(self, items: Sequence[Mapping[str, Any]]) -> Records:
         """Python dicts as records without ids: the mapping's fields if it names views, or else each view by name."""
-        names = field_types(self.fields) if self.fields.views else ()
-        table: Table = {name: [item.get(name) for item in items] for name in names} or {"views": list(items)}
+        if len(items) == 1 and not self.fields.views and len(items[0]) <= MAX_VIEWS:
+            reader = ViewReader(1, self._hints, self._leads)
+            reader.read_one(items[0])
+            views, problems = reader.finish()
+            if problems:
+                raise ValueError(min(problems)[1])
+            return Records(_NO_HASH, _NO_TIME, views, _NO_HASH)
+        table: Table = {name: [item.get(name) for item in items] for name in self._names} or {"views": list(items)}
         views, problems = self._views(table, len(items))
         times, untimed = self._roles.times(table, len(items), None)
         if problems or untimed:
@@ -111,8 +120,7 @@ class Decoder:
     def _parse(
         self, messages: Sequence[bytes | None], keys: Sequence[bytes | None] | None
     ) -> tuple[Table, Failures, dict[str, Array] | None]:
-        plainly = not (self.fields.views or self.fields.categories)
-        numeric = parse_numeric(messages, self._parser.wanted) if plainly else None
+        numeric = parse_numeric(messages, self._parser.wanted) if self._may_be_numeric else None
         table, failures = (numeric[0], {}) if numeric else self._parser.table(messages)
         if self._needs_keys:
             table[MESSAGE_KEY] = self._keys.values(keys or [None] * len(messages))

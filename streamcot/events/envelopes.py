@@ -52,11 +52,11 @@ def unwrap(value: Any, wanted: Collection[str] = ()) -> Any:
     return _row(value)
 
 
-def with_placeholders(messages: Sequence[bytes]) -> list[int]:
+def with_placeholders(messages: Sequence[bytes | None]) -> set[int]:
     """The rows of those that need `unwrap` though they have no envelope, as after Debezium's own flattening."""
-    if _UNAVAILABLE not in b"".join(messages):
-        return []
-    return [row for row, message in enumerate(messages) if _UNAVAILABLE in message]
+    if _UNAVAILABLE not in b"".join(filter(None, messages)):
+        return set()
+    return {row for row, message in enumerate(messages) if message and _UNAVAILABLE in message}
 
 
 def _row(row: Any, from_debezium: bool = False) -> Any:

@@ -11,13 +11,12 @@ from streamcot.events.batch import Array
 from streamcot.events.hints import Keys
 from streamcot.events.identity import canonical
 from streamcot.events.objects import flattened, leaves, with_words
-from streamcot.events.terms import folded, is_prose, terms
+from streamcot.events.terms import GAP, folded, is_prose, tokenized
 from streamcot.events.values import LONGEST_TEXT, checked, number, plain_number
 from streamcot.events.wrappings import may_be_written_out, untyped, unwrapped
 
 Shape = int | str
-Text = str | list[bytes]  # Terms take ten times the memory, so a plain string is split only as it is hashed.
-Shaped = tuple[Shape, Any]  # a width and its numbers, "text" and a `Text`, "object" and its leaves; or 0 if absent
+Shaped = tuple[Shape, Any]  # a width and its numbers, "text" and its terms, "object" and its leaves; or 0 if absent
 ABSENT: Shaped = 0, None
 LONE_KEY = "value"  # of an object view that is one plain value
 
@@ -25,7 +24,9 @@ LONE_KEY = "value"  # of an object view that is one plain value
 def shaped(value: Any, kind: str | None, keys: Keys, code_key: str | None = None) -> Shaped:
     """A view that is one field. With a `code_key`, it holds codes."""
     if type(value) is str and kind in (None, "text") and not code_key and not may_be_written_out(value):
-        return ("text", value) if value.strip() else ABSENT
+        return ("text", tokenized(value[:LONGEST_TEXT])) if value.strip() else ABSENT
+    if type(value) is dict and kind in (None, "object") and len(value) > 1 and "values" not in value:  # No wrapping.
+        return ("object", fields) if (fields := flattened(value, keys)) else ABSENT
     value = bare(value, kind)
     checked([value])
     if kind == "text":
@@ -70,13 +71,9 @@ def combined(names: Sequence[str], values: Sequence[Any], kind: str | None, is_t
         # A field of one word may be a category, and then "no" means something else under each key.
         pairs = zip(names, values, strict=True)
         lone = [(key, v.strip()) for key, v in pairs if isinstance(v, str) and not is_prose(v)]
-        return shape, shape and words + [f"{key}={folded(word)}".encode(errors="replace") for key, word in lone if word]
+        return shape, shape and GAP.join([words, *(f"{k}={folded(v)}".encode(errors="replace") for k, v in lone if v)])
     fields = flattened(dict(zip(names, values, strict=True)), keys)
     return "object", fields if kind else with_words(fields)
-
-
-def terms_of(text: Text) -> list[bytes]:
-    return terms(text[:LONGEST_TEXT]) if isinstance(text, str) else text
 
 
 def text_lead(records: Sequence[Sequence[Any]]) -> int:
@@ -110,7 +107,7 @@ def _text_vote(values: Sequence[Any]) -> int:
 
 def _as_terms(values: Sequence[Any]) -> Shaped:
     shape, text = as_text(values)
-    return shape, shape and terms(text)
+    return shape, shape and tokenized(text)
 
 
 def _as_array(value: Any) -> tuple[Shape, Array]:

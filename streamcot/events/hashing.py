@@ -1,23 +1,24 @@
-"""Text and object views as rows of hashed columns."""
+"""The hashed columns of keys, categories and terms."""
 
-from collections.abc import Collection, Iterable, Sequence
-from itertools import chain, islice
+from collections.abc import Collection
+from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
 from xxhash import xxh32_intdigest
 
 from streamcot.events.batch import Array
-from streamcot.events.terms import folded
+from streamcot.events.terms import GAP, folded
 from streamcot.events.values import number
 
 MAX_CACHED = 100_000
 LONGEST_NAME = 80
-OPENING = 256  # bytes of a text's words that are kept as they are spelled
-_TERM_SLOTS = 2**18
-_TEXTS_AT_ONCE = 64  # Few enough for their terms to stay in the processor's cache.
-
-Entries = tuple[Array, Array, Array, Array | None]  # starts, columns, values and openings, as in `Sparse`
+_SLOT_BITS = 18
+_KEY_BYTES = 16  # A shorter term is its own key in the table of terms, and a longer one is hashed each time.
+_KEY = np.dtype(("u8", 2))
+_PADDING = np.frombuffer(b"".join(bytes(n).ljust(_KEY_BYTES, GAP) for n in range(_KEY_BYTES + 1)), _KEY)  # by length
+_MIX = np.uint64(0x9E3779B97F4A7C15)  # Knuth's multiplicative hashing
 
 
 class Vocabulary(dict[Any, int]):
@@ -29,7 +30,6 @@ class Vocabulary(dict[Any, int]):
     def __init__(self, categories: Collection[str]) -> None:
         self.categories = frozenset(categories)
         self._names: dict[int, str] = {}
-        self._terms_met = np.zeros(_TERM_SLOTS, np.uint32)
 
     def __missing__(self, item: bytes | str | tuple[str, Any]) -> int:
         if isinstance(item, bytes):
@@ -55,40 +55,30 @@ class Vocabulary(dict[Any, int]):
         names, self._names = self._names, {}
         return names
 
-    def columns(self, items: Iterable[Any], count: int) -> Array:
-        return np.fromiter(map(self.__getitem__, items), np.uint32, count)
-
-    def term_columns(self, terms: list[bytes]) -> Array:
-        """Hashing a term again is quicker than finding it among many."""
-        columns = np.fromiter(map(xxh32_intdigest, terms), np.uint32, len(terms)) | 1
-        slots = (columns >> 1) % _TERM_SLOTS
-        new = (self._terms_met[slots] != columns).nonzero()[0]
-        self._terms_met[slots[new]] = columns[new]
-        for column, n in dict(zip(columns[new].tolist(), new.tolist(), strict=True)).items():
-            self._names[column] = terms[n][:LONGEST_NAME].decode(errors="ignore")
+    def term_columns(self, text: bytes, starts: Array, lengths: Array) -> Array:
+        """Of the terms at these places in a text. Python runs only for those that the table does not hold."""
+        held_keys, held_columns = self._table
+        windows = np.ndarray(len(text), f"V{_KEY_BYTES}", text + bytes(_KEY_BYTES), strides=1)
+        keys = windows[starts].view("u8").reshape(-1, 2) | _PADDING.take(lengths, 0, mode="clip")  # (terms, 2)
+        slots = ((keys[:, 0] + keys[:, 1] * _MIX) * _MIX >> 64 - _SLOT_BITS).view(np.int64)
+        columns, differs = held_columns.take(slots), held_keys.take(slots, 0) != keys
+        missed = np.flatnonzero(differs[:, 0] | differs[:, 1] | (lengths >= _KEY_BYTES))
+        spelt = [
+            text[start : start + n]
+            for start, n in zip(*np.stack([starts[missed], lengths[missed]]).tolist(), strict=True)
+        ]
+        hashes = np.fromiter(map(xxh32_intdigest, spelt), np.uint32, len(spelt)) | 1
+        for column, term in compress(zip(hashes.tolist(), spelt, strict=True), (hashes != columns[missed]).tolist()):
+            self._names[column] = term[:LONGEST_NAME].decode("utf-8", "ignore")
+        columns[missed] = hashes
+        kept = missed[np.unique(slots[missed], return_index=True)[1]]
+        held_keys[slots[kept]], held_columns[slots[kept]] = keys[kept], columns[kept]
         return columns
 
-
-def hash_terms(texts: Iterable[list[bytes]], vocabulary: Vocabulary) -> Entries:
-    """Count the terms of one text or more, and keep the first ones."""
-    parts, openings, count, texts = [], [], 0, iter(texts)
-    while some := list(islice(texts, _TEXTS_AT_ONCE)):
-        columns = vocabulary.term_columns(list(chain.from_iterable(some)))
-        parts.append(np.sort((_row_numbers(some) + count) << 32 | columns))
-        openings.append(np.array(list(map(b" ".join, some)), f"S{OPENING}"))
-        count += len(some)
-    cells = np.concatenate(parts)
-    firsts = run_starts(cells)
-    counts = np.diff(firsts, append=len(cells)).astype(np.float64)
-    return *_entries(cells[firsts], counts, count), _narrowed(np.concatenate(openings))
-
-
-def _narrowed(strings: Array) -> Array:
-    return strings.astype(f"S{max(np.strings.str_len(strings).max(), 1)}")
-
-
-def _row_numbers(rows: Sequence[Collection[Any]]) -> Array:
-    return np.arange(len(rows)).repeat(list(map(len, rows)))
+    @cached_property
+    def _table(self) -> tuple[Array, Array]:
+        """A direct-mapped cache: in each slot, a term's key and its column."""
+        return np.zeros(2**_SLOT_BITS, _KEY), np.zeros(2**_SLOT_BITS, np.uint32)
 
 
 def run_starts(cells: Array) -> Array:
@@ -96,8 +86,3 @@ def run_starts(cells: Array) -> Array:
     new = np.ones(len(cells), bool)
     new[1:] = cells[1:] != cells[:-1]
     return new.nonzero()[0]
-
-
-def _entries(cells: Array, values: Array, rows: int) -> tuple[Array, Array, Array]:
-    """`cells` are sorted, with the row in the high 32 bits and the column in the low."""
-    return cells.searchsorted(np.arange(rows + 1) << 32), cells.astype(np.uint32), values

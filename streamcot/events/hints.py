@@ -26,7 +26,7 @@ class Hints:
         self.vocabulary = Vocabulary([*fields.categories, *within])
         self._missing = {EVERY_VIEW: STAND_INS} | fields.missing
         greatest = max((value for values in self._missing.values() for value in values), default=-1e300)
-        self._greatest = np.float64(greatest + abs(greatest) * 1e-6)  # with room for float32's rounding
+        self._greatest = greatest + abs(greatest) * 1e-6  # with room for float32's rounding
         self.keys = lru_cache(256)(self._keys)
 
     def ignores(self, view: str) -> bool:
@@ -39,13 +39,13 @@ class Hints:
 
     def numbers(self, view: str, values: Array) -> Array:
         """An array view with NaN for its stand-ins and infinities."""
-        if np.minimum.reduce(values, None) > self._greatest and np.maximum.reduce(values, None) < np.inf:
+        if values.item(values.argmin()) > self._greatest and values.item(values.argmax()) < np.inf:
             return values
         return np.where(self._stand_ins(view, values) | np.isinf(values), np.nan, values)
 
     def entries(self, view: str, rows: Sparse) -> Sparse:
         """An object view without its stand-ins."""
-        if np.minimum.reduce(rows.values, initial=np.inf) > self._greatest:
+        if not len(rows.values) or rows.values.item(rows.values.argmin()) > self._greatest:
             return rows
         stand_ins = self._stand_ins(view, rows.values)
         for key, values in self._fields.missing.items():

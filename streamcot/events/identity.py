@@ -1,10 +1,11 @@
 """When two ids, entities or labels are the same."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import repeat
 from typing import Any
 
+import msgspec
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
@@ -31,8 +32,11 @@ def trimmed(text: str) -> str:
 def hash_ids(ids: Sequence[Any]) -> Array:
     """The keys that records and labels are joined by. Snapshots hold them, so they must never change."""
     kinds = set(map(type, ids))
-    spellings = map(str.strip if kinds == {str} else str if kinds == {int} else _spelling, ids)
-    return np.fromiter(map(xxh3_64_intdigest, map(str.encode, spellings)), np.uint64, len(ids))
+    if kinds == {int}:
+        spellings: Iterable[bytes] = msgspec.json.encode(ids)[1:-1].split(b",")
+    else:
+        spellings = map(str.encode, map(str.strip if kinds == {str} else _spelling, ids))
+    return np.fromiter(map(xxh3_64_intdigest, spellings), np.uint64, len(ids))
 
 
 def hash_entities(entities: Sequence[Any]) -> tuple[Array, dict[int, str]]:

@@ -121,7 +121,7 @@ def _follow(value: Any, steps: list[str]) -> Any:
             except Unusable:
                 return None
         if isinstance(value, dict):
-            value = value.get(step)
+            value = plain([cell])[0] if type(cell := value.get(step)) is Raw else cell
         elif isinstance(value, list | np.ndarray) and step.isdecimal() and int(step) < len(value):
             value = value[int(step)]
         else:

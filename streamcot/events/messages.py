@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any, Literal
 
 import msgspec
 
 from streamcot.events.binary import BinaryReader
+from streamcot.events.columns import FEWEST_ROWS, by_field, struct_for
 from streamcot.events.envelopes import MARKERS, Skipped, as_object, unwrap, with_placeholders
-from streamcot.events.values import Cells, Unusable, parse, transposed
+from streamcot.events.values import Cells, Unusable, parse
 
 MAX_MESSAGE_BYTES = 4 * 2**20
 
@@ -22,29 +25,32 @@ class MessageParser:
     def __init__(self, types: dict[str, Any], binary: BinaryReader) -> None:
         """`types` has each field's type: `Raw` leaves it as JSON text."""
         self.wanted: Collection[str] = types.keys()
-        self._binary = binary
-        self._attributes = {name: f"field{number}" for number, name in enumerate(dict.fromkeys([*types, *MARKERS]))}
-        self._decode = self._decoder(types | {name: Any for name in MARKERS if name not in types})
-        self._decode_bare = self._decoder(types | dict.fromkeys(MARKERS, _Nothing))
+        self._binary, self._types = binary, types
+        self._decode = _decoder(*(types | {name: Any for name in MARKERS if name not in types}).items())
+        self._decode_bare = self._bare(types)
         self._nothing = self._decode(b"{}")
 
     def table(self, messages: Sequence[bytes | None]) -> tuple[Table, Failures]:
-        events, awkward = self._strictly(messages)
+        usable: Sequence[Any] = messages  # with no bytes for those that must go the slow way
+        odd = () if "views" in self.wanted else with_placeholders(messages)
+        if odd or not all(messages) or max(map(len, usable), default=0) > MAX_MESSAGE_BYTES:
+            usable = [m if m and len(m) <= MAX_MESSAGE_BYTES and n not in odd else b"" for n, m in enumerate(messages)]
+        events: list[Any] = []
         failures: Failures = {}
-        for row in awkward:
-            events[row] = self._nothing
+        decode, remaining = self._fitted(usable), iter(usable)
+        while len(events) < len(messages):
             try:
-                events[row] = self._decode(as_object(self.value(messages[row])))
-            except Skipped as skipped:
-                failures[row] = "tombstone", str(skipped)
-            except Unusable as problem:
-                failures[row] = "size" if len(messages[row] or b"") > MAX_MESSAGE_BYTES else "syntax", str(problem)
-            except msgspec.ValidationError:
-                failures[row] = "fields", '"views" must be an object, as in {"text": "red shoes", "image": [0.1, 0.7]}'
-            except RecursionError:
-                failures[row] = "syntax", "the JSON is nested too deeply"
-        columns = transposed(map(msgspec.structs.astuple, events), len(self._attributes))
-        return dict(zip(self.wanted, columns, strict=False)), failures
+                events.extend(map(decode, remaining))  # On an error, it keeps those that came before.
+            except (ValueError, RecursionError):
+                row = len(events)
+                if isinstance(event := self._event(usable[row], messages[row]), tuple):
+                    failures[row], event = event, self._nothing
+                elif decode is not self._decode_bare:  # It is unlike the others, so begin again with the usual types.
+                    events, decode, remaining = [], self._decode_bare, iter(usable)
+                    continue
+                events.append(event)
+        columns = by_field(events) if events else {}
+        return {name: columns.get(name, []) for name in self.wanted}, failures
 
     def value(self, message: bytes | None) -> Any:
         """Read one message the slow way, which forgives more and explains better."""
@@ -62,22 +68,39 @@ class MessageParser:
             raise Unusable(f"{problem}; or if it is Protobuf, name its descriptors in the `protobuf` setting") from None
         return unwrap(value, self.wanted)
 
-    def _strictly(self, messages: Sequence[Any]) -> tuple[list[Any], list[int]]:
-        """An event for each message, and the rows of those that are not plain, valid JSON objects."""
-        failed = []
-        if not all(messages) or max(map(len, messages), default=0) > MAX_MESSAGE_BYTES:
-            messages = [message if message and len(message) <= MAX_MESSAGE_BYTES else b"" for message in messages]
-        events: list[Any] = []
-        remaining = iter(messages)
-        while len(events) < len(messages):
-            try:
-                events.extend(map(self._decode_bare, remaining))  # On an error, it keeps those that came before.
-            except (ValueError, RecursionError):
-                failed.append(len(events))
-                events.append(self._nothing)
-        return events, failed if "views" in self.wanted else sorted({*failed, *with_placeholders(messages)})
+    def _event(self, usable: bytes, message: bytes | None) -> Any:
+        """A message's event in the usual types, or else its failure."""
+        with suppress(ValueError, RecursionError):
+            return self._decode_bare(usable)
+        try:
+            return self._decode(as_object(self.value(message)))
+        except Skipped as skipped:
+            return "tombstone", str(skipped)
+        except Unusable as problem:
+            return "size" if len(message or b"") > MAX_MESSAGE_BYTES else "syntax", str(problem)
+        except msgspec.ValidationError:
+            return "fields", '"views" must be an object, as in {"text": "red shoes", "image": [0.1, 0.7]}'
+        except RecursionError:
+            return "syntax", "the JSON is nested too deeply"
 
-    def _decoder(self, types: dict[str, Any]) -> Callable[[bytes], Any]:
-        fields = [(self._attributes[name], kind, None) for name, kind in types.items()]
-        names = {self._attributes[name]: name for name in types}
-        return msgspec.json.Decoder(msgspec.defstruct("Event", fields, rename=names, gc=False)).decode
+    def _fitted(self, messages: Sequence[bytes]) -> Callable[[bytes], Any]:
+        """A decoder that reads object views in the same pass, if they are like those of two long messages."""
+        with suppress(ValueError, RecursionError):
+            if len(messages) >= FEWEST_ROWS:
+                sample = by_field(list(map(self._decode_bare, sorted(messages[:FEWEST_ROWS], key=len)[-2:])))
+                found = {name: kind is not Any and struct_for(*sample[name]) for name, kind in self._types.items()}
+                if any(found.values()):
+                    return self._bare({name: found[name] or kind for name, kind in self._types.items()})
+        return self._decode_bare
+
+    @staticmethod
+    def _bare(types: dict[str, Any]) -> Callable[[bytes], Any]:
+        """A decoder that fails on an envelope."""
+        return _decoder(*(types | dict.fromkeys(MARKERS, _Nothing)).items())
+
+
+@lru_cache(64)
+def _decoder(*types: tuple[str, Any]) -> Callable[[bytes], Any]:
+    names = {f"field{n}": name for n, (name, _) in enumerate(types)}
+    fields = [(field, kind, None) for field, (_, kind) in zip(names, types, strict=True)]
+    return msgspec.json.Decoder(msgspec.defstruct("Event", fields, rename=names, gc=False)).decode

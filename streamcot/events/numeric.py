@@ -41,6 +41,7 @@ def _parse(messages: Sequence[bytes], fields: Collection[str], widths: dict[str,
     table: dict[str, Any] = {name: [None] * len(messages) for name in fields}
     ids, marks, count = table["id"], np.ones(len(messages)), 0
     matrices = {name: np.empty((len(messages), width)) for name, width in widths.items()}
+    targets = [(name.encode(), rows[0].nbytes, rows.data.cast("B")) for name, rows in matrices.items()]
     layouts: dict[tuple[str, ...], tuple[bool, list[tuple[bytes, list[Any]]]]] = {}
     for first in range(0, len(messages), step):
         some, records = messages[first : first + step], []
@@ -56,12 +57,9 @@ def _parse(messages: Sequence[bytes], fields: Collection[str], widths: dict[str,
                     marks[row] = np.nan
                     continue
             records.append(document[b"views"])
-        for view, matrix in matrices.items() if records else ():
-            name = view.encode()
-            rows = [views[name].as_buffer(of_type="d") for views in records]
-            if {row.size for row in rows} != {matrix[0].nbytes}:
-                raise ValueError("another width")
-            matrix[count : count + len(rows)] = np.frombuffer(b"".join(rows)).reshape(len(rows), -1)
+        for name, size, target in targets:
+            for at, views in enumerate(records, count):  # A row of another width raises ValueError.
+                target[at * size : at * size + size] = views[name].as_buffer(of_type="d")
         if sum(map(len, records)) != len(widths) * len(records):
             raise ValueError("other views")
         count += len(records)

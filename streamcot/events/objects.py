@@ -8,7 +8,7 @@ import numpy as np
 
 from streamcot.events.hints import Keys
 from streamcot.events.identity import canonical
-from streamcot.events.terms import is_prose, terms
+from streamcot.events.terms import is_prose, terms, tokenized
 from streamcot.events.values import LONGEST_TEXT, MAX_WIDTH, Unusable, number, shown
 from streamcot.events.wrappings import untyped
 
@@ -25,7 +25,7 @@ def is_flat(values: Iterable[Any]) -> bool:
 
 
 def flattened(fields: dict[Any, Any], keys: Keys) -> dict[Any, Any]:
-    if len(fields) <= MAX_WIDTH and is_flat(fields.values()) and keys.ignored.isdisjoint(fields):
+    if len(fields) <= MAX_WIDTH and is_flat(fields.values()) and not (keys.ignored and keys.ignored & fields.keys()):
         return fields
     flat: dict[Any, Any] = {}
     for key, value in leaves(fields, keys):
@@ -70,7 +70,7 @@ def with_words(fields: dict[Any, Any]) -> dict[Any, Any]:
     counted: dict[Any, Any] = {}
     for key, value in fields.items():
         if has_words(value):
-            for term in terms(value[:LONGEST_TEXT]):
+            for term in terms(tokenized(value[:LONGEST_TEXT])):
                 counted[term] = counted.get(term, 0) + 1
         else:
             counted[key] = value

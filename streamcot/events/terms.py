@@ -7,8 +7,9 @@ import unicodedata
 _UNSPACED = re.compile(
     "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U0003ffff]+"
 )
-# Lower-cases ASCII and blanks its punctuation. The bytes of other characters pass.
-_ASCII_WORDS = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256)).lower()
+GAP = b"\xff"  # It stands between terms, since UTF-8 never has it.
+# Lower-cases ASCII and makes gaps of its spaces and punctuation. The bytes of other characters pass.
+_ASCII_WORDS = bytes(byte if byte > 127 or chr(byte).isalnum() else GAP[0] for byte in range(256)).lower()
 
 
 class _Spacing(dict[int, str]):
@@ -31,11 +32,16 @@ class _Spacing(dict[int, str]):
 _SPACING = _Spacing()
 
 
-def terms(text: str) -> list[bytes]:
-    """Lower-case words in UTF-8. Where a script has no spaces, its characters and their pairs stand in for them."""
+def tokenized(text: str) -> bytes:
+    """Lower-case words in UTF-8, with gaps. In a script with no spaces, letters and their pairs stand in for them."""
     if not text.isascii():
         text = _UNSPACED.sub(_characters_and_pairs, folded(text).translate(_SPACING))
-    return text.encode(errors="ignore").translate(_ASCII_WORDS).split()
+    return text.encode("utf-8", "ignore").translate(_ASCII_WORDS)
+
+
+def terms(text: bytes) -> list[bytes]:
+    """Of a `tokenized` text."""
+    return list(filter(None, text.split(GAP)))
 
 
 def folded(text: str) -> str:

@@ -6,6 +6,7 @@ import operator
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from functools import reduce
 from itertools import compress, repeat
@@ -13,12 +14,12 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from msgspec import Raw
+from msgspec import Raw, Struct, StructMeta
 
 from streamcot.events.batch import Array
 
 Cells = list[Any] | Array
-"""One field of n messages: a value, JSON text or None for each; or else (n,) or (n, width) floats, NaN for None."""
+"""One field of n messages: a value, JSON text, a struct or None for each; or (n,) or (n, width) floats or NaN."""
 
 MAX_WIDTH = 16_384  # numbers in an array view, or values in an object view
 MAX_VALUES = 20_000  # numbers, values and distinct words in all the views of a record
@@ -130,6 +131,8 @@ def given(cells: Cells) -> Array:
     """Which cells hold something."""
     if isinstance(cells, np.ndarray):
         return ~np.isnan(cells) if cells.ndim == 1 else ~np.logical_and.reduce(np.isnan(cells), axis=1)
+    if cells and type(cells[0]) is not Raw and {Raw, type(None)}.isdisjoint(map(type, cells)):
+        return np.ones(len(cells), bool)
     there = bytearray([cell is not None and (type(cell) is not Raw or cell != _NULL) for cell in cells])
     return np.frombuffer(there, bool)
 
@@ -162,14 +165,12 @@ def plain(cells: Cells) -> list[Any]:
         values = cells.tolist() if cells.ndim == 1 else cells
         return [value if there else None for value, there in zip(values, given(cells).tolist(), strict=True)]
     kinds = set(map(type, cells))
-    if Raw not in kinds:
+    if Raw not in kinds and StructMeta not in map(type, kinds):
         return cells
-    if len(kinds) == 1:
-        try:
+    if kinds == {Raw}:
+        with suppress(ValueError, RecursionError):
             return list(map(msgspec.json.decode, cells))
-        except (ValueError, RecursionError):
-            pass
-    return [_plain(cell) if isinstance(cell, Raw) else cell for cell in cells]
+    return [_plain(cell) if isinstance(cell, Raw | Struct) else cell for cell in cells]
 
 
 def checked(values: Iterable[Any]) -> None:
@@ -189,8 +190,8 @@ def _instant(text: str) -> float | None:
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() if 1 < moment.year < 9999 else math.nan
 
 
-def _plain(cell: Raw) -> Any:
+def _plain(cell: Raw | Struct) -> Any:
     try:
-        return parse(bytes(cell))
+        return parse(msgspec.json.encode(cell))
     except Unusable as problem:
         return problem

@@ -1,23 +1,22 @@
 """One view of many records: from the values that were sent to arrays, sorted by the shape that each has."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from operator import itemgetter
 from typing import Any, Protocol
 
 import numpy as np
-from msgspec import Raw
+from msgspec import Raw, Struct
 
 from streamcot.events import arrays
 from streamcot.events.batch import Array, Dense, Rows, Sparse, only, view_key, view_name
-from streamcot.events.columns import FEWEST_ROWS, from_dicts, from_json
-from streamcot.events.entries import hash_columns, hash_objects
-from streamcot.events.forms import Shape, Shaped, as_text, bare, combined, shaped, terms_of, text_lead
-from streamcot.events.hashing import Entries, hash_terms
+from streamcot.events.columns import FEWEST_ROWS, by_field, from_dicts, from_structs
+from streamcot.events.entries import Entries, hash_columns, hash_objects, hash_texts
+from streamcot.events.forms import Shape, Shaped, as_text, bare, combined, shaped, text_lead
 from streamcot.events.hints import Hints
 from streamcot.events.objects import has_words, is_flat
-from streamcot.events.terms import terms
+from streamcot.events.terms import tokenized
 from streamcot.events.values import (
     MAX_VALUES,
     MAX_WIDTH,
@@ -34,6 +33,7 @@ from streamcot.settings.fields import MAX_VIEWS
 
 LONGEST_VIEW_NAME = 256
 VOTERS = 64  # So many records of a batch have a say in whether a view of several fields is text.
+_ONLY = np.ones(1, bool)
 
 Problem = tuple[int, str]  # a row, and why its view was left out
 
@@ -80,6 +80,11 @@ class ViewReader:
 
     def read_named(self, cells: list[Any]) -> None:
         """Add the views of records that each have them in one object, by name."""
+        if isinstance(next(filter(None, cells), None), Struct):
+            rows = np.flatnonzero(there := given(cells))
+            for name, values in by_field(list(chosen(cells, there))).items():
+                self.read(name, values, rows=rows)
+            return
         if cells and all(cells) and set(map(len, cells)) == {len(cells[0])} and len(cells[0]) <= MAX_VIEWS:
             with suppress(KeyError):
                 for name, values in {name: list(map(itemgetter(name), cells)) for name in cells[0]}.items():
@@ -94,6 +99,20 @@ class ViewReader:
                     found[name][row] = value
         for name, by_row in found.items():
             self.read(name, list(by_row.values()), rows=np.array(list(by_row)))
+
+    def read_one(self, views: Mapping[str, Any]) -> None:
+        """As `read_named` for the only record, with none of the steps that pay only for many."""
+        for name, value in views.items():
+            keys = self._hints.keys(name)
+            if keys.categories or keys.ignored or type(value) in (list, np.ndarray):
+                self.read(name, [value])
+                continue
+            try:
+                shape, value = shaped(value, None, keys)
+            except Unusable as problem:
+                self._refuse(self._all, f"view {shown(name)}: {problem}")
+            else:
+                self._add(name, shape, self._all, [value])
 
     def read_several(self, name: str, paths: Sequence[str], columns: Sequence[Cells], kind: str | None) -> None:
         """Add a view that is made of several fields."""
@@ -119,7 +138,7 @@ class ViewReader:
         if self._hints.ignores(name):
             return
         for rows, texts in self._groups(name, self._all, _by_record(columns, "text"), as_text).values():
-            words = Sparse(np.ones(len(rows), bool), *hash_terms(map(terms, texts), self._vocabulary))
+            words = Sparse(np.ones(len(rows), bool), *hash_texts(list(map(tokenized, texts)), self._vocabulary))
             self.views[view_key(name, model.shape)] = Dense(self._present(rows), arrays.finite(model(texts)), words)
 
     def add_matrix(self, name: str, matrix: Array, rows: Array | None = None) -> None:
@@ -132,7 +151,7 @@ class ViewReader:
     def finish(self) -> tuple[dict[str, Rows], list[Problem]]:
         """The views by key, without those that take a record past the limit on its values."""
         views = dict(sorted(self.views.items()))
-        if sum(view.values.size for view in views.values()) <= MAX_VALUES:
+        if sum([view.values.size for view in views.values()]) <= MAX_VALUES:
             return views, self.problems
         totals = np.zeros(len(self._all), int)
         for key, view in list(views.items()):
@@ -146,16 +165,16 @@ class ViewReader:
         return {key: view for key, view in views.items() if view.present.any()}, self.problems
 
     def _read_alike(self, name: str, cells: list[Any], kind: str | None, rows: Array) -> bool:
-        """The quick ways, for arrays that are all alike, and for objects in JSON that are."""
+        """The quick ways, for arrays that are all alike, and for objects that were parsed as structs."""
         kinds = set(map(type, cells))
         if (matrix := _matrix(cells, kinds, kind)) is not None:
             self.add_matrix(name, matrix, rows)
             return True
-        if kinds != {Raw} or len(cells) < FEWEST_ROWS or kind not in (None, "object"):
+        if len(kinds) != 1 or not isinstance(cells[0], Struct) or kind not in (None, "object"):
             return False
-        if table := from_json(cells, self._hints.keys(name)):
+        if table := from_structs(cells, self._hints.keys(name)):
             self._add_hashed(name, "object", rows, hash_columns(table, self._vocabulary))
-        return bool(table)
+        return True
 
     def _keep(self, name: str, shape: Shape, view: Rows) -> None:
         if len(str(name)) > LONGEST_VIEW_NAME:  # It is repeated in predictions, alarms and metrics.
@@ -196,18 +215,20 @@ class ViewReader:
         return groups
 
     def _add(self, name: str, shape: Shape, rows: Array, values: list[Any]) -> None:
-        if isinstance(shape, int):
-            self.add_matrix(name, np.array(values), rows)
-        elif shape == "text":
-            self._add_hashed(name, shape, rows, hash_terms(map(terms_of, values), self._vocabulary))
-        else:
+        if shape == "text":
+            self._add_hashed(name, shape, rows, hash_texts(values, self._vocabulary))
+        elif shape == "object":
             self._add_hashed(name, shape, rows, hash_objects(values, self._vocabulary))
+        elif shape:
+            self.add_matrix(name, np.array(values), rows)
 
-    def _add_hashed(self, name: str, shape: str, rows: Array, entries: Entries) -> None:
+    def _add_hashed(self, name: str, shape: Shape, rows: Array, entries: Entries) -> None:
         view = Sparse(self._present(rows), *entries)
         self._keep(name, shape, self._hints.entries(name, view) if shape == "object" else view)
 
     def _present(self, rows: Array | list[int]) -> Array:
+        if len(self._all) == 1:
+            return _ONLY
         present = np.zeros(len(self._all), bool)
         present[rows if len(rows) < len(present) else ...] = True
         return present

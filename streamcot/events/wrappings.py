@@ -36,7 +36,7 @@ _SEPARATORS = re.compile(r"[\s,;|]+")
 _PYTHON = re.compile(r"""'((?:[^'\\]|\\.)*+)(?:'|\\?$)|"(?:[^"\\]|\\.)*+"?|\b(?:None|True|False|nan)\b""")
 _PYTHON_WORDS = {"None": "null", "True": "true", "False": "false", "nan": "null"}
 
-may_be_written_out = re.compile(r"\s*+(?:[\[{(]|[A-Za-z][\w.]{0,40}\(|[-+.\d][-+.\deE]*+[\s,;|]++[-+.\d])").match
+may_be_written_out = re.compile(r"\s*+(?:[\[{(]|[A-Za-z][\w.]{0,40}+\(|[-+.\d][-+.\deE]*+[\s,;|]++[-+.\d])").match
 """A quick test that most prose fails."""
 
 

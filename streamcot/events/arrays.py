@@ -14,25 +14,31 @@ from streamcot.events.batch import Array
 from streamcot.events.values import Unusable, number, shown
 from streamcot.events.wrappings import untyped
 
+BYTES_AT_ONCE = 2**16  # Enough to share the cost of a call, and few enough to stay in the processor's cache.
 PACKED = "float32"  # {"float32": "<base64>"} is an array of little-endian float32.
-_ROW_END = b"-1.2345678901e-301"  # Put between rows, to find their ends once the parser has flattened them.
+# simdjson flattens arrays of numbers alone, so two that no data has stand for the end of a row and for null.
+_ROW_END, _NULL = b"-1.2345678901e-301", b"-1.2345678901e-302"
 
 
-def from_json(cells: Sequence[Raw] | Sequence[bytes]) -> Array | None:
-    """(n, width) from JSON arrays of plain numbers, or None if they are not all that, or not all as wide."""
-    if not cells:
-        return None
-    text = (b"," + _ROW_END + b",").join([b"[[]", *cells, b"[]]"])
-    try:
-        parsed: Any = simdjson.Parser().parse(text)
-        flat = np.frombuffer(parsed.as_buffer(of_type="d"))[1:]
-    except (ValueError, TypeError, RuntimeError):
-        return None
-    if len(flat) % len(cells):
-        return None
-    rows = flat.reshape(len(cells), -1)
-    ends = rows == float(_ROW_END)
-    return rows[:, :-1] if ends[:, -1].all() and np.count_nonzero(ends) == len(cells) else None
+def from_json(cells: Sequence[Raw]) -> Array | None:
+    """(n, width) from JSON arrays of numbers and nulls, or None if they are not all that, or not all as wide."""
+    parts, step = [], BYTES_AT_ONCE // len(cells[0]) + 1
+    for first in range(0, len(cells), step):
+        text = (b",%b," % _ROW_END).join([b"[[]", *(some := cells[first : first + step]), b"[]]"])
+        if has_nulls := b"n" in text:
+            if Raw(b"null") in some:
+                return None
+            text = text.replace(b"null", _NULL)
+        try:
+            parsed: Any = simdjson.Parser().parse(text)
+            rows = np.frombuffer(parsed.as_buffer(of_type="d"))[1:].reshape(len(some), -1)
+        except (ValueError, TypeError, RuntimeError):
+            return None
+        ends = rows == float(_ROW_END)
+        if not ends[:, -1].all() or np.count_nonzero(ends) != len(some):
+            return None
+        parts.append((np.where(rows == float(_NULL), np.nan, rows) if has_nulls else rows)[:, :-1])
+    return np.concatenate(parts) if len({part.shape[1] for part in parts}) == 1 else None
 
 
 def from_rows(cells: Sequence[Array]) -> Array | None:

@@ -61,9 +61,15 @@ class Sparse(Struct, frozen=True, tag=True):
 
     def take(self, rows: Array | slice) -> "Sparse":
         kept = _among_present(self.present, rows)
-        first, lengths = self.starts[:-1][kept], np.diff(self.starts)[kept]
-        starts = _starts(lengths)
-        entries = np.repeat(first - starts[:-1], lengths) + np.arange(starts[-1])
+        entries: Array | slice
+        if isinstance(kept, slice) and kept.step is None:  # Then the entries need no copy.
+            first, end, _ = kept.indices(len(self.starts) - 1)
+            bounds = self.starts[first : max(first, end) + 1]
+            starts, entries = bounds - bounds[0], slice(bounds[0], bounds[-1])
+        else:
+            firsts = self.starts[:-1][kept]
+            starts = _starts(lengths := self.starts[1:][kept] - firsts)
+            entries = np.repeat(firsts - starts[:-1], lengths) + np.arange(starts[-1])
         openings = None if self.openings is None else self.openings[kept]
         return Sparse(self.present[rows], starts, self.columns[entries], self.values[entries], openings)
 

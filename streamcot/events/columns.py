@@ -1,7 +1,7 @@
-"""Many flat objects with much the same keys, as the values under each key."""
+"""Many objects with much the same keys, as the values under each key."""
 
 from functools import lru_cache
-from itertools import chain, repeat
+from itertools import chain, filterfalse, repeat
 from typing import Any
 
 from msgspec import Raw, defstruct
@@ -15,6 +15,7 @@ from streamcot.settings.fields import MAX_VIEWS
 
 FEWEST_ROWS = 32  # With fewer, it does not pay to go a key at a time.
 MOST_KEYS = 4096
+_LONGEST_PATH = 60  # of a nested object that is read a key at a time, which keeps it within `MAX_DEPTH`
 _NUMBER = int | float | None
 _FLAT = _NUMBER | str | bool
 
@@ -57,14 +58,25 @@ def from_structs(structs: list[Any], named: Keys) -> Columns:
     return {key: values for key, values in columns.items() if key not in named.ignored}
 
 
-def from_dicts(objects: list[Any], named: Keys) -> Columns | None:
-    """None unless they are flat, and a key is in a quarter of them on average. One of ignored keys is no view."""
+def from_dicts(objects: list[Any], named: Keys, path: str = "") -> Columns | None:
+    """None unless a key is in a quarter of them on average, and holds plain values or else such objects."""
     if not _are_plain(objects) or (named.ignored and any(map(named.ignored.issuperset, objects))):
         return None
-    keys, values = dict.fromkeys(chain.from_iterable(objects)), chain.from_iterable(map(dict.values, objects))
-    if len(keys) * len(objects) > 4 * sum(map(len, objects)) or not is_flat(values):
+    keys = dict.fromkeys(chain.from_iterable(objects))
+    if len(keys) * len(objects) > 4 * sum(map(len, objects)):
         return None
-    return {key: list(map(dict.get, objects, repeat(key))) for key in keys if key not in named.ignored}
+    columns: Columns = {}
+    for key in filterfalse(named.ignored.__contains__, keys):
+        values, name = list(map(dict.get, objects, repeat(key))), f"{path}{key}" if path else key
+        if is_flat(values):
+            found: Columns | None = {name: values}
+        else:  # A Spark vector has "values", and `ignore` may name keys at any depth.
+            nests = key != "values" and not named.ignored and len(f"{name}") < _LONGEST_PATH
+            found = from_dicts(values, named, f"{name}.") if nests and key else None
+        if not found or not columns.keys().isdisjoint(found) or len(columns) > MOST_KEYS:
+            return None
+        columns |= found
+    return columns
 
 
 def _text_for(cell: Raw) -> Any:

@@ -26,6 +26,8 @@ _PLACEHOLDERS = (
     *([_AS_TEXT], [_UNAVAILABLE], [_AS_BASE64], [_AS_UUID], list(_UNAVAILABLE)),
     *({_AS_TEXT: _AS_TEXT}, f'{{"{_AS_TEXT}":"{_AS_TEXT}"}}'),
 )
+_PLACEHOLDER_TEXTS = {text for text in _PLACEHOLDERS if isinstance(text, str)}
+_PLAIN = {int, float, str, bool, type(None)}
 
 
 class Skipped(Unusable):
@@ -63,7 +65,8 @@ def _row(row: Any, from_debezium: bool = False) -> Any:
     """A table's row, with null for Debezium's placeholders and a number for each of its `VariableScaleDecimal`s."""
     if not isinstance(row, dict):
         return row
-    return {name: None if cell in _PLACEHOLDERS else _numeric(cell, from_debezium) for name, cell in row.items()}
+    odd = {name: cell for name, cell in row.items() if type(cell) not in _PLAIN or cell in _PLACEHOLDER_TEXTS}
+    return row | {name: None if cell in _PLACEHOLDERS else _numeric(cell, from_debezium) for name, cell in odd.items()}
 
 
 def _numeric(cell: Any, from_debezium: bool) -> Any:

@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 import simdjson
 
+from streamcot.events.arrays import BYTES_AT_ONCE
 from streamcot.events.batch import Array
 from streamcot.events.envelopes import MARKERS
 from streamcot.events.messages import MAX_MESSAGE_BYTES, Table
@@ -19,7 +20,6 @@ from streamcot.settings.fields import MAX_VIEWS
 
 _FEWEST_MESSAGES = 32
 _FEWEST_NUMBERS = 20  # With fewer in a message, the Python below costs more than it saves.
-_BYTES_AT_ONCE = 2**16  # Enough to share the cost of a call, and few enough to stay in the processor's cache.
 _NESTED = {simdjson.Array, simdjson.Object}
 
 Parsed = tuple[Table, dict[str, Array]]  # The fields, and for each view a matrix with a row for each record.
@@ -33,7 +33,7 @@ def parse_numeric(messages: Sequence[Any], fields: Collection[str]) -> Parsed | 
         views = msgspec.json.decode(max(messages[:_FEWEST_MESSAGES], key=len))["views"]
         widths = {name: len(numbers) for name, numbers in views.items()}
         if "id" in fields and sum(widths.values()) >= _FEWEST_NUMBERS and len(widths) <= MAX_VIEWS:
-            return _parse(messages, fields, widths, _BYTES_AT_ONCE // size + 1)
+            return _parse(messages, fields, widths, BYTES_AT_ONCE // size + 1)
     return None
 
 

@@ -42,6 +42,10 @@ class Unusable(ValueError):
 def parse(text: bytes | str) -> Any:
     """Read JSON, with the NaN and Infinity that Python writes, and a byte order mark."""
     try:
+        return msgspec.json.decode(text)
+    except (ValueError, RecursionError):
+        pass
+    try:
         text = text if isinstance(text, str) else text.decode("utf-8-sig")
         if _SURROGATE.search(text):  # Java and JavaScript can cut a text inside an emoji, and UTF-8 has no half ones.
             text = json.dumps(json.loads(text), ensure_ascii=False).encode(errors="replace")

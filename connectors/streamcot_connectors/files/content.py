@@ -34,7 +34,8 @@ class Content:
         self._size = 0
         self._damage: str | None = None
         self.complete = not self._spooled  # whether all there is to come can be read now
-        self._spool(_BLOCK if self._is_live else 0)
+        if self._is_live:
+            self._spool()
 
     def read(self, offset: int, size: int, timeout: float | None = None) -> bytes:
         """Fewer bytes than `size` come back at the end, or if a pipe has no more yet and `timeout` is given."""
@@ -43,14 +44,14 @@ class Content:
                 if not select.select([self._given], [], [], timeout)[0]:
                     break
                 timeout = 0
-            self._spool(_BLOCK)
+            self._spool()
         self.file.seek(offset)
         return self.file.read(size)
 
     def whole(self) -> Any:
         """All of it, as a file."""
         while not self.complete:
-            self._spool(_BLOCK)
+            self._spool()
         return self.file
 
     def ends_at(self, offset: int) -> bool:
@@ -65,14 +66,15 @@ class Content:
             self.file.close()
         self._given.close()
 
-    def _spool(self, size: int) -> None:
-        if not size:
-            return
-        try:
-            data = self._stream.read1(size)
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            data, self._damage = b"", str(error)
-        self.complete = not data
+    def _spool(self) -> None:
+        """Copy what a pipe has now, or else a block. gzip gives small pieces, and those before any damage count."""
+        data = bytearray()
+        while not self.complete and len(data) < (1 if self._is_live else _BLOCK):
+            try:
+                data += (piece := self._stream.read1(_BLOCK))
+            except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+                piece, self._damage = b"", str(error)
+            self.complete = not piece
         try:
             self.file.seek(self._size)
             self._size += self.file.write(data)

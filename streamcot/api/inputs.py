@@ -10,6 +10,7 @@ import numpy as np
 
 from streamcot.api import frames
 from streamcot.events.batch import Array, Label, Records
+from streamcot.events.columns import Frame
 from streamcot.events.identity import canonical, hash_entities
 from streamcot.events.mapping import check_id, check_label
 from streamcot.events.terms import is_prose
@@ -20,6 +21,7 @@ BARE = "x"  # The view of an array or a text that comes with no name.
 _WHOLE = (list, dict, np.ndarray, tuple)
 _TEXT = frozenset({str})
 _NUMBERS = frozenset({int, float, bool, np.float64, np.float32, np.int64, np.int32, np.bool_})
+_LOOSE = _NUMBERS | {str, type(None)}
 
 
 def row(x: Any) -> Mapping[str, Any]:
@@ -40,20 +42,26 @@ def content(record: Mapping[str, Any]) -> bytes | None:
         return None
 
 
-def rows(xs: Any) -> list[Mapping[str, Any]]:
+def rows(xs: Any) -> Sequence[Mapping[str, Any]]:
     """The records in a data frame, in a dict with a column for each view, or in any other collection."""
     if frames.is_frame(xs) or isinstance(xs, Mapping):
-        columns = {str(name): _cells(column) for name, column in frames.columns(xs)}
+        columns = {str(name): _column(column) for name, column in frames.columns(xs)}
         if len(lengths := {len(column): name for name, column in columns.items()}) > 1:
             counts = ", ".join(f'{length:,} in "{name}"' for length, name in lengths.items())
             raise ValueError(f"the views have different numbers of records: {counts}")
-        return [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
+        return Frame(columns)
     return list(map(row, _cells(xs)))
 
 
-def as_views(records: Sequence[Mapping[str, Any]], views: Iterable[str]) -> list[Mapping[str, Any]]:
+def as_views(records: Sequence[Mapping[str, Any]], views: Iterable[str]) -> Sequence[Mapping[str, Any]]:
     """Gather each record's loose numbers and categories into one view. A name that has been a view stays one."""
     known, found = set(views), []
+    if isinstance(records, Frame):
+        if all(name in known or isinstance(cells, Frame) for name, cells in records.cells.items()):
+            return records
+        loose = (isinstance(cells, np.ndarray) or _are_loose(cells) for cells in records.cells.values())
+        if known.isdisjoint(records.cells) and all(loose):
+            return Frame({GATHERED: records})
     for record in records:
         if not known.issuperset(record):
             record = _gathered(record, known)
@@ -131,8 +139,7 @@ def _given(value: Any) -> Any:
 
 
 def _gathered(record: Mapping[str, Any], known: set[str]) -> Mapping[str, Any]:
-    kinds = set(map(type, record.values()))
-    if kinds <= _NUMBERS and known.isdisjoint(record):
+    if known.isdisjoint(record) and _are_loose(record.values()):
         return {GATHERED: dict(record)}
     views = {
         name: value
@@ -140,10 +147,23 @@ def _gathered(record: Mapping[str, Any], known: set[str]) -> Mapping[str, Any]:
         if isinstance(value, _WHOLE)
         or (name != GATHERED and (name in known or (type(value) is str and is_prose(value))))
     }
-    if len(views) == len(record) or (views and GATHERED not in known and kinds.isdisjoint(_NUMBERS)):
+    if len(views) == len(record) or (views and GATHERED not in known and _NUMBERS.isdisjoint(map(type, record.values()))):
         return record  # A title of one word is still a text.
     loose = {name: value for name, value in record.items() if name not in views}
     return views | {GATHERED: {GATHERED: views[GATHERED], **loose} if GATHERED in views else loose}
+
+
+def _are_loose(values: Collection[Any]) -> bool:
+    """A quick test for numbers, nulls and single words."""
+    kinds = set(map(type, values))
+    return kinds <= _LOOSE and not (str in kinds and is_prose("".join([v for v in values if type(v) is str])))
+
+
+def _column(column: Any) -> Any:
+    """As `_cells`, but a frame and a series of floats stay whole."""
+    if frames.is_frame(column):
+        return rows(column)
+    return column.to_numpy(np.float64) if hasattr(column, "iloc") and column.dtype in ("f4", "f8") else _cells(column)
 
 
 def _cells(column: Any) -> list[Any]:
@@ -151,7 +171,7 @@ def _cells(column: Any) -> list[Any]:
     if frames.is_frame(column):
         return list(rows(column))
     if hasattr(column, "iloc"):
-        return column.astype(object).where(column.notna(), None).tolist()
+        return column.tolist() if column.dtype in (int, bool) else column.astype(object).where(column.notna(), None).tolist()
     if hasattr(column, "to_pylist"):  # PyArrow's own values are no numbers or strings.
         return column.to_pylist()
     if isinstance(column, str) or not hasattr(column, "__iter__"):

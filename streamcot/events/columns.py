@@ -1,9 +1,11 @@
 """Many objects with much the same keys, as the values under each key."""
 
-from functools import lru_cache
-from itertools import chain, filterfalse, repeat
+from collections.abc import Iterable, Sequence
+from functools import cached_property, lru_cache
+from itertools import chain, repeat
 from typing import Any
 
+import numpy as np
 from msgspec import Raw, defstruct
 from msgspec.structs import astuple
 
@@ -20,6 +22,23 @@ _NUMBER = int | float | None
 _FLAT = _NUMBER | str | bool
 
 Columns = dict[Any, Cells]
+
+
+class Frame(Sequence[dict[Any, Any]]):
+    """Objects that came as columns. Their dicts are made only if they are asked for."""
+
+    def __init__(self, cells: dict[Any, Any]) -> None:
+        self.cells = cells  # by key: `Cells`, or a frame
+
+    def __len__(self) -> int:
+        return len(next(iter(self.cells.values()), ()))
+
+    def __getitem__(self, row: Any) -> Any:
+        return self._rows[row]
+
+    @cached_property
+    def _rows(self) -> list[dict[Any, Any]]:
+        return [dict(zip(self.cells, row, strict=True)) for row in zip(*map(plain, self.cells.values()), strict=True)]
 
 
 def struct_for(first: Any, second: Any) -> Any:
@@ -58,25 +77,32 @@ def from_structs(structs: list[Any], named: Keys) -> Columns:
     return {key: values for key, values in columns.items() if key not in named.ignored}
 
 
-def from_dicts(objects: list[Any], named: Keys, path: str = "") -> Columns | None:
-    """None unless a key is in a quarter of them on average, and holds plain values or else such objects."""
-    if not _are_plain(objects) or (named.ignored and any(map(named.ignored.issuperset, objects))):
-        return None
-    keys = dict.fromkeys(chain.from_iterable(objects))
-    if len(keys) * len(objects) > 4 * sum(map(len, objects)):
-        return None
+def from_dicts(objects: Any, named: Keys, path: str = "") -> Columns | None:
+    """Of a list or a frame. None unless each key holds plain values, or else objects of which that is true."""
     columns: Columns = {}
-    for key in filterfalse(named.ignored.__contains__, keys):
-        values, name = list(map(dict.get, objects, repeat(key))), f"{path}{key}" if path else key
-        if is_flat(values):
-            found: Columns | None = {name: values}
-        else:  # A Spark vector has "values", and `ignore` may name keys at any depth.
-            nests = key != "values" and not named.ignored and len(f"{name}") < _LONGEST_PATH
-            found = from_dicts(values, named, f"{name}.") if nests and key else None
+    for key, values in _by_key(objects, named):
+        name = f"{path}{key}" if path else key
+        found: Columns | None = {name: values}
+        if not isinstance(values, np.ndarray) and not is_flat(values):
+            # A Spark vector has "values", and `ignore` may name keys at any depth.
+            nests = key and key != "values" and not named.ignored and len(f"{name}") < _LONGEST_PATH
+            found = from_dicts(values, named, f"{name}.") if nests else None
         if not found or not columns.keys().isdisjoint(found) or len(columns) > MOST_KEYS:
             return None
         columns |= found
     return columns
+
+
+def _by_key(objects: Any, named: Keys) -> Iterable[tuple[Any, Any]]:
+    """Nothing unless a key is in a quarter of them on average. An object of ignored keys alone is no view."""
+    if isinstance(objects, Frame):
+        return [item for item in objects.cells.items() if item[0] not in named.ignored and len(objects.cells) > 1]
+    if not _are_plain(objects) or (named.ignored and any(map(named.ignored.issuperset, objects))):
+        return []
+    keys = dict.fromkeys(chain.from_iterable(objects))
+    if len(keys) * len(objects) > 4 * sum(map(len, objects)):
+        return []
+    return ((key, list(map(dict.get, objects, repeat(key)))) for key in keys if key not in named.ignored)
 
 
 def _text_for(cell: Raw) -> Any:

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from streamcot.events.batch import Array, Batch, LabelEvent, RangeLabel, Records, Reject, Rows
 from streamcot.events.binary import BinaryReader
+from streamcot.events.columns import Frame
 from streamcot.events.forms import LONE_KEY
 from streamcot.events.hints import Hints
 from streamcot.events.identity import hash_ids
@@ -17,7 +18,7 @@ from streamcot.events.mapping import column, field_types, role_paths, starts
 from streamcot.events.messages import Failures, MessageParser, Table
 from streamcot.events.numeric import parse_numeric
 from streamcot.events.roles import Origin, Roles
-from streamcot.events.values import chosen, given
+from streamcot.events.values import Cells, chosen, given, plain
 from streamcot.events.views import Problem, ViewReader
 from streamcot.events.wrappings import untyped
 from streamcot.settings.fields import MAX_VIEWS, MESSAGE_KEY, Fields
@@ -103,7 +104,7 @@ class Decoder:
             if problems:
                 raise ValueError(min(problems)[1])
             return Records(_NO_HASH, _NO_TIME, views, _NO_HASH)
-        table: Table = {name: [item.get(name) for item in items] for name in self._names} or {"views": list(items)}
+        table: Table = {name: _field(items, name) for name in self._names} or {"views": cast(Cells, items)}
         views, problems = self._views(table, len(items))
         times, untimed = self._roles.times(table, len(items), None)
         if problems or untimed:
@@ -195,7 +196,7 @@ class Decoder:
     def _views(self, table: Table, count: int) -> tuple[dict[str, Rows], list[Problem]]:
         reader = ViewReader(count, self._hints, self._leads)
         if not self.fields.views:
-            reader.read_named(list(table.get("views", ())))
+            reader.read_named(table.get("views", []))
         for name, view in self.fields.views.items():
             columns = [column(table, path, count) for path in view.fields]
             if view.encoder:
@@ -210,6 +211,12 @@ class Decoder:
 def batch_size(fields: Fields, usual: int) -> int:
     """How many messages to decode at once. A sentence model takes milliseconds for each, and holds up all else."""
     return min(usual, 64) if any(view.encoder for view in fields.views.values()) else usual
+
+
+def _field(items: Sequence[Mapping[str, Any]], name: str) -> Cells:
+    if isinstance(items, Frame):
+        return list(plain(items.cells.get(name, [None] * len(items))))
+    return [item.get(name) for item in items]
 
 
 def _encoder(model: str) -> Any:

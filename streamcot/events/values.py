@@ -168,6 +168,8 @@ def plain(cells: Cells) -> list[Any]:
     if isinstance(cells, np.ndarray):
         values = cells.tolist() if cells.ndim == 1 else cells
         return [value if there else None for value, there in zip(values, given(cells).tolist(), strict=True)]
+    if not isinstance(cells, list):  # A frame.
+        return cells
     kinds = set(map(type, cells))
     if Raw not in kinds and StructMeta not in map(type, kinds):
         return cells

@@ -11,7 +11,7 @@ from msgspec import Raw, Struct
 
 from streamcot.events import arrays
 from streamcot.events.batch import Array, Dense, Rows, Sparse, only, view_key, view_name
-from streamcot.events.columns import FEWEST_ROWS, by_field, from_dicts, from_structs
+from streamcot.events.columns import FEWEST_ROWS, Frame, by_field, from_dicts, from_structs
 from streamcot.events.entries import Entries, hash_columns, hash_objects, hash_texts
 from streamcot.events.forms import Shape, Shaped, as_text, bare, combined, shaped, text_lead
 from streamcot.events.hints import Hints
@@ -66,20 +66,25 @@ class ViewReader:
             self.add_matrix(name, np.asarray(chosen(cells, there)), rows[there])
             return
         cells = cells if isinstance(cells, list) else plain(cells)
-        if self._read_alike(name, cells, kind, rows):
-            return
-        if len(cells) >= FEWEST_ROWS and not (there := given(cells)).all():
-            cells, rows = list(chosen(cells, there)), rows[there]
-            if not cells or self._read_alike(name, cells, kind, rows):
+        if isinstance(cells, list):
+            if self._read_alike(name, cells, kind, rows):
                 return
+            if len(cells) >= FEWEST_ROWS and not (there := given(cells)).all():
+                cells, rows = list(chosen(cells, there)), rows[there]
+                if not cells or self._read_alike(name, cells, kind, rows):
+                    return
         values = plain(cells)
         if len(values) >= FEWEST_ROWS and kind in (None, "object") and (table := from_dicts(values, keys)):
             self._add_hashed(name, "object", rows, hash_columns(table, self._vocabulary))
         else:
             self._sort(name, rows, values, lambda value: shaped(value, kind, keys))
 
-    def read_named(self, cells: list[Any]) -> None:
+    def read_named(self, cells: Any) -> None:
         """Add the views of records that each have them in one object, by name."""
+        if isinstance(cells, Frame) and len(cells.cells) <= MAX_VIEWS:
+            for name, values in cells.cells.items():
+                self.read(name, values)
+            return
         if isinstance(next(filter(None, cells), None), Struct):
             rows = np.flatnonzero(there := given(cells))
             for name, values in by_field(list(chosen(cells, there))).items():

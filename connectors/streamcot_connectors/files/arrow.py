@@ -66,7 +66,9 @@ def floats(column: pa.Array) -> Array:
         return _seconds(column)
     if column.type not in (pa.float32(), pa.float64()):
         column = column.cast(pa.float64(), safe=False)
-    return column.to_numpy(zero_copy_only=False)
+    return (
+        pa.record_batch({"x": column}).to_tensor(null_to_nan=True).to_numpy()[:, 0]
+    )  # `to_numpy` would import pandas.
 
 
 def is_numeric(kind: pa.DataType) -> bool:
@@ -106,5 +108,5 @@ def _nested(column: pa.Array, inner: Callable[[pa.Array], Any]) -> list[Any]:
     if pa.types.is_map(column.type):
         pairs = _nested(column.cast(pa.list_(pa.struct([column.type.key_field, column.type.item_field]))), inner)
         return [row and {str(key): value for key, value in map(dict.values, row)} for row in pairs]
-    items, lengths = inner(column.flatten()), column.value_lengths().fill_null(0).to_pylist()
+    items, lengths = inner(column.flatten()), [n or 0 for n in column.value_lengths().to_pylist()]
     return [items[end - n : end] if n else None for end, n in zip(accumulate(lengths), lengths, strict=True)]

@@ -34,7 +34,7 @@ class Baseline(Struct):
     patience: int = 2  # checks in a row that start an episode
     learned: Array | None = None  # (2, figures) low and high
     learns: bool = True
-    recurring: Array | None = None  # the same
+    recurring: Array | None = None  # the same; None until it is needed
     periods: list[Period] = []
     unlearned: list[Array] = []
     checks: int = 0
@@ -60,11 +60,14 @@ class Baseline(Struct):
         """Each figure's step out of its range, over the step that matters. The figures `also` count as in range."""
         if self.learned is None or not self.armed:
             return np.zeros(len(figures))
-        usual = span(self.learned, self.recurring, also, *self._cycles(now))
-        wander = slack(self.learned, floor) / (
-            4 if self.age(now) >= FIRST_WEEK else 1
-        )  # By then it has seen its cycles.
-        return beyond(figures, usual) / ((floor + wander) * (1 + FIRST_CHECKS / self.checks))
+        outside = beyond(figures, self.learned)
+        if not outside.any():
+            return outside
+        seen_cycles = self.age(now) >= FIRST_WEEK
+        unit = (floor + slack(self.learned, floor) / (4 if seen_cycles else 1)) * (1 + FIRST_CHECKS / self.checks)
+        if (excess := outside / unit).max() < CALM and also is None:  # In range, whatever else is usual.
+            return excess
+        return beyond(figures, span(self.learned, self._recurring(), also, *self._cycles(now))) / unit
 
     def see(self, figures: Array, excess: Array, now: Moment, harmful: bool = False) -> None:
         """Nothing is learned from a `harmful` episode, however long it lasts."""
@@ -84,9 +87,17 @@ class Baseline(Struct):
         if len(self.unlearned) > (LAG if self.checks > FIRST_CHECKS else 0):
             self.learned = span(self.unlearned.pop(0), self.learned)
         if harmful and self.episode:
+            self.recurring = self._recurring()  # before it loses the periods that it comes from
             self.periods = [period for period in self.periods if period.start.at + PERIOD[0] < self.calm_at]
         else:
             self._remember(figures, now)
+
+    def _recurring(self) -> Array | None:
+        """The range that was reached in at least RECURS of the finished periods."""
+        if self.recurring is None and len(self.periods) > RECURS:
+            ordered = np.sort([period.reach for period in self.periods[:-1]], axis=0)
+            self.recurring = np.stack([ordered[RECURS - 1, 0], ordered[-RECURS, 1]])
+        return self.recurring
 
     def _cycles(self, now: Moment) -> list[Array]:
         """The reach of the episodes that stood at this hour a day or a week ago, and have ended since."""
@@ -100,13 +111,10 @@ class Baseline(Struct):
 
     def _remember(self, figures: Array, now: Moment) -> None:
         if not self.periods or now.outlasts(self.periods[-1].start, *PERIOD):
-            self.periods = self.periods[-HORIZON:]
-            if len(self.periods) >= RECURS:
-                ordered = np.sort([period.reach for period in self.periods], axis=0)
-                self.recurring = np.stack([ordered[RECURS - 1, 0], ordered[-RECURS, 1]])
-            self.periods.append(Period(now, span(figures)))
+            self.periods = [*self.periods[-HORIZON:], Period(now, np.array([figures, figures]))]
+            self.recurring = None if len(self.periods) > RECURS else self.recurring
         period = self.periods[-1]
-        period.reach = span(period.reach, figures)
+        period.reach = np.array([np.minimum(period.reach[0], figures), np.maximum(period.reach[1], figures)])
         if self.episode:
             period.episode = (period.episode or (now,))[0], now
 
@@ -118,7 +126,7 @@ def fixed(patience: int, figures: int = 1) -> Baseline:
 
 def span(*figures: Array | None) -> Array:
     """(2, figures) the lowest and the highest of some rows of figures."""
-    rows = np.concatenate([np.atleast_2d(each) for each in figures if each is not None])
+    rows = np.concatenate([each if each.ndim > 1 else each[None] for each in figures if each is not None])
     return np.array([rows.min(0), rows.max(0)])
 
 

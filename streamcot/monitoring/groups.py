@@ -22,14 +22,18 @@ class GroupMeans(Struct):
         if not len(self.keys):
             return np.full(len(keys), -1)
         order = self.keys.argsort()
-        places = order[self.keys.searchsorted(keys, sorter=order).clip(max=len(order) - 1)]
+        places = order.take(self.keys.searchsorted(keys, sorter=order), mode="clip")
         return np.where(self.keys[places] == keys, places, -1)
 
     def of(self, keys: Array, default: Array) -> Array:
         """(n, figures) the mean of each record's group, where that is known."""
         places = self.places(keys)
-        known = (places >= 0) & (np.r_[self.counts, 0][places] >= KNOWN)
+        known = (places >= 0) & (np.append(self.counts, 0)[places] >= KNOWN)
         return np.where(known[:, None], self.means[places], default) if known.any() else default[None]
+
+    def full(self, keys: Array) -> bool:
+        """Whether the means of all these groups are held, so that there is nothing to learn."""
+        return set(keys.tolist()) <= set(self.keys[self.counts >= MEMORY].tolist())
 
     def admit(self, keys: Array, figures: int) -> Array:
         """Like `places`, after making room for as many new keys as fit."""
@@ -51,7 +55,7 @@ class GroupMeans(Struct):
 
     def learn(self, places: Array, figures: Array) -> None:
         """Add records to the means of their groups. `figures` is (n, figures)."""
-        if (young := (places >= 0) & (np.r_[self.counts, 0][places] < MEMORY)).any():
+        if (young := (places >= 0) & (np.append(self.counts, 0)[places] < MEMORY)).any():
             groups, counts, means = by_group(places[young], figures[young])
             self.counts, self.means = self.counts.copy(), self.means.copy()  # A snapshot may still hold the old ones.
             self.counts[groups] += counts

@@ -26,9 +26,9 @@ class Terms(Struct, frozen=True):
     vocabulary: Array  # sorted hashed columns
 
     def table(self, rows: Sparse) -> Array:
-        table, lengths = self.columns.table(rows), np.diff(rows.starts)
-        table = np.where(self.columns.hashes % 2 == 1, table != 0, table)
-        unknown = np.diff(np.r_[0, np.cumsum(~locate(self.vocabulary, rows.columns)[1])][rows.starts])
+        table = self.columns.table(structs.replace(rows, values=np.where(rows.columns & 1, 1.0, rows.values)))
+        before = (~locate(self.vocabulary, rows.columns)[1]).nonzero()[0].searchsorted(rows.starts)
+        lengths, unknown = rows.starts[1:] - rows.starts[:-1], before[1:] - before[:-1]
         return np.column_stack([table, np.log1p(lengths), unknown / np.maximum(lengths, 1)])
 
 

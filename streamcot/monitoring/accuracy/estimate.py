@@ -6,6 +6,8 @@ The residual is by how much confidence has missed on labelled records. It is tak
 stream, so that recent labels count most, and its posterior gives the interval.
 """
 
+from bisect import bisect_left
+
 import numpy as np
 from msgspec import Struct, field
 
@@ -72,7 +74,8 @@ class Estimate(Struct):
 
     def usual_doubt(self, positions: Array) -> tuple[Array, Array]:
         """The mean and the variance of 1 − confidence, over the records served around each position."""
-        at, *sums = np.array(self.marks or [(0, 0.0, 0.0)]).T
+        first = max(bisect_left(self.marks, (int(positions.min()) - AROUND,)) - 1, 0)
+        at, *sums = np.array(self.marks[min(first, max(len(self.marks) - 2, 0)) :] or [(0, 0.0, 0.0)]).T
         middle = positions.clip(at[0], at[-1])
         start, stop = np.maximum(middle - AROUND, at[0]), np.minimum(middle + AROUND, at[-1])
         mean, square = ((np.interp(stop, at, s) - np.interp(start, at, s)) / np.maximum(stop - start, 1) for s in sums)

@@ -13,7 +13,16 @@ from streamcot.monitoring.alarms import NAMED, Finding, Moment, listed
 from streamcot.monitoring.baseline import CALM, LAG, PERIOD, Baseline, beyond, fixed, slack, span
 from streamcot.monitoring.check import Check
 from streamcot.monitoring.detectors.entities import EntityDetector
-from streamcot.monitoring.detectors.figures import LEVEL, REPEATS, SIZE, by_aspect, describe, record_figures
+from streamcot.monitoring.detectors.figures import (
+    ASPECTS,
+    GAPS,
+    LEVEL,
+    REPEATS,
+    SIZE,
+    by_aspect,
+    describe,
+    record_figures,
+)
 from streamcot.monitoring.groups import GroupMeans
 from streamcot.scoring.typicality import ColumnStatistics, fit_statistics
 
@@ -108,7 +117,8 @@ class InputDetector(Struct):
             self.known = len(check.learner.classes)
         # Out of range, only a class that labels have named since can be learned: it is the news that moved the view.
         learned = (classes < len(check.learner.classes)) & (calm | (classes >= self.known))
-        self.classes.learn(np.where(learned, self.classes.admit(classes, figures.shape[1]), -1), figures)
+        if not self.classes.full(classes):
+            self.classes.learn(np.where(learned, self.classes.admit(classes, figures.shape[1]), -1), figures)
         if entities.any() and self.baseline.learned is not None:
             usual = self.baseline.learned.mean(0)
             given_class = (figures - self.classes.of(classes, usual) + usual)[entities > 0]
@@ -146,12 +156,15 @@ class InputDetector(Struct):
         """`figures` is (WINDOW, figures)."""
         baseline, weights = self.baseline, np.full(len(figures), 1 / len(figures), np.float32)
         means = weights @ figures
-        spreads = np.sqrt(weights @ np.square(figures - means))
-        floor = np.maximum(ERRORS * spreads / np.sqrt(len(figures)), FLOOR)
-        floor[-1] = FLOOR  # The distance is there to show that some records are unlike the rest.
+        # Shares never vary enough to raise their floor, and the distance is there to show records unlike the rest.
+        scores, spreads = slice(GAPS * (len(means) // len(ASPECTS))), np.zeros_like(means)
+        deviations = figures[:, scores] - means[scores]
+        spreads[scores] = np.sqrt(weights @ np.square(deviations, out=deviations))
+        floor = np.maximum(ERRORS / len(figures) ** 0.5 * spreads, FLOOR)
         raw = self.excess = baseline.excess(means, floor, now)
-        self.before = means if baseline.learned is None else baseline.learned.mean(0)
-        if raw.max() >= CALM:  # Known entities may explain it, or they and known classes.
+        self.before = means if baseline.learned is None else (baseline.learned[0] + baseline.learned[1]) / 2
+        score = float(raw.max())
+        if not (calm := score < CALM):  # Known entities may explain it, or they and known classes.
             margin = np.array([-floor, floor]) / 2
             by_entity = self.entities.usual.of(entities, self.before).mean(0) + margin
             by_class = span(by_entity, self.classes.of(classes, self.before).mean(0) + margin)
@@ -161,16 +174,18 @@ class InputDetector(Struct):
             self.steady = not len(drift) or bool(np.median(drift) < CALM)
         earlier = self.lately[: 1 - LAG]
         steps = self._steps(means, spreads, floor, earlier)
-        news = np.minimum(raw, self.jumps.excess(steps, JUMP, now))
+        news = raw if calm else np.minimum(raw, self.jumps.excess(steps, JUMP, now))
 
         # What a class brings about, new or known, is no part of the view's own range.
-        new = np.mean(classes.astype(np.int16) >= self.known)
-        harmful, self.explained = harmful or bool(new > FLOOR), bool(new or raw.max() >= 1 > self.excess.max())
-        began, jumped = baseline.episode, news.max() >= (1 if self.surprise >= 1 else 2 if baseline.episode else np.inf)
-        grown = now.at - self.changed_at > PERIOD[0] and raw.max() > APART * self.worst
-        baseline.see(np.where((raw >= 1) & (self.excess < 1), self.before, means), self.excess, now, harmful)
+        new = np.count_nonzero(classes.astype(np.int16) >= self.known) / len(classes)
+        harmful, self.explained = harmful or bool(new > FLOOR), bool(new or score >= 1 > self.excess.max())
+        began, surprise = baseline.episode, float(news.max())
+        jumped = surprise >= (1 if self.surprise >= 1 else 2 if began else np.inf)
+        grown = now.at - self.changed_at > PERIOD[0] and score > APART * self.worst
+        own = means if calm else np.where((raw >= 1) & (self.excess < 1), self.before, means)
+        baseline.see(own, self.excess, now, harmful)
         self.jumps.see(steps, news, now, harmful)
-        self.lately, self.surprise = [*self.lately[1 - LATELY :], means], float(news.max())
+        self.lately, self.surprise = [*self.lately[1 - LATELY :], means], surprise
         if jumped and baseline.score < 1 and self._mix_changed():
             self.explained_at, self.lately = now.at, [means]
         elif jumped and (began or baseline.score < 1):
@@ -179,7 +194,7 @@ class InputDetector(Struct):
         elif baseline.score >= 1 and baseline.episode and (not began or grown):
             self._changed(self.excess, self.before, now)
         if now.at - self.changed_at <= PERIOD[0]:
-            self.worst = max(self.worst, float(raw.max()))
+            self.worst = max(self.worst, score)
 
     def _steps(self, means: Array, spreads: Array, floor: Array, earlier: list[Array]) -> Array:
         """How far each figure is from its earlier values. A level is held against its noise, not its usual range."""
@@ -188,8 +203,10 @@ class InputDetector(Struct):
         self.noise = self.noise + (spreads - self.noise) / min(len(self.lately) + 1, LATELY)
         if len(earlier) < LAG:
             return np.zeros_like(means)
-        by_aspect(unit)[LEVEL] = by_aspect(self.noise)[LEVEL].clip(FLOOR / 100, by_aspect(floor)[LEVEL])
-        lately, caution = span(*earlier), (LATELY + 1 - LAG) / len(earlier)  # Few values understate their range.
+        level = by_aspect(unit)[LEVEL]
+        np.minimum(np.maximum(by_aspect(self.noise)[LEVEL], FLOOR / 100), level, out=level)
+        lately = span(np.array(earlier))
+        caution = (LATELY + 1 - LAG) / len(earlier)  # Few values understate their range.
         wander = slack(lately, unit)
         by_aspect(wander)[SIZE] += by_aspect(wander)[LEVEL]  # A level that drifts takes the size along.
         return np.log1p(beyond(means, lately) / (caution * (unit + TREND * wander)))

@@ -5,6 +5,9 @@ and the views' Mahalanobis distances, are each put to a z-test of the latest rec
 """
 
 from collections.abc import Mapping
+from itertools import pairwise
+from math import log, pi, sqrt
+from statistics import fmean
 
 import numpy as np
 from msgspec import Struct, field
@@ -45,13 +48,17 @@ class Series(Struct):
         """Of the mean, in standard errors."""
         if len(earlier := self.earlier) < 4 * BLOCK:
             return 0.0
-        blocks = earlier[len(earlier) % BLOCK :].reshape(-1, BLOCK).mean(1)
+        mean = float(earlier.sum()) / len(earlier)
+        centred = earlier - mean
+        variance = float(centred @ centred) / len(earlier)
+        blocks = centred[len(earlier) % BLOCK :].reshape(-1, BLOCK).sum(1).tolist()
         # From successive differences, which a model that is still learning inflates little.
-        dependence = max(BLOCK * np.pi / 4 * np.abs(np.diff(blocks)).mean() ** 2 / (earlier.var() + 1e-9), 1)
-        dependence = dependence if dependence > 1 + DEPENDENT / np.sqrt(len(blocks)) else 1.0
-        dependence *= np.clip(dependence / 2, 1, WINDOW / BLOCK)  # If records of a block go together, so may blocks.
-        variance = earlier.var() * dependence * (1 / len(earlier) + 1 / WINDOW)
-        return float((self.latest.mean() - earlier.mean()) / np.sqrt(variance + 1e-9))
+        step = fmean(abs(after - before) for before, after in pairwise(blocks))
+        dependence = pi / 4 * step**2 / BLOCK / (variance + 1e-9)
+        dependence = dependence if dependence > 1 + DEPENDENT / sqrt(len(blocks)) else 1.0
+        dependence *= min(max(dependence / 2, 1), WINDOW / BLOCK)  # If records of a block go together, so may blocks.
+        error = sqrt(variance * dependence * (1 / len(earlier) + 1 / WINDOW) + 1e-9)
+        return (float(self.latest.sum()) / max(len(self.latest), 1) - mean) / error
 
     def surplus(self) -> float:
         """The least share of the latest records that is of another kind."""
@@ -76,9 +83,8 @@ class NoveltyDetector(Struct):
             return
         # Records from when the model had under half of its labels say little of how sure it usually is.
         notes, hold = check.learner.labelled.notes, baseline.score >= 1 or bool(baseline.episode)
-        kept = int(
-            np.clip(now.at - WINDOW - (notes["position"][len(notes) // 2] if len(notes) else 0), WINDOW, EARLIER)
-        )
+        halfway = int(notes["position"][len(notes) // 2]) if len(notes) else 0
+        kept = min(max(now.at - WINDOW - halfway, WINDOW), EARLIER)
         self._add_doubt(check, doubt_of(probabilities), kept, hold)
         self.distances = {key: self.distances.get(key) or Series() for key in distances}
         if now.at > WINDOW:  # The first records are what the distances are measured from, so theirs are too short.
@@ -86,8 +92,8 @@ class NoveltyDetector(Struct):
                 series.add(distances[key], EARLIER, hold)
         rises = [series.rise() for series in self.distances.values()] or [0.0]
         doubt = self.doubt.rise() / (1 + FEW / max(len(notes), 1))
-        far = min(float(np.mean(rises)), 2 * min(rises))
-        threshold = np.sqrt(2 * np.log(now.at / 8))  # It grows, so that a long stream has no more false alarms.
+        far = min(fmean(rises), 2 * min(rises))
+        threshold = sqrt(2 * log(now.at / 8))  # It grows, so that a long stream has no more false alarms.
         if doubt >= threshold > far and not baseline.episode and not self._confirmed(check):
             self.accept()
             return

@@ -2,6 +2,7 @@
 
 Such records leave the model in doubt, or lie far from the usual ones in every view. So the spread of the predictions,
 and the views' Mahalanobis distances, are each put to a z-test of the latest records against those before.
+A refit changes the doubt by itself, so a rise in it counts only as far as one model sees it on both sides.
 """
 
 from collections.abc import Mapping
@@ -17,21 +18,28 @@ from streamcot.monitoring.alarms import Finding
 from streamcot.monitoring.baseline import LASTING, Baseline, fixed
 from streamcot.monitoring.check import Check
 from streamcot.monitoring.detectors.mix import rescored
-from streamcot.scoring.model import Model
-from streamcot.scoring.scorer import score
 
 BLOCK = 128  # records; how the means of blocks vary shows how far records depend on each other
 WINDOW, EARLIER = 7 * BLOCK, 32 * BLOCK
 DEPENDENT = 4.0  # over the root of their number: by how much chance alone can inflate that
 TAIL = 0.25  # of the earlier records
 MOST = 2 / 3  # of the latest records; half as many when they are first noticed
-FEW = 24  # labels, at which the model's own changes double the standard error of its doubt
+IN_SAMPLE = 1.0  # standard errors by which a model doubts the records that it has learned less than new ones
 TAUGHT = 30  # labels, after which new classes are as good as known
 
 
 def doubt_of(probabilities: Array) -> Array:
     """Σ √p, whose logarithm is half the Rényi entropy of order ½. It heeds the unlikely classes more than Shannon's."""
     return np.sqrt(probabilities).sum(1)
+
+
+def _mean(values: Array) -> float:
+    return float(values.sum()) / len(values)
+
+
+def _variance(values: Array) -> float:
+    centred = values - _mean(values)
+    return float(centred @ centred) / len(values)
 
 
 class Series(Struct):
@@ -46,19 +54,20 @@ class Series(Struct):
 
     def rise(self) -> float:
         """Of the mean, in standard errors."""
-        if len(earlier := self.earlier) < 4 * BLOCK:
+        if len(self.earlier) < 4 * BLOCK or not len(self.latest):
             return 0.0
-        mean = float(earlier.sum()) / len(earlier)
-        centred = earlier - mean
-        variance = float(centred @ centred) / len(earlier)
-        blocks = centred[len(earlier) % BLOCK :].reshape(-1, BLOCK).sum(1).tolist()
+        return (_mean(self.latest) - _mean(self.earlier)) / self.error(self.earlier, self.latest)
+
+    def error(self, before: Array, after: Array) -> float:
+        """The standard error of the difference in their means, if records depend on each other as they do here."""
+        blocks = self.earlier[len(self.earlier) % BLOCK :].reshape(-1, BLOCK).sum(1).tolist()
         # From successive differences, which a model that is still learning inflates little.
-        step = fmean(abs(after - before) for before, after in pairwise(blocks))
+        step, variance = fmean([abs(b - a) for a, b in pairwise(blocks)]), _variance(self.earlier)
         dependence = pi / 4 * step**2 / BLOCK / (variance + 1e-9)
         dependence = dependence if dependence > 1 + DEPENDENT / sqrt(len(blocks)) else 1.0
         dependence *= min(max(dependence / 2, 1), WINDOW / BLOCK)  # If records of a block go together, so may blocks.
-        error = sqrt(variance * dependence * (1 / len(earlier) + 1 / WINDOW) + 1e-9)
-        return (float(self.latest.sum()) / max(len(self.latest), 1) - mean) / error
+        variance = variance if before is self.earlier else _variance(before)
+        return sqrt(variance * dependence * (1 / len(before) + 1 / len(after)) + 1e-9)
 
     def surplus(self) -> float:
         """The least share of the latest records that is of another kind."""
@@ -69,9 +78,6 @@ class NoveltyDetector(Struct):
     doubt: Series = field(default_factory=Series)
     distances: dict[str, Series] = {}  # by view key
     baseline: Baseline = field(default_factory=lambda: fixed(patience=1))
-    refit: tuple[int, int] = (0, 0)  # the last one that was seen, and when
-    model: Model | None = None  # the one that the doubt is measured by: after a refit, for a while the old one
-    moves: list[float] = []  # by how much more the new one doubts each record since then
     labels: int = 0  # how many had come when the episode began
     share: float = 0.0  # of the latest records, while it lasts
 
@@ -85,18 +91,16 @@ class NoveltyDetector(Struct):
         notes, hold = check.learner.labelled.notes, baseline.score >= 1 or bool(baseline.episode)
         halfway = int(notes["position"][len(notes) // 2]) if len(notes) else 0
         kept = min(max(now.at - WINDOW - halfway, WINDOW), EARLIER)
-        self._add_doubt(check, doubt_of(probabilities), kept, hold)
+        self.doubt.add(doubt_of(probabilities), kept, hold)
         self.distances = {key: self.distances.get(key) or Series() for key in distances}
         if now.at > WINDOW:  # The first records are what the distances are measured from, so theirs are too short.
             for key, series in self.distances.items():
                 series.add(distances[key], EARLIER, hold)
         rises = [series.rise() for series in self.distances.values()] or [0.0]
-        doubt = self.doubt.rise() / (1 + FEW / max(len(notes), 1))
-        far = min(fmean(rises), 2 * min(rises))
+        doubt, far = self.doubt.rise() - IN_SAMPLE, min(fmean(rises), 2 * min(rises))
         threshold = sqrt(2 * log(now.at / 8))  # It grows, so that a long stream has no more false alarms.
-        if doubt >= threshold > far and not baseline.episode and not self._confirmed(check):
-            self.accept()
-            return
+        if doubt >= threshold and not baseline.episode:
+            doubt = self._rise_under_one_model(check) - IN_SAMPLE
         figures = np.array([max(doubt, far, 0) / threshold])
         baseline.see(figures, baseline.excess(figures, 1.0, now), now)
         if not baseline.episode:
@@ -111,7 +115,6 @@ class NoveltyDetector(Struct):
 
     def accept(self) -> None:
         self.doubt, self.distances, self.share = Series(), {}, 0.0
-        self.model, self.moves = None, []
         self.baseline.episode, self.baseline.score = None, 0.0
 
     def finding(self) -> Finding:
@@ -119,28 +122,11 @@ class NoveltyDetector(Struct):
         share = f"At least {max(self.share, 0.01):.0%} of the latest records"
         return Finding(self.share, f"{share} fit no known class, and may be of classes that no label has had.")
 
-    def _add_doubt(self, check: Check, doubts: Array, kept: int, hold: bool) -> None:
-        """A refit changes the doubt by itself. By how much is measured on records that neither model has learned."""
-        (refits, since), model = self.refit, check.learner.model
-        if refits != check.learner.refits and self.model and check.now.at - since >= WINDOW:
-            records = check.scored.records.take(slice(-len(doubts), None))
-            moves = doubt_of(score(model, records).probabilities) - doubt_of(score(self.model, records).probabilities)
-            self.doubt.add(doubts - moves, kept, hold)
-            self.moves += moves.tolist()
-            if len(self.moves) < WINDOW / 2:
-                return
-            move = np.float32(np.mean(self.moves))
-            self.doubt = Series(self.doubt.earlier + move, self.doubt.latest + move)
-        else:
-            self.doubt.add(doubts, kept, hold)
-        self.model, self.moves = model, []
-        self.refit = self.refit if refits == check.learner.refits else (check.learner.refits, check.now.at)
-
-    def _confirmed(self, check: Check) -> bool:
-        """Whether today's model, too, doubts the latest records more. If not, the model changed and they did not."""
-        start = check.now.at - WINDOW
-        sides = rescored(
-            check.learner, range(start - EARLIER * max(1, len(check.scored.served) // WINDOW), start), start
-        )
-        before, after = (doubt_of(side.probabilities).mean() for side in sides) if sides else (0, 0)
-        return bool(after - before > (self.doubt.latest.mean() - self.doubt.earlier.mean()) * 0.75)
+    def _rise_under_one_model(self, check: Check) -> float:
+        """The rise in doubt as today's model sees both sides. The rest came of a refit, and is taken out."""
+        doubt, start, rise = self.doubt, check.now.at - WINDOW, 0.0
+        if sides := rescored(check.learner, range(start), start):
+            before, after = (doubt_of(side.probabilities) for side in sides)
+            rise = (_mean(after) - _mean(before)) / doubt.error(before, after)
+        doubt.earlier = doubt.earlier + max(doubt.rise() - max(rise, 0), 0) * doubt.error(doubt.earlier, doubt.latest)
+        return doubt.rise()

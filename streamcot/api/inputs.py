@@ -147,7 +147,9 @@ def _gathered(record: Mapping[str, Any], known: set[str]) -> Mapping[str, Any]:
         if isinstance(value, _WHOLE)
         or (name != GATHERED and (name in known or (type(value) is str and is_prose(value))))
     }
-    if len(views) == len(record) or (views and GATHERED not in known and _NUMBERS.isdisjoint(map(type, record.values()))):
+    if len(views) == len(record) or (
+        views and GATHERED not in known and _NUMBERS.isdisjoint(map(type, record.values()))
+    ):
         return record  # A title of one word is still a text.
     loose = {name: value for name, value in record.items() if name not in views}
     return views | {GATHERED: {GATHERED: views[GATHERED], **loose} if GATHERED in views else loose}
@@ -171,7 +173,11 @@ def _cells(column: Any) -> list[Any]:
     if frames.is_frame(column):
         return list(rows(column))
     if hasattr(column, "iloc"):
-        return column.tolist() if column.dtype in (int, bool) else column.astype(object).where(column.notna(), None).tolist()
+        return (
+            column.tolist()
+            if column.dtype in (int, bool)
+            else column.astype(object).where(column.notna(), None).tolist()
+        )
     if hasattr(column, "to_pylist"):  # PyArrow's own values are no numbers or strings.
         return column.to_pylist()
     if isinstance(column, str) or not hasattr(column, "__iter__"):

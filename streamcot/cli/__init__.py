@@ -31,9 +31,8 @@ Role = Annotated[str | None, Option(metavar="R", help="In a fleet: scorer or lea
 Group = Annotated[str | None, Option(metavar="G", help="The consumer group; by default streamcot.<topic>.")]
 Port = Annotated[int | None, Option(metavar="N", help="For /metrics, health checks and the page; by default 9464.")]
 Report = Annotated[Path | None, Option(metavar="OUT.html", help="Write a page of accuracy, drift and alarms.")]
-StateDirectory = Annotated[
-    Path, Option("--state", metavar="DIR", envvar="STREAMCOT_STATE", help="The state directory.")
-]
+State = Annotated[Path, Option("--state", metavar="DIR", envvar="STREAMCOT_STATE", help="The state directory.")]
+_FILE_HELP = "JSON Lines, CSV or Parquet, gzipped or not, or a folder of parts; - is standard input."
 
 
 def _show_version(asked: bool) -> None:
@@ -44,22 +43,18 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
+_VERSION = Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+
+
 @app.callback()
-def _options(
-    version: Annotated[
-        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
+def _options(version: Annotated[bool, _VERSION] = False) -> None:
     pass
 
 
 @app.command()
 def demo(
     port: Port = None,
-    report: Annotated[
-        Path | None,
-        Option(metavar="OUT.html", help="Where the report goes; by default a file in the temporary directory."),
-    ] = None,
+    report: Annotated[Path | None, Option(metavar="OUT.html", help="The page; by default a temporary file.")] = None,
     rate: Annotated[float, Option(min=0, metavar="N", help="Records a second; 0 is as fast as it goes.")] = 1000,
 ) -> None:
     """Watch the daemon learn, break and recover, with no broker."""
@@ -94,13 +89,7 @@ def run(
 
 @app.command()
 def replay(
-    file: Annotated[
-        str,
-        Argument(
-            metavar="FILE",
-            help="JSON Lines, CSV or Parquet, gzipped or not, or a folder of parts; - is standard input.",
-        ),
-    ],
+    file: Annotated[str, Argument(metavar="FILE", help=_FILE_HELP)],
     config: ConfigFlag = None,
     predictions: Output = None,
     alarms: Output = None,
@@ -140,17 +129,17 @@ def replay(
 @app.command()
 def train(
     files: Annotated[list[str], Argument(metavar="FILE...", help="JSON Lines, CSV or Parquet, as for `replay`.")],
-    state: StateDirectory,
+    state: State,
     config: ConfigFlag = None,
 ) -> None:
     """Learn from labelled history, in any order, into a state that `run` or `replay` starts from.
 
     Exits with 1 if some lines could not be used, and with 2 if it could not run.
     """
-    from streamcot.cli.training import teach
+    from streamcot.cli.training import train
     from streamcot.settings.loading import load
 
-    raise typer.Exit(teach(files, load(config), state))
+    raise typer.Exit(train(files, load(config), state))
 
 
 @app.command()
@@ -177,7 +166,7 @@ def check(
 
 
 @app.command()
-def snapshots(state: StateDirectory) -> None:
+def snapshots(state: State) -> None:
     """List the snapshots in a state directory."""
     from streamcot.cli.states import show
 
@@ -187,7 +176,7 @@ def snapshots(state: StateDirectory) -> None:
 @app.command()
 def rollback(
     number: Annotated[int, Argument(metavar="NUMBER", help="A snapshot, as `snapshots` lists it.")],
-    state: StateDirectory,
+    state: State,
 ) -> None:
     """Go back to a snapshot's model, skipping the labels since.
 
@@ -200,16 +189,19 @@ def rollback(
 
 @app.command()
 def accept(
-    state: StateDirectory,
+    state: State,
     view: Annotated[str | None, Argument(metavar="[VIEW]", help="Without one, the alarms that name no view.")] = None,
 ) -> None:
     """Tell a running daemon that a change is meant.
 
     Its alarms clear, and the view as it is now becomes usual. In a fleet, run this where the learner's state is.
     """
-    from streamcot.cli.accepting import accept
+    from streamcot.runtime.accepting import request
 
-    accept(state, view)
+    cleared = [alarm.kind for alarm in request(state, view)]
+    if view is not None:
+        print(f'View "{view}" is taken for usual as it is now.')
+    print(f"Alarms cleared: {', '.join(cleared)}." if cleared else "No such alarm stood.")
 
 
 @app.command()

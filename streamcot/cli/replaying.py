@@ -9,22 +9,10 @@ from tempfile import TemporaryDirectory
 
 from streamcot_connectors.files import FileSink, FileSource
 
+from streamcot.cli import summary
 from streamcot.cli.signals import stopping
 from streamcot.cli.states import with_saved
-from streamcot.cli.summary import (
-    Line,
-    classes,
-    counted,
-    known,
-    messages,
-    positive_class,
-    problems,
-    show,
-    unjoined,
-    views,
-    warnings,
-    why_no_label,
-)
+from streamcot.cli.summary import Line, counted, known
 from streamcot.engine import Status
 from streamcot.errors import UserError
 from streamcot.events.identity import canonical
@@ -73,16 +61,13 @@ def play(
         signals = stack.enter_context(stopping(daemon.stop))
         reading = daemon.run()
     lines = [
-        ("records", f"{reading.predictions:,} in {time.monotonic() - began:.1f} s"),
-        messages(reading.outcomes),
-        views(reading.input),
+        *summary.head(reading.predictions, began, reading.outcomes, reading.input, "answered"),
         *_labels(reading, settings),
         *_accuracy(reading, settings),
         *_ranking(daemon.ranked()),
         _alarms(reading.status, recorder),
         *_repairs(reading.status),
-        *problems(reading.rejects),
-        *warnings(reading.input),
+        *summary.problems(reading.rejects, reading.input),
         *_scores(trial),
     ]
     if state:
@@ -97,10 +82,10 @@ def play(
     if report:
         from streamcot.telemetry.report import render
 
-        summary = [line for line in lines if line[0] not in ("views", "warnings")]  # The page has its own of those.
-        report.write_text(render(recorder, Path(file).name, summary, partial=bool(signals)), encoding="utf-8")
+        listed = [line for line in lines if line[0] not in ("views", "warnings")]  # The page has its own of those.
+        report.write_text(render(recorder, Path(file).name, listed, partial=bool(signals)), encoding="utf-8")
         lines.append(("report", str(report)))
-    show(lines, aside="-" in (predictions, alarms, queries))
+    summary.show(lines, aside="-" in (predictions, alarms, queries))
     faulty = reading.dead_letters or "class_limit" in reading.unjoined
     return 128 + signals[0] if signals else int(bool(faulty))
 
@@ -134,16 +119,18 @@ def _labels(reading: Reading, settings: Settings) -> Iterator[Line]:
         "still waiting for their records": reading.labels_waiting,
         "still to be read again": reading.labels_queued,
         "held until the first default labels are due": reading.labels_maturing,
-        **unjoined(reading.unjoined),
+        **summary.unjoined(reading.unjoined),
     }
     if reading.labels or reading.classes:
         yield "labels", counted(f"{reading.labels:,}", fates)
     else:
-        yield "labels", f'none under "{settings.label}"; {why_no_label(reading.outcomes.get("dead_letter", 0))}'
+        why = summary.why_no_label(reading.outcomes.get("dead_letter", 0))
+        yield "labels", f'none under "{settings.label}"; {why}'
     if reading.queries:
         reasons = {f"for {reason}": count for reason, count in sorted(reading.queries.items())}
         yield "queries", counted(f"{sum(reasons.values()):,}", reasons)
-    yield classes(len(reading.classes), reading.status.learning.labels_learned, reading.labels_defaulted, reading.input)
+    learned = reading.status.learning.labels_learned
+    yield summary.classes(len(reading.classes), learned, reading.labels_defaulted, reading.input)
 
 
 def _accuracy(reading: Reading, settings: Settings) -> Iterator[Line]:
@@ -156,7 +143,9 @@ def _accuracy(reading: Reading, settings: Settings) -> Iterator[Line]:
     }
     if text := known(figures):
         yield "accuracy", text
-    if (spelling := positive_class(settings)) is not None:  # It tends to be rare, and then accuracy says little.
+    if (
+        spelling := summary.positive_class(settings)
+    ) is not None:  # It tends to be rare, and then accuracy says little.
         name = next((str(label) for label in reading.classes if canonical(label) == spelling), "")
         if text := known({"recall": monitoring.recall.get(name), "precision": monitoring.precision.get(name)}):
             yield "positive", f"{spelling}: {text}, on recent labels"

@@ -20,9 +20,7 @@ def with_saved(settings: Settings, directory: Path | None) -> Settings:
 
 def show(directory: Path) -> None:
     snapshots, pins, defaults = _listed(directory), store.pinned(directory), Settings()
-    print(
-        f"{'number':>6}  {'taken (UTC)':19}  {'MB':>6}  {'records':>13}  {'labels':>11}  {'classes':>7}  {'model':>7}"
-    )
+    print("number  taken (UTC)              MB        records       labels  classes    model")
     for stored in snapshots:
         try:
             size, state = stored.path.stat().st_size, snapshot.read(stored.path, State)

@@ -1,7 +1,8 @@
 """The lines that `replay` and `train` end with."""
 
 import sys
-from collections.abc import Iterable, Mapping
+import time
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from streamcot.events.description import Description
@@ -31,10 +32,13 @@ def counted(total: str, parts: Mapping[str, int]) -> str:
     return ", ".join([total, *(f"{count:,} {what}" for what, count in parts.items() if count)])
 
 
-def messages(outcomes: Mapping[Any, int], answered: str = "answered") -> Line:
+def head(records: int, began: float, outcomes: Mapping[Any, int], read: Description, answered: str) -> Iterator[Line]:
+    """What was read since the monotonic time `began`. `answered` is what to call the messages that were records."""
     words = _OUTCOMES | {"answered": answered}
     parts = [f"{count:,} {words.get(outcome, outcome)}" for outcome, count in outcomes.items() if count]
-    return "messages", f"{sum(outcomes.values()):,}" + (f": {', '.join(parts)}" if parts else "")
+    yield "records", f"{records:,} in {time.monotonic() - began:.1f} s"
+    yield "messages", f"{sum(outcomes.values()):,}" + (f": {', '.join(parts)}" if parts else "")
+    yield "views", "\n".join(read.view_lines()) or "none"
 
 
 def why_no_label(refused: int) -> str:
@@ -55,30 +59,23 @@ def positive_class(settings: Settings) -> str | None:
     return canonical(settings.learning.rename.get(canonical(positive), positive))
 
 
-def views(read: Description) -> Line:
-    return "views", "\n".join(read.view_lines()) or "none"
-
-
 def classes(count: int, labels: int, defaulted: int, read: Description) -> Line:
     learned = counted(f"{count:,}, from {labels:,} labels learned", {"by default": defaulted})
     counts = f"\nlabels read: {read.class_counts()}" if read.classes else ""
     return "classes", (learned if count else "none, so no prediction has a label") + counts
 
 
-def warnings(read: Description) -> list[Line]:
-    """Each has been logged in full, but a summary with a fine accuracy must not stand alone."""
-    subjects = ", ".join(dict.fromkeys(shown(warning.subject) for warning in read.warnings))
-    return [("warnings", f"{len(read.warnings):,} on how the input was read, above: {subjects}")] if subjects else []
-
-
 def unjoined(reasons: Mapping[Any, int]) -> dict[str, int]:
     return {_UNJOINED[reason]: count for reason, count in reasons.items()}
 
 
-def problems(rejects: Mapping[str, int]) -> list[Line]:
-    rejects = {kind: count for kind, count in rejects.items() if kind != "tombstone"}
-    kinds = ", ".join(f"{count:,} {kind}" for kind, count in sorted(rejects.items()))
-    return [("problems", f"{sum(rejects.values()):,} ({kinds})")] if rejects else []
+def problems(rejects: Mapping[str, int], read: Description) -> Iterator[Line]:
+    """Each has been logged in full, but a summary with a fine accuracy must not stand alone."""
+    if rejects := {kind: count for kind, count in sorted(rejects.items()) if kind != "tombstone"}:
+        kinds = ", ".join(f"{count:,} {kind}" for kind, count in rejects.items())
+        yield "problems", f"{sum(rejects.values()):,} ({kinds})"
+    if subjects := ", ".join(dict.fromkeys(shown(warning.subject) for warning in read.warnings)):
+        yield "warnings", f"{len(read.warnings):,} on how the input was read, above: {subjects}"
 
 
 def show(lines: Iterable[Line], aside: bool = False) -> None:

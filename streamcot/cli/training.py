@@ -4,7 +4,6 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -12,22 +11,10 @@ import numpy as np
 from msgspec.structs import replace
 from streamcot_connectors.files import FileSink, FileSource
 
-from streamcot.cli.summary import (
-    Line,
-    classes,
-    counted,
-    known,
-    messages,
-    positive_class,
-    problems,
-    show,
-    unjoined,
-    views,
-    warnings,
-    why_no_label,
-)
+from streamcot.cli import summary
+from streamcot.cli.summary import Line, counted, known
 from streamcot.errors import UserError
-from streamcot.events.batch import SERVED, Array, JoinedLabel, RangeLabel, Records
+from streamcot.events.batch import SERVED, RangeLabel
 from streamcot.events.profile import Profile
 from streamcot.events.shapes import Shapes
 from streamcot.joins.labels import Counts, JoinState, LabelJoin
@@ -49,11 +36,10 @@ from streamcot.telemetry.logs import start_logging
 POLL_SECONDS = 1.0
 
 
-def teach(files: Sequence[str], settings: Settings, directory: Path) -> int:
+def train(files: Sequence[str], settings: Settings, directory: Path) -> int:
     """Returns the exit status. The state is written once, at the end, so an interrupted training leaves none."""
     start_logging(structured=False, level="warning")
-    began, rejects, profile = time.monotonic(), Counter[str](), Profile(settings, settings.learning.rename)
-    accounts = Counter[str]()  # of the messages, by outcome
+    began, profile = time.monotonic(), Profile(settings, settings.learning.rename)
     with store.locked(directory), TemporaryDirectory(prefix="streamcot-") as scratch:
         state = store.load(directory, State)[0] or State()
         learner = state.engine.learner
@@ -66,9 +52,7 @@ def teach(files: Sequence[str], settings: Settings, directory: Path) -> int:
         history = History(learner, settings.labels)
         # The history has a join of its own: its ids, which may be mere row numbers, mean nothing in the stream.
         join = LabelJoin(settings.labels, JoinState(), Index(Path(scratch), IndexState(), Inline()), Counts())
-        batches = _joined(files, settings, state.shapes, join, rejects, accounts, profile, history)
-        for position, records, labels in batches:
-            history.see(position, records, labels)
+        rejects, accounts = _read(files, settings, state.shapes, join, profile, history)
         read = profile.finish()
         taught = history.teach(settings.learning, state.engine.records)
         if not taught.labels:
@@ -78,27 +62,25 @@ def teach(files: Sequence[str], settings: Settings, directory: Path) -> int:
     join.counts.unjoined["no_record"] += join.waiting
     fates = {
         "repeated": join.counts.repeated,
-        **unjoined(join.counts.unjoined),
+        **summary.unjoined(join.counts.unjoined),
         "left out as younger than labels.default_after": taught.too_young,
     }
     lines = [
-        ("records", f"{join.position:,} in {time.monotonic() - began:.1f} s"),
-        messages(accounts, answered="with a record"),
-        views(read),
+        *summary.head(join.position, began, accounts, read, "with a record"),
         ("labels", counted(f"{join.counts.read:,}", fates)),
-        classes(len(learner.model.classes), taught.labels, taught.defaulted, read),
+        summary.classes(len(learner.model.classes), taught.labels, taught.defaulted, read),
     ]
     if taught.held_out:
         lines.append(("error", f"{taught.error:.4f} on {taught.held_out:,} labels held out at first"))
         lines += _positive(taught, settings)
     del rejects["tombstone"]
-    show([*lines, *problems(rejects), *warnings(read), ("state", str(directory))])
+    summary.show([*lines, *summary.problems(rejects, read), ("state", str(directory))])
     return int(bool(rejects or join.counts.unjoined["overflow"]))
 
 
 def _positive(taught: Taught, settings: Settings) -> Iterator[Line]:
     """The positive class tends to be rare, and then the error says little."""
-    if (name := positive_class(settings)) is None:
+    if (name := summary.positive_class(settings)) is None:
         return
     table = [(label == name, served == name, weight) for label, served, weight in taught.outcomes]
     actual, flagged, weights = map(np.array, zip(*table, strict=True))
@@ -108,19 +90,14 @@ def _positive(taught: Taught, settings: Settings) -> Iterator[Line]:
     yield "positive", f"{name}: {figures or 'no figures'}, with {actual.sum():,} among those labels"
 
 
-def _joined(
-    files: Sequence[str],
-    settings: Settings,
-    shapes: Shapes,
-    join: LabelJoin,
-    rejects: Counter[str],
-    accounts: Counter[str],
-    profile: Profile,
-    history: History,
-) -> Iterator[tuple[int, Records, list[JoinedLabel]]]:
-    """Each batch's first position, its records, and the labels that found theirs."""
+def _read(
+    files: Sequence[str], settings: Settings, shapes: Shapes, join: LabelJoin, profile: Profile, history: History
+) -> tuple[Counter[str], Counter[str]]:
+    """Show the history all records and joined labels. Returns the rejects by kind, and the messages by outcome."""
+    rejects, accounts = Counter[str](), Counter[str]()
     marks: list[Mark] = []
-    ranges, defaulted = RangeLabels(), None if settings.labels.default is None else partial(_sampled, history)
+    ranges, sampled = RangeLabels(), lambda: listing(history.sampled.records, history.sampled.notes["position"])
+    defaulted = None if settings.labels.default is None else sampled
     held: list[RangeLabel] = []  # until the end, since rows may be in any order
     untimed = bool(settings.views) and settings.labels.default is None
     if untimed:  # Only ranges need times then, so the history may have none, or unreadable ones.
@@ -140,7 +117,7 @@ def _joined(
                     batch = ranges.expand(replace(shapes.admit(part), ranges=[]), join.position, join.counts)
                     sink.rejects(batch.rejects)
                     rejects.update(reject.kind for reject in batch.rejects)
-                    yield join.position, batch.records, join.unrepeated(rereader.join(batch))
+                    history.see(join.position, batch.records, join.unrepeated(rereader.join(batch)))
                     join.remember(part.records, batch.records, batch.places, np.zeros(len(batch.records), SERVED))
                 join.tidy()
                 join.index.prune(())
@@ -148,18 +125,15 @@ def _joined(
             profile.next_file()
             for label in held if file == files[-1] else ():
                 batch = ranges.expand(replace(NOTHING, ranges=[label]), join.position, join.counts, defaulted)
-                yield join.position, batch.records, ranges.weighted(rereader.join(batch))
+                history.see(join.position, batch.records, ranges.weighted(rereader.join(batch)))
                 join.remember(batch.records, batch.records, batch.places, np.zeros(0, SERVED))
     join.counts.unjoined["no_record"] += sum(not own.found for own in ranges.open)
-
-
-def _sampled(history: History) -> Array:
-    return listing(history.sampled.records, history.sampled.notes["position"])
+    return rejects, accounts
 
 
 def _why_nothing(join: LabelJoin, taught: Taught, settings: Settings, refused: int) -> str:
     if taught.too_young:
-        return "the history is shorter than labels.default_after, so no record's silence means anything yet"
+        return "the history is shorter than labels.default_after, so no record has the default label yet"
     if not join.counts.read:
-        return f'no {"usable " * bool(refused)}row has a label in "{settings.label}"; {why_no_label(refused)}'
+        return f'no {"usable " * bool(refused)}row has a label in "{settings.label}"; {summary.why_no_label(refused)}'
     return "no label belongs to a record that has a view; check the settings `id` and `views`"

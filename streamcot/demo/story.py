@@ -6,7 +6,7 @@ from rich.padding import Padding
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
 from streamcot.demo import stream
-from streamcot.demo.ends import Listings, Marker
+from streamcot.demo.connectors import DemoSink, DemoSource
 from streamcot.telemetry.reading import Reading
 from streamcot.telemetry.recorder import Recorder
 
@@ -20,7 +20,7 @@ class Story:
 
     def __init__(self, console: Console, recorder: Recorder, rate: float) -> None:
         self.say, self.recorder = console.print, recorder
-        self.source, self.sink = Listings(stream.with_truth(RECORDS, rate, seed=0), self.catch_up), Marker()
+        self.source, self.sink = DemoSource(stream.with_truth(RECORDS, rate, seed=0), self.catch_up), DemoSink()
         columns = (BarColumn(), MofNCompleteColumn(), "records", TimeRemainingColumn())
         self.progress = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
         self.task = self.progress.add_task("", total=RECORDS)
@@ -33,9 +33,7 @@ class Story:
         self.say(f"Each has two views, a title and an image embedding. Only {stream.LABELLED:.0%} get a label, late.")
         self.say("The twin learns from the same labels, but not from unlabelled listings.")
         self.say(f"Live page: [cyan]{address}/[/]   Metrics: [cyan]{address}/metrics[/]\n", soft_wrap=True)
-        self.say(
-            f"[bold]{'records':>8}{'labels':>8}{'twin':>8}{'streamcot':>11}  true accuracy, with the gain in green"
-        )
+        self.say("[bold] records  labels    twin  streamcot  true accuracy, with the gain in green")
 
     def catch_up(self) -> None:
         done, frame = len(self.sink.said["label"]), self.recorder.frame

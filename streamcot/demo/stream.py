@@ -78,11 +78,8 @@ def _titles(rng: np.random.Generator, classes: Array) -> list[str]:
         return table[rows, rng.integers(table.shape[1], size=len(classes))]
 
     brands, goods = _vocabulary()
-    columns = [
-        *rng.choice(FILLER.split(), (2, len(classes))),
-        *(words(brands, 0.65) for _ in range(3)),
-        words(goods, 0.5),
-    ]
+    filler = rng.choice(FILLER.split(), (2, len(classes)))
+    columns = [*filler, *(words(brands, 0.65) for _ in range(3)), words(goods, 0.5)]
     return [" ".join(title) for title in zip(*columns, strict=True)]
 
 
@@ -97,9 +94,6 @@ def _images(rng: np.random.Generator, classes: Array, first: int) -> list[list[f
     encoder, since = divmod(first - FIRST_SWAP + SWAP_EVERY, SWAP_EVERY)
     space, drifted = np.random.default_rng([1, encoder]), (FIRST_SWAP + since - DRIFT.start) / len(DRIFT)
     means = space.normal(size=WIDTH) + SEPARATION * space.normal(size=(len(CLASSES), WIDTH))
-    means += (
-        np.clip(drifted, 0, encoder > 0)
-        * DRIFT_SIZE
-        * (space.normal(size=WIDTH) - SEPARATION * space.normal(size=means.shape))
-    )
+    drift = np.clip(drifted, 0, encoder > 0) * DRIFT_SIZE
+    means += drift * (space.normal(size=WIDTH) - SEPARATION * space.normal(size=means.shape))
     return (means[classes] + rng.normal(size=(len(classes), WIDTH))).round(2).tolist()

@@ -11,7 +11,7 @@ import simdjson
 from msgspec import Raw
 
 from streamcot.events.batch import Array
-from streamcot.events.values import Unusable, number, shown
+from streamcot.events.values import Cells, Unusable, number, shown
 from streamcot.events.wrappings import untyped
 
 BYTES_AT_ONCE = 2**16  # Enough to share the cost of a call, and few enough to stay in the processor's cache.
@@ -20,7 +20,20 @@ PACKED = "float32"  # {"float32": "<base64>"} is an array of little-endian float
 _ROW_END, _NULL = b"-1.2345678901e-301", b"-1.2345678901e-302"
 
 
-def from_json(cells: Sequence[Raw]) -> Array | None:
+def matrix(cells: Cells, kind: str | None) -> Array | None:
+    """(n, width) if the cells are all arrays of one width, written alike."""
+    if isinstance(cells, np.ndarray):
+        return cells if cells.ndim == 2 and kind in (None, "array") else None
+    if not isinstance(cells, list) or (form := type(cells[0])) not in _READERS or len(set(map(type, cells))) > 1:
+        return None
+    if form is Raw and not (first := bytes(cells[0])).startswith(b"["):
+        start, quotes = (b'"', 2) if kind == "base64" else (b'{"float32":"', 4)
+        packed = kind in (None, "base64") and b"".join(first[:32].split()).startswith(start)
+        return _from_packed_json(cells) if packed and first.count(b'"') == quotes else None
+    return _READERS[form](cells) if kind in (None, "array") else None
+
+
+def _from_json(cells: Sequence[Raw]) -> Array | None:
     """(n, width) from JSON arrays of numbers and nulls, or None if they are not all that, or not all as wide."""
     parts, step = [], BYTES_AT_ONCE // len(cells[0]) + 1
     for first in range(0, len(cells), step):
@@ -41,7 +54,7 @@ def from_json(cells: Sequence[Raw]) -> Array | None:
     return np.concatenate(parts) if len({part.shape[1] for part in parts}) == 1 else None
 
 
-def from_rows(cells: Sequence[Array]) -> Array | None:
+def _from_rows(cells: Sequence[Array]) -> Array | None:
     """(n, width) from numpy arrays of floats, or None if they are not all alike."""
     [(shape, dtype), *others] = {(cell.shape, cell.dtype) for cell in cells}
     return np.array(cells) if not others and len(shape) == 1 and dtype.char in "fd" else None
@@ -56,7 +69,7 @@ def from_lists(cells: Sequence[Sequence[Any]]) -> Array | None:
     return np.frombuffer(data).reshape(len(cells), len(cells[0]))
 
 
-def from_packed_json(cells: Sequence[Raw]) -> Array | None:
+def _from_packed_json(cells: Sequence[Raw]) -> Array | None:
     """(n, width) from JSON that differs from the first cell, a packed array, only in its base64; else None."""
     first = bytes(cells[0])
     end = first.rfind(b'"')
@@ -74,6 +87,9 @@ def from_packed_json(cells: Sequence[Raw]) -> Array | None:
         return data.reshape(len(cells), (end - start) // 4 * 3)[:, : (end - start) // 4 * 3 - padding].view("<f4")
     except ValueError:
         return None
+
+
+_READERS: dict[type, Any] = {Raw: _from_json, np.ndarray: _from_rows, list: from_lists}
 
 
 def unpack(text: Any) -> Array:

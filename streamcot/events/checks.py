@@ -126,11 +126,8 @@ def of_text(view: str, rows: Sparse, names: Mapping[int, str]) -> Warnings:
 def of_terms(view: str, rows: Sparse, names: Mapping[int, str], labelled: Labelled) -> Warnings:
     """Words, tags and categories that only labelled records have."""
     known = labelled.classes >= 0
-    if (
-        not labelled.interleaved
-        or labelled.classes.max() < 2
-        or (rows.present & ~known).sum() < max(ENOUGH, known.sum())
-    ):
+    unlabelled = (rows.present & ~known).sum()
+    if not labelled.interleaved or labelled.classes.max() < 2 or unlabelled < max(ENOUGH, known.sum()):
         return
     hashes, which, counts = np.unique(rows.columns, return_inverse=True, return_counts=True)
     with_label = np.bincount(which, known[row_numbers(rows)], len(hashes))
@@ -251,11 +248,11 @@ def _are_codes(values: Array) -> bool:
 def _stand_ins(values: Array) -> set[float]:
     """Values that come often in a column, and lie far from all its others."""
     found = set()
-    for column, count in zip(np.sort(values.T), (~np.isnan(values)).sum(0).tolist(), strict=True):
+    counts = (~np.isnan(values)).sum(0)
+    for column, count in zip(np.sort(values.T[counts >= ENOUGH]), counts[counts >= ENOUGH].tolist(), strict=True):
         column, often = column[:count], max(SEVERAL, count // 100)
-        if count < ENOUGH or not len(
-            frequent := np.unique(column[often - 1 :][column[often - 1 :] == column[: 1 - often]])
-        ):
+        frequent = np.unique(column[often - 1 :][column[often - 1 :] == column[: 1 - often]])
+        if not len(frequent):
             continue
         rest = column[~np.isin(column, frequent)]
         if len(rest) < count / 2:  # Most values repeat, so only the least and the greatest stand out.

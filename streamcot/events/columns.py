@@ -6,7 +6,7 @@ from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
-from msgspec import Raw, defstruct
+from msgspec import Raw, Struct, defstruct
 from msgspec.structs import astuple
 
 from streamcot.events.arrays import from_lists
@@ -22,6 +22,10 @@ _NUMBER = int | float | None
 _FLAT = _NUMBER | str | bool
 
 Columns = dict[Any, Cells]
+
+
+class Parsed(Struct, gc=False):
+    """A JSON object, in a type that `struct` made for its keys."""
 
 
 class Frame(Sequence[dict[Any, Any]]):
@@ -41,28 +45,40 @@ class Frame(Sequence[dict[Any, Any]]):
         return [dict(zip(self.cells, row, strict=True)) for row in zip(*map(plain, self.cells.values()), strict=True)]
 
 
-def struct_for(first: Any, second: Any) -> Any:
+def struct_for(first: Any, second: Any, text: Any = None) -> Any:
     """A type that parses values like these two with no dict for any, or None.
 
     They are flat objects in JSON, or the views by name, of which some are such objects or texts.
     """
     if type(first) is type(second) is dict and len(first) <= MAX_VIEWS:
-        views = {name: _text_for(cell) or struct_for(cell, second.get(name)) for name, cell in first.items()}
-        return (
-            _struct(tuple((name, kind or Raw, None) for name, kind in views.items())) if any(views.values()) else None
-        )
-    if not type(first) is type(second) is Raw or bytes(first)[:1] != b"{":
+        views = {name: struct_for(cell, second.get(name), text=str | None) for name, cell in first.items()}
+        fields = tuple((name, kind or Raw, None) for name, kind in views.items())
+        return struct(fields) | None if any(views.values()) else None
+    if type(first) is not Raw or type(second) is not Raw:
         return None
+    if not bytes(first).startswith(b"{"):
+        return text if bytes(first).startswith(b'"') else None
     first, second = plain([first, second])
     if not _are_plain([first, second]) or first.keys() != second.keys() or not is_flat(first.values()):
         return None
-    return _struct(tuple((key, _NUMBER if type(value) in (int, float) else _FLAT) for key, value in first.items()))
+    return struct(tuple((key, _NUMBER if type(v) in (int, float) else _FLAT) for key, v in first.items())) | None
 
 
 def by_field(structs: list[Any]) -> dict[str, list[Any]]:
     """The values under each key of structs of one type."""
     keys = structs[0].__struct_encode_fields__
     return dict(zip(keys, transposed(map(astuple, structs), len(keys)), strict=True))
+
+
+def by_name(objects: Any) -> Columns:
+    """Each view's cells, from the objects that hold the views by name; nothing if they have too many names."""
+    if isinstance(objects, Frame):
+        return objects.cells if len(objects.cells) <= MAX_VIEWS else {}
+    if isinstance(first := next(filter(None, objects), None), Parsed):
+        nothing = type(first)()
+        return {**by_field([nothing if views is None else views for views in objects])}
+    names = dict.fromkeys(chain.from_iterable(objects := [views or {} for views in objects]))
+    return {name: [views.get(name) for views in objects] for name in names} if len(names) <= MAX_VIEWS else {}
 
 
 def from_structs(structs: list[Any], named: Keys) -> Columns:
@@ -105,18 +121,14 @@ def _by_key(objects: Any, named: Keys) -> Iterable[tuple[Any, Any]]:
     return ((key, list(map(dict.get, objects, repeat(key)))) for key in keys if key not in named.ignored)
 
 
-def _text_for(cell: Raw) -> Any:
-    return str | None if bytes(cell)[:1] == b'"' else None
-
-
 def _are_plain(objects: list[Any]) -> bool:
     """An object of one key may be a wrapping."""
     return set(map(type, objects)) == {dict} and 2 <= min(map(len, objects)) <= max(map(len, objects)) <= MOST_KEYS
 
 
-@lru_cache(64)
-def _struct(fields: tuple[tuple[Any, ...], ...]) -> Any:
-    """Each field is a key, its type and any default. The object may be null."""
+@lru_cache(256)
+def struct(fields: tuple[tuple[Any, ...], ...], closed: bool = True) -> Any:
+    """Each field is a key, its type and any default. An object with another key does not fit a `closed` one."""
     names = {f"field{n}": key for n, (key, *_) in enumerate(fields)}
     specs: list[Any] = [(name, *field[1:]) for name, field in zip(names, fields, strict=True)]
-    return defstruct("Object", specs, rename=names, forbid_unknown_fields=True, gc=False) | None
+    return defstruct("Object", specs, bases=(Parsed,), rename=names, forbid_unknown_fields=closed)

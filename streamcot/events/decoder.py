@@ -1,12 +1,12 @@
 """Messages, table rows or Python dicts to a `Batch`, through the field mapping."""
 
-import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
 
+from streamcot.events import encoder
 from streamcot.events.batch import Array, Batch, LabelEvent, RangeLabel, Records, Reject, Rows
 from streamcot.events.binary import BinaryReader
 from streamcot.events.columns import Frame
@@ -26,6 +26,8 @@ from streamcot.settings.fields import MAX_VIEWS, MESSAGE_KEY, Fields
 _TRUE = (True, "true", "True", "TRUE", "1")
 _NO_HASH, _NO_TIME = np.zeros(1, np.uint64), np.full(1, np.nan)
 
+Messages = Sequence[bytes | None]
+
 
 class Decoder:
     """Give each thread a decoder of its own."""
@@ -34,9 +36,10 @@ class Decoder:
         self.fields = fields
         self._roles = Roles(fields)
         self._hints = Hints(fields)
+        self._keys = KeyReader(fields.key_format)
         self._leads: dict[str, int] = {}
         self._binary = BinaryReader(fields)
-        self._encoders = {name: _encoder(view.encoder) for name, view in fields.views.items() if view.encoder}
+        self._encoders = {name: encoder.load(view.encoder) for name, view in fields.views.items() if view.encoder}
         self._view_fields = starts([path for view in fields.views.values() for path in view.fields] or ["views"])
         self._names = list(field_types(fields)) if fields.views else []
         self._may_be_numeric = not (fields.views or fields.categories or "views" in starts(role_paths(fields)))
@@ -52,23 +55,16 @@ class Decoder:
         """Tables need none, and their columns may have names that it cannot take."""
         return MessageParser(field_types(self.fields), self._binary)
 
-    @cached_property
-    def _keys(self) -> KeyReader:
-        return KeyReader(self._parser, self.fields.key_format)
-
     def decode(
         self,
-        messages: Sequence[bytes | None],
+        messages: Messages,
         places: Array,
-        keys: Sequence[bytes | None] | None = None,
+        keys: Messages | None = None,
         times: Array | None = None,
         labels_only: Array | bool = False,
         more: Table | None = None,
     ) -> Batch:
-        """`times` are the messages' own, in seconds. `labels_only` marks those from a labels topic.
-
-        `more` has fields that the messages leave out.
-        """
+        """`times` are the messages' own, `labels_only` marks those of a labels topic, and `more` has further fields."""
         table, failures, matrices = self._parse(messages, keys)
         table |= more or {}
         if self._unmet:
@@ -76,9 +72,7 @@ class Decoder:
             self._unmet = {path: name for path, name in unmet if not given(column(table, path, len(places))).any()}
         return self._batch(table, places, failures, self._origin(messages), times, labels_only, matrices)
 
-    def identify(
-        self, messages: Sequence[bytes | None], keys: Sequence[bytes | None] | None = None
-    ) -> list[int | None]:
+    def identify(self, messages: Messages, keys: Messages | None = None) -> list[int | None]:
         """For each message, its id's hash if `decode` would make a record of it. No view is read."""
         table, failures, _ = self._parse(messages, keys)
         found = self._roles.sort(table, len(messages), failures, self._origin(messages))
@@ -105,7 +99,7 @@ class Decoder:
                 raise ValueError(min(problems)[1])
             return Records(_NO_HASH, _NO_TIME, views, _NO_HASH)
         table: Table = {name: _field(items, name) for name in self._names} or {"views": cast(Cells, items)}
-        views, problems = self._views(table, len(items))
+        views, problems = self._views(table, len(items), {})
         times, untimed = self._roles.times(table, len(items), None)
         if problems or untimed:
             row, reason = min(problems + untimed)
@@ -118,13 +112,11 @@ class Decoder:
         entities, self._entity_names = self._entity_names, {}
         return self._hints.vocabulary.new_names() | entities
 
-    def _parse(
-        self, messages: Sequence[bytes | None], keys: Sequence[bytes | None] | None
-    ) -> tuple[Table, Failures, dict[str, Array] | None]:
+    def _parse(self, messages: Messages, keys: Messages | None) -> tuple[Table, Failures, dict[str, Array] | None]:
         numeric = parse_numeric(messages, self._parser.wanted) if self._may_be_numeric else None
         table, failures = (numeric[0], {}) if numeric else self._parser.table(messages)
         if self._needs_keys:
-            table[MESSAGE_KEY] = self._keys.values(keys or [None] * len(messages))
+            table[MESSAGE_KEY] = self._keys.values(keys or [None] * len(messages), self._parser)
         return table, failures, numeric[1] if numeric else None
 
     def _origin(self, messages: Sequence[Any]) -> Origin:
@@ -152,11 +144,9 @@ class Decoder:
 
         def records_at(wanted: Array) -> Records:
             rows = np.flatnonzero(wanted)
-            if matrices:
-                views, faults = self._arrays({n: chosen(m, wanted[found.has_views]) for n, m in matrices.items()})
-            else:
-                cells = {name: chosen(table[name], wanted) for name in self._view_fields & table.keys()}
-                views, faults = self._views(cells, len(rows))
+            cells = {name: chosen(table[name], wanted) for name in self._view_fields & table.keys() if not matrices}
+            ready = {name: chosen(matrix, wanted[found.has_views]) for name, matrix in (matrices or {}).items()}
+            views, faults = self._views(cells, len(rows), ready)
             problems.extend((int(rows[row]), "view", reason) for row, reason in faults)
             return Records(keys[rows], times[rows], views, entities[rows])
 
@@ -166,18 +156,11 @@ class Decoder:
         brought = records_at(brings_views) if brings_views.any() else Records()
         audits = column(table, self.fields.audit, count) if labelled else []
         facts = (keys, afters, places, times, np.cumsum(brings_views) * brings_views)
-        events = [
-            LabelEvent(
-                key,
-                found.labels[row],
-                after,
-                place,
-                None if math.isnan(time) else time,
-                audits[row] is not None and untyped(audits[row]) in _TRUE,
-                brought.take(slice(nth - 1, nth)) if nth else None,
-            )
-            for row, key, after, place, time, nth in zip(labelled, *(f[labelled].tolist() for f in facts), strict=True)
-        ]
+        events = []
+        for row, key, after, place, time, nth in zip(labelled, *(f[labelled].tolist() for f in facts), strict=True):
+            label, audit = found.labels[row], audits[row] is not None and untyped(audits[row]) in _TRUE
+            record = brought.take(slice(nth - 1, nth)) if nth else None
+            events.append(LabelEvent(key, label, after, place, None if time != time else time, audit, record))
         ranges = [
             RangeLabel(int(entities[row]), start, end, label, int(afters[row]), places[row].item())
             for row, (start, end, label) in found.ranges.items()
@@ -187,14 +170,10 @@ class Decoder:
         ids, places = list(chosen(found.ids, found.is_record)), places[found.is_record]
         return Batch(ids, places, records, events, rejects, self.new_names(), ranges, self._unmet, count)
 
-    def _arrays(self, matrices: dict[str, Any]) -> tuple[dict[str, Rows], list[Problem]]:
-        reader = ViewReader(len(next(iter(matrices.values()))), self._hints, self._leads)
+    def _views(self, table: Table, count: int, matrices: dict[str, Any]) -> tuple[dict[str, Rows], list[Problem]]:
+        reader = ViewReader(count, self._hints, self._leads)
         for name, matrix in matrices.items():
             reader.add_matrix(name, matrix)
-        return reader.finish()
-
-    def _views(self, table: Table, count: int) -> tuple[dict[str, Rows], list[Problem]]:
-        reader = ViewReader(count, self._hints, self._leads)
         if not self.fields.views:
             reader.read_named(table.get("views", []))
         for name, view in self.fields.views.items():
@@ -217,9 +196,3 @@ def _field(items: Sequence[Mapping[str, Any]], name: str) -> Cells:
     if isinstance(items, Frame):
         return list(plain(items.cells.get(name, [None] * len(items))))
     return [item.get(name) for item in items]
-
-
-def _encoder(model: str) -> Any:
-    from streamcot.events.encoder import load
-
-    return load(model)

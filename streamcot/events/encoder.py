@@ -12,15 +12,7 @@ import numpy as np
 
 from streamcot.errors import UserError
 from streamcot.events.batch import Array
-from streamcot.events.sentence_modules import (
-    MOST_TOKENS,
-    POOLINGS,
-    Modules,
-    listed_modules,
-    read_modules,
-    tensors,
-    unit,
-)
+from streamcot.events.sentence_modules import MOST_TOKENS, POOLINGS, Modules, listed_modules, read_modules, unit
 
 log = logging.getLogger(__name__)
 
@@ -69,8 +61,10 @@ class StaticEncoder(Encoder):
     """The mean of a table's rows, one for each token."""
 
     def __init__(self, tokenizer: Path, weights: Path, modules: Modules) -> None:
+        from safetensors.numpy import load_file
+
         super().__init__(tokenizer, modules)
-        stored = tensors(weights)
+        stored = load_file(weights)
         table = stored["embedding.weight" if "embedding.weight" in stored else "embeddings"].astype(np.float32)
         table = table[stored.get("mapping", slice(None))]
         self._table = table * stored["weights"][:, None].astype(np.float32) if "weights" in stored else table
@@ -208,12 +202,10 @@ def _download(model: str) -> Path:
             names = [name for names in _weights(folder) for name in names]
             hub.snapshot_download(model, revision=folder.name, allow_patterns=names + [f"{n}_data" for n in names])
     except Exception as error:
-        cause = str(error).partition("\n")[0]
+        why = str(error).partition("\n")[0]
         if not (folder and _has_weights(folder)):
-            raise UserError(
-                f'the encoder "{model}" is not a folder, and Hugging Face did not give it: {cause}'
-            ) from None
-        log.warning('the encoder "%s" is cached without its settings, and runs without them: %s', model, cause)
+            raise UserError(f'the encoder "{model}" is not a folder, and Hugging Face did not give it: {why}') from None
+        log.warning('the encoder "%s" is cached without its settings, and runs without them: %s', model, why)
     return folder
 
 

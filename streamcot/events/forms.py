@@ -44,7 +44,8 @@ def shaped(value: Any, kind: str | None, keys: Keys, code_key: str | None = None
     if arrays.is_packed(value):
         return _as_array(arrays.unpack(value[arrays.PACKED]))
     if kind == "object" or (kind is None and (isinstance(value, dict) or code_key or _are_lines(value))):
-        fields = flattened(value if isinstance(value, dict) else {code_key or _key_of(value): value}, keys)
+        key = code_key or ("" if _are_lines(value) else LONE_KEY)
+        fields = flattened(value if isinstance(value, dict) else {key: value}, keys)
         return ("object", fields) if fields else ABSENT
     if kind is None and _is_words(value):
         return _as_terms([value])
@@ -121,10 +122,6 @@ def _are_lines(value: Any) -> bool:
         return False
     first = next((item for item in map(untyped, value) if item is not None), None)
     return isinstance(first, dict) and not arrays.is_packed(first)
-
-
-def _key_of(value: Any) -> str:
-    return "" if _are_lines(value) else LONE_KEY
 
 
 def _is_null(value: Any) -> bool:

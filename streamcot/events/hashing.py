@@ -63,10 +63,8 @@ class Vocabulary(dict[Any, int]):
         slots = ((keys[:, 0] + keys[:, 1] * _MIX) * _MIX >> 64 - _SLOT_BITS).view(np.int64)
         columns, differs = held_columns.take(slots), held_keys.take(slots, 0) != keys
         missed = np.flatnonzero(differs[:, 0] | differs[:, 1] | (lengths >= _KEY_BYTES))
-        spelt = [
-            text[start : start + n]
-            for start, n in zip(*np.stack([starts[missed], lengths[missed]]).tolist(), strict=True)
-        ]
+        spans = zip(starts[missed].tolist(), lengths[missed].tolist(), strict=True)
+        spelt = [text[start : start + length] for start, length in spans]
         hashes = np.fromiter(map(xxh32_intdigest, spelt), np.uint32, len(spelt)) | 1
         for column, term in compress(zip(hashes.tolist(), spelt, strict=True), (hashes != columns[missed]).tolist()):
             self._names[column] = term[:LONGEST_NAME].decode("utf-8", "ignore")

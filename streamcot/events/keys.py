@@ -16,13 +16,13 @@ _LONGEST_LEAD = 1000  # Consecutive integers are text for 95 in a row.
 class KeyReader:
     """The bytes of one Java Integer in 18 are text too, so without a `key_format` recent keys decide by majority."""
 
-    def __init__(self, parser: MessageParser, key_format: str | None) -> None:
-        self._parser, self._format = parser, key_format
+    def __init__(self, key_format: str | None) -> None:
+        self._format = key_format
         self._lead = 0  # keys that can only be integers, less the others
 
-    def values(self, keys: Sequence[bytes | None]) -> list[Any]:
+    def values(self, keys: Sequence[bytes | None], parser: MessageParser) -> list[Any]:
         texts = [_text(key) if key else None for key in keys]
-        values = list(map(self._structured, keys))
+        values = [_structured(key, parser) if key is not None else None for key in keys]
         sized = [
             len(key or b"") in _INTEGER_BYTES and (value is None or text is not None or self._format == "integer")
             for key, text, value in zip(keys, texts, values, strict=True)
@@ -37,16 +37,15 @@ class KeyReader:
                 values[row] = key.hex() if text is None else text
         return values
 
-    def _structured(self, key: bytes | None) -> Any:
-        """Its value under a schema, or as a string or an object in JSON; else None."""
-        if key is None:
-            return None
-        with suppress(Unusable):
-            if names_a_schema(key):
-                return self._parser.value(key)
-            if key[:1] in (b"{", b'"'):
-                return unwrap(parse(key))
-        return None
+
+def _structured(key: bytes, parser: MessageParser) -> Any:
+    """Its value under a schema, or as a string or an object in JSON; else None."""
+    with suppress(Unusable):
+        if names_a_schema(key):
+            return parser.value(key)
+        if key[:1] in (b"{", b'"'):
+            return unwrap(parse(key))
+    return None
 
 
 def _text(key: bytes) -> str | None:

@@ -3,13 +3,12 @@
 import re
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from functools import lru_cache
 from typing import Any, Literal
 
 import msgspec
 
 from streamcot.events.binary import BinaryReader
-from streamcot.events.columns import FEWEST_ROWS, by_field, struct_for
+from streamcot.events.columns import FEWEST_ROWS, by_field, struct, struct_for
 from streamcot.events.envelopes import MARKERS, Skipped, as_object, unwrap, with_placeholders
 from streamcot.events.values import Cells, Unusable, parse
 
@@ -26,8 +25,7 @@ class MessageParser:
         """`types` has each field's type: `Raw` leaves it as JSON text."""
         self.wanted: Collection[str] = types.keys()
         self._binary, self._types = binary, types
-        self._decode = _decoder(*(types | {name: Any for name in MARKERS if name not in types}).items())
-        self._decode_bare = self._bare(types)
+        self._decode, self._decode_bare = _decoder(types, envelopes=True), _decoder(types)
         self._nothing = self._decode(b"{}")
 
     def table(self, messages: Sequence[bytes | None]) -> tuple[Table, Failures]:
@@ -90,17 +88,10 @@ class MessageParser:
                 sample = by_field(list(map(self._decode_bare, sorted(messages[:FEWEST_ROWS], key=len)[-2:])))
                 found = {name: kind is not Any and struct_for(*sample[name]) for name, kind in self._types.items()}
                 if any(found.values()):
-                    return self._bare({name: found[name] or kind for name, kind in self._types.items()})
+                    return _decoder({name: found[name] or kind for name, kind in self._types.items()})
         return self._decode_bare
 
-    @staticmethod
-    def _bare(types: dict[str, Any]) -> Callable[[bytes], Any]:
-        """A decoder that fails on an envelope."""
-        return _decoder(*(types | dict.fromkeys(MARKERS, _Nothing)).items())
 
-
-@lru_cache(64)
-def _decoder(*types: tuple[str, Any]) -> Callable[[bytes], Any]:
-    names = {f"field{n}": name for n, (name, _) in enumerate(types)}
-    fields = [(field, kind, None) for field, (_, kind) in zip(names, types, strict=True)]
-    return msgspec.json.Decoder(msgspec.defstruct("Event", fields, rename=names, gc=False)).decode
+def _decoder(types: dict[str, Any], envelopes: bool = False) -> Callable[[bytes], Any]:
+    types = types | {name: types.get(name, Any) if envelopes else _Nothing for name in MARKERS}
+    return msgspec.json.Decoder(struct(tuple((name, kind, None) for name, kind in types.items()), closed=False)).decode

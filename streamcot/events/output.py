@@ -46,12 +46,8 @@ def predictions(ids: Sequence[Any], predicted: Predictions, settings: OutputSett
     served, chances = predicted.served, predicted.probabilities if settings.top or settings.probabilities else None
     if chances is not None and None in predicted.classes:  # Those that were merged into others.
         chances = chances * [label is not None for label in predicted.classes]
-    columns: list[Any] = [
-        ids,
-        classes[served["label"]].tolist(),
-        _rounded(served["confidence"]),
-        predicted.models.tolist(),
-    ]
+    labels = classes[served["label"]].tolist()
+    columns: list[Any] = [ids, labels, _rounded(served["confidence"]), predicted.models.tolist()]
     if chances is not None or settings.explain:
         columns.append(_top(chances, classes, settings.top) if chances is not None and settings.top else repeat(UNSET))
         columns.append(_all(chances, predicted) if chances is not None and settings.probabilities else repeat(UNSET))

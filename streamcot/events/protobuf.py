@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import date
 from functools import cached_property
+from operator import itemgetter
 from typing import Any
 
 from google.protobuf import json_format, message_factory
@@ -79,16 +80,8 @@ def _converter(field: FieldDescriptor) -> Convert:
         def convert(number: Any) -> Any:
             return names.get(number, number)
     else:
-        return _items if field.is_repeated else _same
+        return itemgetter(slice(None)) if field.is_repeated else lambda value: value  # A slice is copied in one call.
     return (lambda items: list(map(convert, items))) if field.is_repeated else convert
-
-
-def _items(repeated: Any) -> list[Any]:
-    return repeated[:]  # A slice is copied in one call.
-
-
-def _same(value: Any) -> Any:
-    return value
 
 
 def pool_of(files: Iterable[FileDescriptorProto]) -> DescriptorPool:

@@ -8,20 +8,11 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
+from streamcot.events import mapping
 from streamcot.events.batch import Array, Label
 from streamcot.events.columns import FEWEST_ROWS
 from streamcot.events.identity import canonical, hash_entities
-from streamcot.events.mapping import (
-    RANGE,
-    are_plain_ids,
-    as_entity,
-    as_label,
-    as_range,
-    check_id,
-    column,
-    role_paths,
-    starts,
-)
+from streamcot.events.mapping import RANGE, are_plain_ids, check_id, column, starts
 from streamcot.events.messages import Failures, Table
 from streamcot.events.values import Unusable, all_seconds, any_given, plain, seconds, shown
 from streamcot.events.wrappings import untyped
@@ -95,7 +86,7 @@ class Roles:
         cells = plain(column(table, path, count)) if (path := self._fields.entity_path) else []
         if cells.count(None) == len(cells):
             return np.zeros(count, np.uint64), {}
-        return hash_entities(cells if are_plain_ids(cells) else list(map(as_entity, cells)))
+        return hash_entities(cells if are_plain_ids(cells) else list(map(mapping.as_entity, cells)))
 
     def _ids(self, table: Table, count: int, failures: Failures, ranges: dict[int, Any]) -> list[Any]:
         parts = [list(plain(column(table, path, count))) for path in self._fields.id]
@@ -115,9 +106,9 @@ class Roles:
                 continue
             try:
                 if type(cell) is not str:
-                    label = as_label(cell, self._no_label)
+                    label = mapping.as_label(cell, self._no_label)
                 elif (label := spelt.get(cell)) is None:
-                    label = spelt[cell] = as_label(cell, self._no_label)
+                    label = spelt[cell] = mapping.as_label(cell, self._no_label)
             except Unusable as problem:
                 failures.setdefault(row, ("label", str(problem)))
             else:
@@ -139,7 +130,7 @@ class Roles:
         for row in rows:
             if not ids or any(cells[row] in (None, "") for cells in ids):
                 try:
-                    ranges[row] = *as_range(column(table, name, count)[row] for name in RANGE), labels[row]
+                    ranges[row] = *mapping.as_range(column(table, name, count)[row] for name in RANGE), labels[row]
                 except Unusable as problem:
                     failures[row] = "label", str(problem)
         return ranges
@@ -149,7 +140,7 @@ class Roles:
         held: dict[str, Any] = {}
         with suppress(Unusable):
             held = origin.held(row)
-        label, others = self._fields.label, held.keys() - starts(role_paths(self._fields))
+        label, others = self._fields.label, held.keys() - starts(mapping.role_paths(self._fields))
         if not labels_only and not starts(self._views).isdisjoint(held):
             return None
         if not starts([label]).isdisjoint(held) and (labels_only or not others):

@@ -84,12 +84,6 @@ def unit(vectors: Array) -> Array:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
 
 
-def tensors(file: Path) -> dict[str, Array]:
-    from safetensors.numpy import load_file
-
-    return load_file(file)
-
-
 def _config(file: Path) -> Any:
     return json.loads(file.read_bytes()) if file.is_file() else {}
 
@@ -104,12 +98,14 @@ def _poolings(config: dict[str, Any]) -> list[str]:
 
 
 def _dense(file: Path, config: dict[str, Any]) -> Callable[[Array], Array]:
+    from safetensors.numpy import load_file
+
     name, activation = file.parent.name, config.get("activation_function", "Tanh").rpartition(".")[2]
     if activation not in _ACTIVATIONS or config.get("module_input_name", "sentence_embedding") != "sentence_embedding":
         raise ValueError(f"its layer {name} is not supported: it must apply {' or '.join(_ACTIVATIONS)} to a sentence")
     if not file.is_file():
         raise ValueError(f"it has no {name}/{file.name}; save it again with sentence-transformers")
-    weights = tensors(file)
+    weights = load_file(file)
 
     def times(vectors: Array, matrix: str) -> Array:
         return (vectors[:, None] @ weights[matrix].T)[:, 0]  # one by one, so that no batch changes the rounding

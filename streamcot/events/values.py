@@ -51,9 +51,8 @@ def parse(text: bytes | str) -> Any:
             text = json.dumps(json.loads(text), ensure_ascii=False).encode(errors="replace")
         return json.loads(text)
     except json.JSONDecodeError as error:
-        raise Unusable(
-            f"not valid JSON: {error.msg.lower().removesuffix(' at')} at character {error.pos + 1}"
-        ) from None
+        why = error.msg.lower().removesuffix(" at")
+        raise Unusable(f"not valid JSON: {why} at character {error.pos + 1}") from None
     except UnicodeDecodeError as error:
         raise Unusable(f"byte {error.start + 1} is not UTF-8; write the text in UTF-8") from None
     except RecursionError:
@@ -135,7 +134,8 @@ def given(cells: Cells) -> Array:
     """Which cells hold something."""
     if isinstance(cells, np.ndarray):
         return ~np.isnan(cells) if cells.ndim == 1 else ~np.logical_and.reduce(np.isnan(cells), axis=1)
-    if cells and type(cells[0]) is not Raw and {Raw, type(None)}.isdisjoint(map(type, cells)):
+    kinds = set(map(type, cells))
+    if type(None) not in kinds and (Raw not in kinds or (len(kinds) == 1 and _NULL not in cells)):
         return np.ones(len(cells), bool)
     there = bytearray([cell is not None and (type(cell) is not Raw or cell != _NULL) for cell in cells])
     return np.frombuffer(there, bool)
@@ -168,9 +168,7 @@ def plain(cells: Cells) -> list[Any]:
     if isinstance(cells, np.ndarray):
         values = cells.tolist() if cells.ndim == 1 else cells
         return [value if there else None for value, there in zip(values, given(cells).tolist(), strict=True)]
-    if not isinstance(cells, list):  # A frame.
-        return cells
-    kinds = set(map(type, cells))
+    kinds = set(map(type, cells)) if isinstance(cells, list) else set()  # A frame is plain.
     if Raw not in kinds and StructMeta not in map(type, kinds):
         return cells
     if kinds == {Raw}:

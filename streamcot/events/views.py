@@ -2,32 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from operator import itemgetter
-from typing import Any, Protocol
+from functools import partial
+from typing import Any
 
 import numpy as np
-from msgspec import Raw, Struct
 
 from streamcot.events import arrays
 from streamcot.events.batch import Array, Dense, Rows, Sparse, only, view_key, view_name
-from streamcot.events.columns import FEWEST_ROWS, Frame, by_field, from_dicts, from_structs
+from streamcot.events.columns import FEWEST_ROWS, Columns, Parsed, by_name, from_dicts, from_structs
+from streamcot.events.encoder import Encoder
 from streamcot.events.entries import Entries, hash_columns, hash_objects, hash_texts
 from streamcot.events.forms import Shape, Shaped, as_text, bare, combined, shaped, text_lead
 from streamcot.events.hints import Hints
 from streamcot.events.objects import has_words, is_flat
 from streamcot.events.terms import tokenized
-from streamcot.events.values import (
-    MAX_VALUES,
-    MAX_WIDTH,
-    Cells,
-    Unusable,
-    any_given,
-    chosen,
-    given,
-    plain,
-    shown,
-)
+from streamcot.events.values import MAX_VALUES, MAX_WIDTH, Cells, Unusable, any_given, chosen, given, plain, shown
 from streamcot.events.wrappings import may_be_written_out, untyped
 from streamcot.settings.fields import MAX_VIEWS
 
@@ -38,12 +27,6 @@ _ONLY = np.ones(1, bool)
 Problem = tuple[int, str]  # a row, and why its view was left out
 
 
-class SentenceModel(Protocol):
-    shape: str
-
-    def __call__(self, texts: list[str]) -> Array: ...
-
-
 class ViewReader:
     """Collects the views of `count` records. `leads` keeps each view's `text_lead` from one batch to the next."""
 
@@ -52,49 +35,33 @@ class ViewReader:
         self.problems: list[Problem] = []
         self._all, self._hints, self._vocabulary, self._leads = np.arange(count), hints, hints.vocabulary, leads
 
-    def read(self, name: str, cells: Cells, kind: str | None = None, rows: Array | None = None) -> None:
-        """Add a view from one cell for each record, or for each of `rows`."""
-        rows = self._all if rows is None else rows
-        if self._hints.ignores(name):
+    def read(self, name: str, cells: Any, kind: str | None = None, rows: Array | None = None) -> None:
+        """Add a view from a frame or `Cells`, with one for each record or for each of `rows`."""
+        rows, keys = self._all if rows is None else rows, self._hints.keys(name)
+        code_key = self._hints.code_key(name) if keys.categories else None
+        many = len(cells) >= FEWEST_ROWS
+        if (isinstance(cells, np.ndarray) or (many and type(cells) is list)) and not (there := given(cells)).all():
+            cells, rows = chosen(cells, there), rows[there]
+        if self._hints.ignores(name) or not len(cells):
             return
-        keys = self._hints.keys(name)
-        if keys.categories and (code_key := self._hints.code_key(name)):
-            self._sort(name, rows, plain(cells), lambda value: shaped(value, kind, keys, code_key))
-            return
-        if isinstance(cells, np.ndarray) and cells.ndim == 2 and kind in (None, "array"):
-            there = given(cells)
-            self.add_matrix(name, np.asarray(chosen(cells, there)), rows[there])
-            return
-        cells = cells if isinstance(cells, list) else plain(cells)
-        if isinstance(cells, list):
-            if self._read_alike(name, cells, kind, rows):
-                return
-            if len(cells) >= FEWEST_ROWS and not (there := given(cells)).all():
-                cells, rows = list(chosen(cells, there)), rows[there]
-                if not cells or self._read_alike(name, cells, kind, rows):
-                    return
-        values = plain(cells)
-        if len(values) >= FEWEST_ROWS and kind in (None, "object") and (table := from_dicts(values, keys)):
-            self._add_hashed(name, "object", rows, hash_columns(table, self._vocabulary))
+        may_be_objects = many and not code_key and kind in (None, "object")
+        if not code_key and (matrix := arrays.matrix(cells, kind)) is not None:
+            self.add_matrix(name, matrix, rows)
+        elif may_be_objects and type(cells) is list and isinstance(cells[0], Parsed):
+            self._add_columns(name, rows, from_structs(cells, keys))
         else:
-            self._sort(name, rows, values, lambda value: shaped(value, kind, keys))
+            values = plain(cells)
+            if may_be_objects and (columns := from_dicts(values, keys)):
+                self._add_columns(name, rows, columns)
+            else:
+                self._sort(name, rows, values, lambda value: shaped(value, kind, keys, code_key))
 
     def read_named(self, cells: Any) -> None:
         """Add the views of records that each have them in one object, by name."""
-        if isinstance(cells, Frame) and len(cells.cells) <= MAX_VIEWS:
-            for name, values in cells.cells.items():
+        if columns := by_name(cells):
+            for name, values in columns.items():
                 self.read(name, values)
             return
-        if isinstance(next(filter(None, cells), None), Struct):
-            rows = np.flatnonzero(there := given(cells))
-            for name, values in by_field(list(chosen(cells, there))).items():
-                self.read(name, values, rows=rows)
-            return
-        if cells and all(cells) and set(map(len, cells)) == {len(cells[0])} and len(cells[0]) <= MAX_VIEWS:
-            with suppress(KeyError):
-                for name, values in {name: list(map(itemgetter(name), cells)) for name in cells[0]}.items():
-                    self.read(name, values)
-                return
         found: dict[str, dict[int, Any]] = defaultdict(dict)
         for row, views in enumerate(cells):
             if views and len(views) > MAX_VIEWS:
@@ -130,15 +97,13 @@ class ViewReader:
         is_text = kind is None and self._is_text(name, columns)
         if len(self._all) >= FEWEST_ROWS and not is_text and all(_is_simple(cells, kind) for cells in columns):
             there = any_given(columns)
-            if there.any():
-                table = {key: chosen(cells, there) for key, cells in zip(names, columns, strict=True)}
-                self._add_hashed(name, "object", self._all[there], hash_columns(table, self._vocabulary))
+            table = {key: chosen(cells, there) for key, cells in zip(names, columns, strict=True)}
+            self._add_columns(name, self._all[there], table)
         else:
-            self._sort(
-                name, self._all, _by_record(columns, kind), lambda row: combined(names, row, kind, is_text, keys)
-            )
+            form = partial(combined, names, kind=kind, is_text=is_text, keys=keys)
+            self._sort(name, self._all, _by_record(columns, kind), form)
 
-    def embed(self, name: str, columns: Sequence[Cells], model: SentenceModel) -> None:
+    def embed(self, name: str, columns: Sequence[Cells], model: Encoder) -> None:
         """Add a text view as the arrays that a sentence model makes of it, along with its words."""
         if self._hints.ignores(name):
             return
@@ -169,17 +134,9 @@ class ViewReader:
             totals += sizes * ~over
         return {key: view for key, view in views.items() if view.present.any()}, self.problems
 
-    def _read_alike(self, name: str, cells: list[Any], kind: str | None, rows: Array) -> bool:
-        """The quick ways, for arrays that are all alike, and for objects that were parsed as structs."""
-        kinds = set(map(type, cells))
-        if (matrix := _matrix(cells, kinds, kind)) is not None:
-            self.add_matrix(name, matrix, rows)
-            return True
-        if len(kinds) != 1 or not isinstance(cells[0], Struct) or kind not in (None, "object"):
-            return False
-        if table := from_structs(cells, self._hints.keys(name)):
-            self._add_hashed(name, "object", rows, hash_columns(table, self._vocabulary))
-        return True
+    def _add_columns(self, name: str, rows: Array, columns: Columns) -> None:
+        if columns and len(rows):
+            self._add_object(name, rows, hash_columns(columns, self._vocabulary))
 
     def _keep(self, name: str, shape: Shape, view: Rows) -> None:
         if len(str(name)) > LONGEST_VIEW_NAME:  # It is repeated in predictions, alarms and metrics.
@@ -221,15 +178,14 @@ class ViewReader:
 
     def _add(self, name: str, shape: Shape, rows: Array, values: list[Any]) -> None:
         if shape == "text":
-            self._add_hashed(name, shape, rows, hash_texts(values, self._vocabulary))
+            self._keep(name, shape, Sparse(self._present(rows), *hash_texts(values, self._vocabulary)))
         elif shape == "object":
-            self._add_hashed(name, shape, rows, hash_objects(values, self._vocabulary))
+            self._add_object(name, rows, hash_objects(values, self._vocabulary))
         elif shape:
             self.add_matrix(name, np.array(values), rows)
 
-    def _add_hashed(self, name: str, shape: Shape, rows: Array, entries: Entries) -> None:
-        view = Sparse(self._present(rows), *entries)
-        self._keep(name, shape, self._hints.entries(name, view) if shape == "object" else view)
+    def _add_object(self, name: str, rows: Array, entries: Entries) -> None:
+        self._keep(name, "object", self._hints.entries(name, Sparse(self._present(rows), *entries)))
 
     def _present(self, rows: Array | list[int]) -> Array:
         if len(self._all) == 1:
@@ -237,22 +193,6 @@ class ViewReader:
         present = np.zeros(len(self._all), bool)
         present[rows if len(rows) < len(present) else ...] = True
         return present
-
-
-def _matrix(cells: list[Any], kinds: set[type], kind: str | None) -> Array | None:
-    if kind in (None, "array") and kinds == {np.ndarray}:
-        return arrays.from_rows(cells)
-    if kind in (None, "array") and kinds == {list}:
-        return arrays.from_lists(cells)
-    if kinds != {Raw}:
-        return None
-    first = bytes(cells[0])
-    if kind in (None, "array") and first.startswith(b"["):
-        return arrays.from_json(cells)
-    before = b"".join(first[:32].split())
-    if before.startswith(b'"') if kind == "base64" else kind is None and before.startswith(b'{"float32":"'):
-        return arrays.from_packed_json(cells) if first.count(b'"') == (2 if kind else 4) else None
-    return None
 
 
 def _by_record(columns: Sequence[Cells], kind: str | None) -> list[Any]:

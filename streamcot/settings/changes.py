@@ -12,20 +12,8 @@ from streamcot.settings.root import Settings
 log = logging.getLogger(__name__)
 
 # Lists of what may be saved, not of what may not, so that no new secret finds its way into a snapshot.
-_MAPPING = (
-    "id",
-    "label",
-    "time",
-    "entity",
-    "audit",
-    "views",
-    "categories",
-    "no_label",
-    "key_format",
-    "ignore",
-    "missing",
-    "protobuf",
-)
+_ROLES = ("id", "label", "time", "entity", "audit")
+_MAPPING = (*_ROLES, "views", "categories", "no_label", "key_format", "ignore", "missing", "protobuf")
 _SECTIONS = ("labels", "learning", "monitoring", "output")
 
 _PER_RUN = {

@@ -82,9 +82,8 @@ def _is_dated(kind: pa.DataType) -> bool:
 
 def _seconds(column: pa.Array) -> Array:
     counts = floats(column.cast(pa.int32() if column.type.bit_width == 32 else pa.int64()))
-    seconds = (
-        counts * 86_400 if column.type == pa.date32() else counts / _PER_SECOND[getattr(column.type, "unit", "ms")]
-    )
+    unit = getattr(column.type, "unit", "ms")
+    seconds = counts * 86_400 if column.type == pa.date32() else counts / _PER_SECOND[unit]
     return np.where((_DATED[0] <= seconds) & (seconds < _DATED[1]) & (np.abs(counts) < 9.2e18), seconds, np.nan)
 
 

@@ -51,9 +51,7 @@ class Columns:
         """Whether a row has words, and no number, where the other rows have numbers."""
         cells = [cell.strip() for name, cell in zip(header, row, strict=True) if name in self._numeric]
         cells = [cell for cell in cells if cell not in _MISSING]
-        if not cells or any(
-            plain_number(cell) is not None or _DISPLAYED.fullmatch(cell) or cell.isdigit() for cell in cells
-        ):
+        if not cells or any(plain_number(c) is not None or _DISPLAYED.fullmatch(c) or c.isdigit() for c in cells):
             return False
         return len(cells) > 1 or not row[0].strip() or cells[0][0] in "[("
 
@@ -106,17 +104,14 @@ class Columns:
             return None
         if not (self.decimal_comma and "." in cell):
             plain = cell.replace(",", ".") if self.decimal_comma else cell
-            if (found := plain_number(plain.replace("−", "-"))) is not None or (found := _padded(plain)) is not None:
+            found = float(plain) if plain.isascii() and plain.isdigit() else plain_number(plain.replace("−", "-"))
+            if found is not None:
                 return found if math.isfinite(found) else None
         if _DISPLAYED.fullmatch(cell):
             example = "1234,5 like the others" if self.decimal_comma else "1234.5"
             reason = f"column {shown(name)} has {shown(cell)}; write numbers plainly, as {example}"
             failures.setdefault(row, ("syntax", f"{reason}, or list the column in `categories`"))
         return cell
-
-
-def _padded(cell: str) -> float | None:
-    return float(cell) if cell.isascii() and cell.isdigit() else None
 
 
 def _holds(cells: list[str]) -> Holds:

@@ -45,9 +45,8 @@ class Delimited(Lines):
         end, self._header = self._find_header(rows, width)
         below = {after: cells for after, row in rows if after > end and isinstance(cells := self._fitted(row), list)}
         sample = list(below.values())
-        if end + 1 in below and Columns(self._header, sample[1:], self._delimiter, ()).are_units(
-            self._header, sample[0]
-        ):
+        rest = Columns(self._header, sample[1:], self._delimiter, ())
+        if end + 1 in below and rest.are_units(self._header, sample[0]):
             end, sample = end + 1, sample[1:]
             log.warning("%s:%d: this row is taken for the columns' units, and passed over", content.name, end)
         self._advance(offsets[: end + 1])
@@ -72,9 +71,8 @@ class Delimited(Lines):
         if not rows and self.content.ends_at(self.offset):
             return None
         fitted = {start: cells for start, _, row in rows if (cells := self._fitted(row)) is not None}
-        batch = self._decode_rows(
-            list(fitted.values()), places(lane, offsets[list(fitted)]), [self.line + n for n in fitted]
-        )
+        at, numbers = places(lane, offsets[list(fitted)]), [self.line + n for n in fitted]
+        batch = self._decode_rows(list(fitted.values()), at, numbers)
         self._advance(offsets[: rows[-1][1] + 1 if rows else 1])
         return batch
 

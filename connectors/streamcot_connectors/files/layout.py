@@ -56,10 +56,8 @@ class Layout:
         self.fields = fields.model_copy(update={**roles, "id": ids, "views": views, "no_label": no_label})
         viewed = {path for view in views.values() for path in view.fields} or {"views"}
         self.arrays = {name: members for name, members in self.arrays.items() if name in viewed}
-        self.roles, self.plain = (
-            _among(columns, [*ids, *roles.values(), *(() if views else RANGE)]),
-            _among(columns, viewed),
-        )
+        self.roles = _among(columns, [*ids, *roles.values(), *(() if views else RANGE)])
+        self.plain = _among(columns, viewed)
         if not self._find(self.fields.label):
             log.warning('%s has no column "label"; name the one with the labels in the `label` setting', file)
 
@@ -95,11 +93,8 @@ class Layout:
     def _arrays(self, free: list[str], fields: Fields) -> dict[str, list[str]]:
         runs: dict[str, dict[int, str]] = defaultdict(dict)
         for name in free:
-            if (
-                (match := _NUMBERED.fullmatch(name))
-                and self._holds[name] == "numbers"
-                and name not in fields.categories
-            ):
+            match = _NUMBERED.fullmatch(name)
+            if match and self._holds[name] == "numbers" and name not in fields.categories:
                 runs[match[1]].setdefault(int(match[2]), name)
         return {
             stem: [run[number] for number in sorted(run)]

@@ -3,6 +3,7 @@
 import codecs
 import io
 from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
 from xxhash import xxh3_64_hexdigest
@@ -55,7 +56,7 @@ class Lines:
             size = min(size * 4, MAX_MESSAGE_BYTES + 1)
         self._line_bytes = len(data) * 9 // (8 * len(lines)) + 1 if lines else self._line_bytes
         del lines[count:]
-        return lines, np.cumsum([offset, *map(len, lines)])
+        return lines, np.fromiter(accumulate(map(len, lines), initial=offset), np.int64, len(lines) + 1)
 
     def _advance(self, offsets: Array) -> None:
         """Go past the lines at `offsets[:-1]`."""

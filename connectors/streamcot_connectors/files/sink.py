@@ -6,7 +6,7 @@ import stat
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
@@ -14,13 +14,11 @@ from streamcot.errors import UserError
 from streamcot.events.batch import Array, Reject
 from streamcot.events.output import as_lines
 from streamcot.labelling.queries import Query
+from streamcot.monitoring.alarms import Alarm
 from streamcot.runtime.connector import Mark
 from streamcot.scoring.predictions import Predictions
 from streamcot.settings.root import Settings
 from streamcot_connectors.files.source import FileSource
-
-if TYPE_CHECKING:
-    from streamcot.monitoring.alarms import Alarm
 
 REJECTS_SHOWN = 100
 log = logging.getLogger(__name__)
@@ -87,11 +85,11 @@ class FileSink:
     def start(self, written: Mapping[str, int]) -> None:
         self._outputs = {name: Output(path, written) for name, path in self._paths.items()}
 
-    def predictions(self, ids: Sequence[Any], places: Array, answers: Predictions) -> None:
+    def predictions(self, ids: Sequence[Any], places: Array, predicted: Predictions) -> None:
         if output := self._outputs.get("predictions"):
-            output.write(as_lines(ids, answers, self._settings))
+            output.write(as_lines(ids, predicted, self._settings))
 
-    def alarms(self, alarms: Sequence["Alarm"]) -> None:
+    def alarms(self, alarms: Sequence[Alarm]) -> None:
         if output := self._outputs.get("alarms"):
             output.write(msgspec.json.Encoder().encode_lines(alarms))
 

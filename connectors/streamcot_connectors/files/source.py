@@ -24,8 +24,6 @@ _NOTE = "file"  # A mark's note is this word, the next line's number, the finger
 class FileSource(Source):
     """Each file that a state has been through is a lane. A file is known again by its content, not by its name."""
 
-    missed = 0
-
     def __init__(self, path: str, fields: Fields, batch_records: int | None = None, may_be_empty: bool = False) -> None:
         self.path = path
         self._fields, self._may_be_empty = fields, may_be_empty

@@ -1,12 +1,12 @@
 """The demo's source and sink. They know every record's true class, which the daemon never sees."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from streamcot.demo.stream import Message
-from streamcot.events.batch import PLACE, Array, Batch, Reject
+from streamcot.events.batch import PLACE, Array, Batch
 from streamcot.events.decoder import Decoder
 from streamcot.monitoring.alarms import Alarm
 from streamcot.runtime.connector import Mark, Source, Start
@@ -14,10 +14,8 @@ from streamcot.scoring.predictions import Predictions
 from streamcot.settings.fields import Fields
 
 
-class Listings(Source):
+class DemoSource(Source):
     """A source of one lane, held in memory."""
-
-    missed = 0
 
     def __init__(self, batches: Iterator[tuple[list[Message], list[str]]], before_poll: Callable[[], None]) -> None:
         self.truth: list[str] = []
@@ -48,11 +46,10 @@ class Listings(Source):
     def lag(self) -> dict[str, int]:
         return {}
 
-    def close(self) -> None:
-        pass
+    def close(self) -> None: ...
 
 
-class Marker:
+class DemoSink:
     """A sink that keeps what the served model and its twin said, and the alarms."""
 
     commit_interval = 1.0
@@ -61,28 +58,21 @@ class Marker:
         self.said: dict[str, list[Any]] = {"label": [], "twin": []}
         self.changes: list[Alarm] = []
 
-    def start(self, written: Mapping[str, int]) -> None:
-        pass
-
-    def predictions(self, ids: Sequence[Any], places: Array, answers: Predictions) -> None:
-        classes = [*answers.classes, None]  # -1 is no label
+    def predictions(self, ids: Sequence[Any], places: Array, predicted: Predictions) -> None:
+        classes = [*predicted.classes, None]  # -1 is no label
         for model, labels in self.said.items():
-            labels += [classes[number] for number in answers.served[model]]
+            labels += [classes[number] for number in predicted.served[model]]
 
     def alarms(self, alarms: Sequence[Alarm]) -> None:
         self.changes += alarms
 
-    def queries(self, queries: Sequence[object]) -> None:
-        pass
-
-    def rejects(self, rejects: Sequence[Reject]) -> None:
-        pass
+    def start(self, written: object) -> None: ...
+    def queries(self, queries: object) -> None: ...
+    def rejects(self, rejects: object) -> None: ...
+    def close(self) -> None: ...
 
     def commit(self, marks: Sequence[Mark]) -> dict[str, int]:
         return {}
-
-    def close(self) -> None:
-        pass
 
     def accuracy(self, truth: list[str], start: int, stop: int) -> tuple[float, float]:
         """Of the served model and of its twin, over a run of records."""

@@ -109,9 +109,7 @@ def entities(values: list[Any]) -> tuple[Array, dict[int, str]]:
 def times(values: list[Any]) -> Array:
     """Unix seconds, NaN for a missing one."""
     try:
-        return np.array(
-            [seconds(str(value) if isinstance(value, np.datetime64) else value) for value in map(_given, values)]
-        )
+        return np.array([seconds(str(v) if isinstance(v, np.datetime64) else v) for v in map(_given, values)])
     except Unusable as problem:
         raise ValueError(str(problem).partition(";")[0]) from None
 

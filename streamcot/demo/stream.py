@@ -41,8 +41,7 @@ BATCH = 100
 
 def messages(records: int = 0, rate: float = 0, seed: int = 0) -> Iterator[list[Message]]:
     """Batches of records, and the labels that fall due among them. 0 records is no end, and a rate of 0 no pause."""
-    for batch, _ in with_truth(records, rate, seed):
-        yield batch
+    return (batch for batch, _ in with_truth(records, rate, seed))
 
 
 def with_truth(records: int, rate: float, seed: int) -> Iterator[tuple[list[Message], list[str]]]:

@@ -38,9 +38,7 @@ def _from_json(cells: Sequence[Raw]) -> Array | None:
     parts, step = [], BYTES_AT_ONCE // len(cells[0]) + 1
     for first in range(0, len(cells), step):
         text = (b",%b," % _ROW_END).join([b"[[]", *(some := cells[first : first + step]), b"[]]"])
-        if has_nulls := b"n" in text:
-            if Raw(b"null") in some:
-                return None
+        if has_nulls := b"n" in text and Raw(b"null") not in some:  # A view that is null is no array.
             text = text.replace(b"null", _NULL)
         try:
             parsed: Any = simdjson.Parser().parse(text)

@@ -75,8 +75,7 @@ def by_name(objects: Any) -> Columns:
     if isinstance(objects, Frame):
         return objects.cells if len(objects.cells) <= MAX_VIEWS else {}
     if isinstance(first := next(filter(None, objects), None), Parsed):
-        nothing = type(first)()
-        return {**by_field([nothing if views is None else views for views in objects])}
+        return {**by_field([views or type(first)() for views in objects])}
     names = dict.fromkeys(chain.from_iterable(objects := [views or {} for views in objects]))
     return {name: [views.get(name) for views in objects] for name in names} if len(names) <= MAX_VIEWS else {}
 
@@ -126,7 +125,7 @@ def _are_plain(objects: list[Any]) -> bool:
     return set(map(type, objects)) == {dict} and 2 <= min(map(len, objects)) <= max(map(len, objects)) <= MOST_KEYS
 
 
-@lru_cache(256)
+@lru_cache(64)
 def struct(fields: tuple[tuple[Any, ...], ...], closed: bool = True) -> Any:
     """Each field is a key, its type and any default. An object with another key does not fit a `closed` one."""
     names = {f"field{n}": key for n, (key, *_) in enumerate(fields)}

@@ -188,8 +188,9 @@ class Decoder:
 
 
 def batch_size(fields: Fields, usual: int) -> int:
-    """How many messages to decode at once. A sentence model takes milliseconds for each, and holds up all else."""
-    return min(usual, 64) if any(view.encoder for view in fields.views.values()) else usual
+    """How many messages to decode at once. A transformer takes milliseconds for each, and holds up all else."""
+    models = [encoder.load(view.encoder) for view in fields.views.values() if view.encoder]
+    return min([usual, *(512 if isinstance(model, encoder.StaticEncoder) else 64 for model in models)])
 
 
 def _field(items: Sequence[Mapping[str, Any]], name: str) -> Cells:

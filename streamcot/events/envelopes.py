@@ -56,9 +56,8 @@ def unwrap(value: Any, wanted: Collection[str] = ()) -> Any:
 
 def with_placeholders(messages: Sequence[bytes | None]) -> set[int]:
     """The rows of those that need `unwrap` though they have no envelope, as after Debezium's own flattening."""
-    if _UNAVAILABLE not in b"".join(filter(None, messages)):
-        return set()
-    return {row for row, message in enumerate(messages) if message and _UNAVAILABLE in message}
+    suspects = messages if _UNAVAILABLE in b"".join(filter(None, messages)) else ()
+    return {row for row, message in enumerate(suspects) if message and _UNAVAILABLE in message}
 
 
 def _row(row: Any, from_debezium: bool = False) -> Any:

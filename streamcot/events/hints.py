@@ -27,10 +27,8 @@ class Hints:
         self._missing = {EVERY_VIEW: STAND_INS} | fields.missing
         greatest = max((value for values in self._missing.values() for value in values), default=-1e300)
         self._greatest = greatest + abs(greatest) * 1e-6  # with room for float32's rounding
+        self.ignored = frozenset(fields.ignore)
         self.keys = lru_cache(256)(self._keys)
-
-    def ignores(self, view: str) -> bool:
-        return view in self._fields.ignore
 
     def code_key(self, view: str) -> str | None:
         """The entry in `categories` that makes codes of a whole view, if there is one."""

@@ -7,7 +7,8 @@ import unicodedata
 _UNSPACED = re.compile(
     "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U0003ffff]+"
 )
-_NOT_ASCII = re.compile(r"[^\0-\x7f][^a-z]*")  # up to the next Latin letter, so that other scripts make one run
+# From a character that is neither ASCII nor a common Latin, Greek or Cyrillic letter, up to the next ASCII one.
+_UNUSUAL = re.compile(r"[^\0-\x7fà-öø-ɏά-ώа-џ][^a-z]*")
 GAP = b"\xff"  # It stands between terms, since UTF-8 never has it.
 # Lower-cases ASCII and makes gaps of its spaces and punctuation. The bytes of other characters pass.
 _ASCII_WORDS = bytes(byte if byte > 127 or chr(byte).isalnum() else GAP[0] for byte in range(256)).lower()
@@ -36,7 +37,7 @@ _SPACING = _Spacing()
 def tokenized(text: str) -> bytes:
     """Lower-case words in UTF-8, with gaps. In a script with no spaces, letters and their pairs stand in for them."""
     if not text.isascii():
-        text = _NOT_ASCII.sub(_spaced, folded(text))
+        text = _UNUSUAL.sub(_spaced, folded(text))
     return text.encode("utf-8", "ignore").translate(_ASCII_WORDS)
 
 

@@ -42,7 +42,7 @@ class ViewReader:
         many = len(cells) >= FEWEST_ROWS
         if (isinstance(cells, np.ndarray) or (many and type(cells) is list)) and not (there := given(cells)).all():
             cells, rows = chosen(cells, there), rows[there]
-        if self._hints.ignores(name) or not len(cells):
+        if name in self._hints.ignored or not len(cells):
             return
         may_be_objects = many and not code_key and kind in (None, "object")
         if not code_key and (matrix := arrays.matrix(cells, kind)) is not None:
@@ -92,7 +92,7 @@ class ViewReader:
         names = [path.removeprefix("views.").removeprefix(f"{name}.") for path in paths]  # As in the default shape.
         columns = [cells for key, cells in zip(names, columns, strict=True) if key not in keys.ignored]
         names = [key for key in names if key not in keys.ignored]
-        if not names or self._hints.ignores(name):
+        if not names or name in self._hints.ignored:
             return
         is_text = kind is None and self._is_text(name, columns)
         if len(self._all) >= FEWEST_ROWS and not is_text and all(_is_simple(cells, kind) for cells in columns):
@@ -105,7 +105,7 @@ class ViewReader:
 
     def embed(self, name: str, columns: Sequence[Cells], model: Encoder) -> None:
         """Add a text view as the arrays that a sentence model makes of it, along with its words."""
-        if self._hints.ignores(name):
+        if name in self._hints.ignored:
             return
         for rows, texts in self._groups(name, self._all, _by_record(columns, "text"), as_text).values():
             words = Sparse(np.ones(len(rows), bool), *hash_texts(list(map(tokenized, texts)), self._vocabulary))
@@ -115,7 +115,7 @@ class ViewReader:
         rows, width = self._all if rows is None else rows, matrix.shape[1]
         if width > MAX_WIDTH:
             self._refuse(rows, f"view {shown(name)} has {width:,} numbers; the limit is {MAX_WIDTH:,}")
-        elif matrix.size and not self._hints.ignores(name):
+        elif matrix.size and name not in self._hints.ignored:
             self._keep(name, width, Dense(self._present(rows), self._hints.numbers(name, matrix)))
 
     def finish(self) -> tuple[dict[str, Rows], list[Problem]]:

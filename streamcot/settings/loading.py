@@ -59,14 +59,11 @@ def keys(section: type[BaseModel] = Settings, above: Key = ()) -> dict[Key, Any]
     found: dict[Key, Any] = {}
     for name, field in section.model_fields.items():
         found[*above, name] = field
-        for kind in _alternatives(field.annotation):
+        is_plain = get_origin(field.annotation) in (dict, list, tuple, None)
+        for kind in (field.annotation,) if is_plain else get_args(field.annotation):
             if isinstance(kind, type) and issubclass(kind, BaseModel):
                 found |= keys(kind, (*above, name))
     return found
-
-
-def _alternatives(annotation: Any) -> tuple[Any, ...]:
-    return (annotation,) if get_origin(annotation) in (dict, list, tuple, None) else get_args(annotation)
 
 
 def _without_blanks(values: dict[str, Any], known: dict[Key, Any], above: Key = ()) -> dict[str, Any]:

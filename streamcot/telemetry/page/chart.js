@@ -1,7 +1,7 @@
 // The history as panels over one axis: the clock for a daemon, and the records read for a file.
 // Its legend is a table of the values under the cursor, and so its text alternative too.
 
-const COLOURS = 8; // for views; more lines than that cannot be told apart
+const COLOURS = [1, 2, 3, 4, 5, 6, 7, 8].map((n) => `var(--c${n})`); // for views; more lines cannot be told apart
 const VIEWS_AT_FIRST = 4;
 const FIGURES = [
   { key: "estimated", name: "Estimated accuracy", colour: "var(--c0)" },
@@ -19,35 +19,22 @@ function chart(status, width) {
   const xs = history[history.by];
   if (xs.length < 2) return [];
   const [start, end] = range(status, xs);
-  const [first, last] = [
-    Math.max(
-      xs.findLastIndex((x) => x <= start),
-      0,
-    ),
-    xs.findIndex((x) => x >= end),
-  ];
+  const before = xs.findLastIndex((x) => x <= start);
+  const [first, last] = [Math.max(before, 0), xs.findIndex((x) => x >= end)];
   const points = Array.from({ length: last - first + 1 }, (_, i) => first + i);
   const nearest = (x) => points.reduce((best, i) => (Math.abs(xs[i] - x) < Math.abs(xs[best] - x) ? i : best));
   const at = cursor == null ? last : nearest(cursor);
   const px = (x) => LEFT + ((width - LEFT) * (x - start)) / (end - start);
   const episodes = [...status.past, ...status.problems]
     .filter((episode) => episode.alarm || episode.end || isWait(episode))
-    .map((episode) => ({
-      ...episode,
-      from: episode.start[history.by] ?? xs[0],
-      to: episode.end?.[history.by] ?? xs.at(-1),
-    }))
+    .map((e) => ({ ...e, from: e.start[history.by] ?? xs[0], to: e.end?.[history.by] ?? xs.at(-1) }))
     .filter(({ from, to }) => from <= end && to >= start);
   const plot = { history, xs, start, end, points, at, px, width, episodes, nearest };
 
-  const figures = FIGURES.filter(({ key }) => history[key].some(isShown)).map((line) => ({
-    ...line,
-    values: history[line.key],
-  }));
-  const accuracy = figures.filter(({ key }) => chosen.get(`line-${key}`) ?? true);
+  const figures = FIGURES.map((line) => ({ ...line, values: history[line.key] })).filter((f) => f.values.some(isShown));
   const ranked = rankedViews(status);
   const views = drawnViews(ranked);
-  const panels = allPanels(plot, accuracy, views);
+  const panels = allPanels(plot, figures, views);
   if (!panels.length) return [];
 
   const scale = (factor) => () => {
@@ -55,55 +42,24 @@ function chart(status, width) {
     zoomTo(middle - (middle - start) * factor, middle + (end - middle) * factor);
   };
   const where = [clock(history.time[at]), `record ${count(history.records[at])}`].filter(Boolean).join(", ");
-  const slider = {
-    id: "cursor",
-    type: "range",
-    min: first,
-    max: last,
-    value: at,
-    "aria-label": "Point to read",
-    "aria-valuetext": where,
-  };
+  const oninput = (event) => point(event.target.valueAsNumber === last ? null : xs[event.target.value]);
+  const spoken = { "aria-label": "Point to read", "aria-valuetext": where };
+  const slider = h("input", { id: "cursor", type: "range", min: first, max: last, value: at, oninput, ...spoken });
+  const zooms = [button(scale(1 / 3), "Zoom in"), button(scale(3), "Zoom out"), button(showAll, "Show all")];
+  const behind = end < xs.at(-1) && warning("Zoomed: the newest figures are not in the chart.");
+  const stacked = [panels[0], axis(plot), panels.length > 1 && [panels.slice(1), axis(plot)]];
+  const drawing = h("div", h("div", { id: "panels", ...pointer(plot) }, stacked), slider);
   return [
-    h(
-      "div",
-      { class: "controls" },
-      h("button", { onclick: scale(1 / 3) }, "Zoom in"),
-      h("button", { onclick: scale(3) }, "Zoom out"),
-      h("button", { onclick: showAll }, "Show all"),
-      end < xs.at(-1) && h("strong", { class: "warning" }, "Zoomed: the newest figures are not in the chart."),
-    ),
-    h(
-      "div",
-      { class: "plots" },
-      h(
-        "div",
-        null,
-        h(
-          "div",
-          { id: "panels", ...pointer(plot) },
-          panels[0],
-          axis(plot),
-          panels.length > 1 && [panels.slice(1), axis(plot)],
-        ),
-        h("input", {
-          ...slider,
-          oninput: (event) => point(event.target.valueAsNumber === last ? null : xs[event.target.value]),
-        }),
-      ),
-      legend(plot, where, figures, ranked, views),
-    ),
+    h("div", { class: "controls" }, zooms, behind),
+    h("div", { class: "plots" }, drawing, legend(plot, where, figures, ranked, views)),
   ];
 }
 
-function allPanels(plot, accuracy, views) {
+function allPanels(plot, figures, views) {
   const { history } = plot;
+  const accuracy = figures.filter(({ key }) => chosen.get(`line-${key}`) ?? true);
   const byView = (key) =>
-    views.map((name) => ({
-      ...viewLine(name),
-      values: history.views[name][key],
-      benched: history.views[name].benched,
-    }));
+    views.map((name) => ({ ...viewLine(name), ...history.views[name], values: history.views[name][key] }));
   const any = (key, test) => Object.values(history.views).some((view) => view[key].some(test));
   const threshold = plot.episodes.some(({ alarm }) => alarm?.entities.length)
     ? "an entity can raise an alarm below 1"
@@ -170,73 +126,36 @@ function range({ history, problems }, xs) {
 /** Those with the latest trouble first. */
 function rankedViews({ history, problems, past }) {
   const names = Object.keys(history.views);
-  return [...new Set([...problems, ...past].map(({ view }) => view).concat(names))].filter((name) =>
-    names.includes(name),
-  );
+  const troubled = [...problems, ...past].map(({ view }) => view).filter((name) => names.includes(name));
+  return [...new Set([...troubled, ...names])];
 }
 
 /** Those that the reader ticked, and the first few unless unticked. Each keeps its colour while it is drawn. */
 function drawnViews(names) {
   const offered = names.slice(0, VIEWS_AT_FIRST);
   const ticked = (name) => chosen.get(viewLine(name).id);
-  const drawn = [...names.filter(ticked), ...offered.filter((name) => ticked(name) == null)].slice(0, COLOURS);
+  const drawn = [...names.filter(ticked), ...offered.filter((name) => ticked(name) == null)].slice(0, COLOURS.length);
   for (const name of colours.keys()) if (!drawn.includes(name)) colours.delete(name);
-  for (const name of drawn.filter((name) => !colours.has(name))) {
-    const taken = [...colours.values()];
-    colours.set(
-      name,
-      Array.from({ length: COLOURS }, (_, i) => i + 1).find((colour) => !taken.includes(colour)),
-    );
-  }
+  const free = () => COLOURS.find((colour) => ![...colours.values()].includes(colour));
+  for (const name of drawn) if (!colours.has(name)) colours.set(name, free());
   return drawn;
 }
 
-const viewLine = (name) => ({
-  id: `view-line-${name}`,
-  name,
-  colour: colours.has(name) && `var(--c${colours.get(name)})`,
-});
+const viewLine = (name) => ({ id: `view-line-${name}`, name, colour: colours.get(name) });
 
 function legend({ history, xs, at, episodes }, where, figures, ranked, views) {
   const short = shortener(ranked);
-  const row = ({ id, name, colour, title }, checked, disabled, ...values) =>
-    h(
-      "tr",
-      null,
-      h(
-        "td",
-        null,
-        h(
-          "label",
-          { title },
-          h("input", {
-            type: "checkbox",
-            checked,
-            disabled,
-            style: colour && `color: ${colour}`,
-            onchange: () => choose(id, !checked),
-          }),
-          h("span", null, name),
-        ),
-      ),
-      values.map((value) => h("td", { class: "number" }, value)),
-    );
+  const row = ({ id, name, colour, title }, checked, disabled, ...values) => {
+    const onchange = () => choose(id, !checked);
+    const box = h("input", { type: "checkbox", checked, disabled, style: colour && `color: ${colour}`, onchange });
+    const cells = values.map((value) => h("td", { class: "number" }, value));
+    return h("tr", h("td", h("label", { title }, box, h("span", name))), cells);
+  };
   const viewRow = (name) => {
     const { drift, disagreement, present, benched } = history.views[name];
-    const [line, drawn] = [viewLine(name), views.includes(name)];
-    const named = {
-      ...line,
-      title: name,
-      name: [short(name), benched[at] === 1 && h("strong", { class: "warning" }, " benched")],
-    };
-    return row(
-      named,
-      drawn,
-      !drawn && views.length === COLOURS,
-      decimal(drift[at]),
-      wholePercent(disagreement[at]),
-      wholePercent(present[at]),
-    );
+    const line = { ...viewLine(name), title: name, name: [short(name), benched[at] === 1 && warning(" benched")] };
+    const [drawn, full] = [views.includes(name), views.length === COLOURS.length];
+    return row(line, drawn, !drawn && full, decimal(drift[at]), ...[disagreement[at], present[at]].map(wholePercent));
   };
   const figureRow = ({ key, values, ...line }) =>
     row({ id: `line-${key}`, ...line }, chosen.get(`line-${key}`) ?? true, false, percent(values[at]));
@@ -245,11 +164,11 @@ function legend({ history, xs, at, episodes }, where, figures, ranked, views) {
   return h(
     "div",
     { id: "legend" },
-    h("strong", null, `At ${where}`),
-    h("table", null, figures.map(figureRow)),
+    h("strong", `At ${where}`),
+    h("table", figures.map(figureRow)),
     ranked.length > 0 &&
-      h("table", null, h("tr", null, h("th", null, "View; dotted while benched"), headings), ranked.map(viewRow)),
-    history.lag[at] > 0 && h("p", null, `${counted(history.lag[at], "message")} not yet read`),
-    then.map(({ title, severity }) => h("p", null, h("strong", { class: severity }, title))),
+      h("table", h("tr", h("th", "View; dotted while benched"), headings), ranked.map(viewRow)),
+    history.lag[at] > 0 && h("p", `${counted(history.lag[at], "message")} not yet read`),
+    then.map(({ title, severity }) => h("p", h("strong", { class: severity }, title))),
   );
 }

@@ -1,5 +1,6 @@
 // Building elements, and updating the page in place. Strings only ever become text nodes or attribute values.
 
+const SVG = "http://www.w3.org/2000/svg";
 const SVG_TAGS = new Set(["svg", "g", "path", "line", "rect", "text"]);
 const FIRST_ROWS = 10;
 
@@ -12,24 +13,25 @@ function choose(id, value) {
 }
 
 const isShown = (value) => value != null && value !== false && value !== "";
-const nodes = (children) =>
-  [children]
-    .flat(Infinity)
-    .filter(isShown)
-    .map((c) => (c instanceof Node ? c : new Text(c)));
+const toNode = (child) => (child instanceof Node ? child : new Text(child));
+const nodes = (children) => [children].flat(Infinity).filter(isShown).map(toNode);
 
-function h(tag, attributes, ...children) {
-  const node = SVG_TAGS.has(tag)
-    ? document.createElementNS("http://www.w3.org/2000/svg", tag)
-    : document.createElement(tag);
+/** An element, from its tag, its attributes if it has any, and its children. */
+function h(tag, ...children) {
+  const attributes = children[0]?.constructor === Object ? children.shift() : {};
+  const node = SVG_TAGS.has(tag) ? document.createElementNS(SVG, tag) : document.createElement(tag);
   node.handlers = {};
-  for (const [name, value] of Object.entries(attributes ?? {})) {
+  for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) node[name] = node.handlers[name] = value;
     else if (isShown(value)) node.setAttribute(name, value);
   }
   node.append(...nodes(children));
   return node;
 }
+
+const button = (onclick, text, attributes) => h("button", { onclick, ...attributes }, text);
+const warning = (text) => h("strong", { class: "warning" }, text);
+const quiet = (text) => h("span", { class: "quiet" }, text);
 
 /** Give `parent` these children, keeping the nodes that it has, and with them focus, selection and scrolling. */
 function fill(parent, children) {
@@ -63,18 +65,14 @@ function update(old, node) {
 function disclosure(id, attributes, summary, body, openAtFirst = false) {
   const open = chosen.get(id) ?? openAtFirst;
   const ontoggle = (event) => event.target.open !== open && choose(id, event.target.open);
-  return h("details", { id, open, ontoggle, ...attributes }, h("summary", null, summary), open && body());
+  return h("details", { id, open, ontoggle, ...attributes }, h("summary", summary), open && body());
 }
 
 /** The terms and descriptions of a list, without the pairs that have nothing to say. */
 const pairs = (entries) =>
   entries
     .filter((entry) => entry && nodes(entry[1]).length)
-    .map(([term, value, note]) => [
-      h("dt", null, term),
-      h("dd", null, value),
-      note && h("dd", { class: "whole quiet" }, note),
-    ]);
+    .map(([term, value, note]) => [h("dt", term), h("dd", value), note && h("dd", { class: "whole quiet" }, note)]);
 
 /**
  * A table that sorts by any column. A long one shows its first rows, and can be searched.
@@ -91,44 +89,21 @@ function table(id, columns, rows, first = FIRST_ROWS) {
   const heading = ({ heading, number }) => {
     const onclick = () => choose(`${id}-sort`, [heading, heading === by ? -direction : number ? -1 : 1]);
     const sorted = heading === by && (direction > 0 ? "ascending" : "descending");
-    return h(
-      "th",
-      { scope: "col", class: number && "number", "aria-sort": sorted },
-      h("button", { class: "plain", onclick }, heading),
-    );
+    const sorts = button(onclick, heading, { class: "plain" });
+    return h("th", { scope: "col", class: number && "number", "aria-sort": sorted }, sorts);
   };
   const cell = (row, { heading, number, value, show }) =>
     h("td", { class: number && "number", "data-heading": heading }, show ? show(value(row), row) : value(row));
+  const cells = (row) => columns.map((column) => cell(row, column));
+  const shown = (all ? found : found.slice(0, first)).map((row) => h("tr", cells(row)));
   const oninput = (event) => choose(`${id}-search`, event.target.value);
+  const search = h("input", { type: "search", placeholder: "Search", "aria-label": `Search ${id}`, oninput });
+  const offer = all ? `Show the first ${first}` : `Show all ${count(found.length)}`;
+  const more = found.length > first && button(() => choose(`${id}-all`, !all), offer);
+  const head = h("thead", h("tr", columns.map(heading)));
   return [
-    (rows.length > first || query) &&
-      h(
-        "div",
-        { id: `${id}-controls`, class: "controls" },
-        h("input", { type: "search", placeholder: "Search", "aria-label": `Search ${id}`, oninput }),
-        found.length > first &&
-          h(
-            "button",
-            { onclick: () => choose(`${id}-all`, !all) },
-            all ? `Show the first ${first}` : `Show all ${count(found.length)}`,
-          ),
-      ),
-    h(
-      "table",
-      { id: `${id}-table`, class: "stacked", "aria-label": id },
-      h("thead", null, h("tr", null, columns.map(heading))),
-      h(
-        "tbody",
-        null,
-        (all ? found : found.slice(0, first)).map((row) =>
-          h(
-            "tr",
-            null,
-            columns.map((c) => cell(row, c)),
-          ),
-        ),
-      ),
-    ),
+    (rows.length > first || query) && h("div", { id: `${id}-controls`, class: "controls" }, search, more),
+    h("table", { id: `${id}-table`, class: "stacked", "aria-label": id }, head, h("tbody", shown)),
   ];
 }
 

@@ -33,12 +33,12 @@ function duration(seconds) {
   return `${count(Math.max(seconds, 0) / size)} ${unit}`;
 }
 
-/** The runbook's own text, with its `code` and [links](…). The manual's other pages are named, as they are not served. */
+/** The runbook's own text, with its `code` and [links](…). Other pages of the manual are only named. */
 const advice = (markdown, view) =>
   markdown
     .replace(/\[(.+?)\]\(([^#)]*).*?\)/g, (_, text, page) => (page ? `${text} (docs/${page})` : text))
     .split("`")
-    .map((part, i) => (i % 2 ? h("code", null, withView(part, view)) : part));
+    .map((part, i) => (i % 2 ? h("code", withView(part, view)) : part));
 
 /** The `accept` command for a view, whose name is quoted for a POSIX shell and never taken for an option. */
 function withView(code, view) {
@@ -56,7 +56,8 @@ function shortener(names) {
     if (letters.length <= 40) return letters.join("");
     const parts = Math.max(...spelled.map((other) => shared(letters, other)));
     const from = parts < 14 ? letters.length - 18 : Math.min(Math.max(parts - 6, 14), letters.length - 18);
-    return `${letters.slice(0, 14).join("")}…${letters.slice(from, from + 18).join("")}${from + 18 < letters.length ? "…" : ""}`;
+    const rest = from + 18 < letters.length ? "…" : "";
+    return [...letters.slice(0, 14), "…", ...letters.slice(from, from + 18), rest].join("");
   });
   return (name) => (new Set(cuts).size === names.length ? cuts[names.indexOf(name)] : name);
 }

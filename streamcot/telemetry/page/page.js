@@ -1,7 +1,7 @@
 // The page: it draws a status, and on a daemon's port asks for a new one every few seconds.
 
 const POLL_MS = 2000;
-const PATIENCE_MS = 8000;
+const TIMEOUT_MS = 8000;
 const STALE_SECONDS = 10;
 const IDLE_SECONDS = 120;
 const OPEN_PROBLEMS = 3;
@@ -22,7 +22,7 @@ function draw() {
   const learns = status.role !== "scorer";
   const problems = status.problems.toSorted((a, b) => (a.severity === "info") - (b.severity === "info"));
   part("figures", figures(status));
-  part("problems", [...(gone ? [noAnswer()] : []), ...problems].map(problem));
+  part("problems", [...(gone ? [{ ...noAnswer, start: { time: status.now } }] : []), ...problems].map(problem));
   part("summary", pairs(status.summary ?? []));
   part("past", status.past.length > 0 && past(status.past));
   part("views", status.views.length > 0 && views(status.views));
@@ -67,7 +67,7 @@ function drawHeader() {
   part("title", status.title);
   part("state", text);
   part("age", [
-    stale && h("strong", { class: "warning" }, `These figures are ${duration(age)} old, from ${taken}. `),
+    stale && warning(`These figures are ${duration(age)} old, from ${taken}. `),
     !stale && (polls ? `Live, as of ${taken}. ` : `A report, written on ${day(status.now)}. Times are in ${zone}. `),
     status.role === "scorer" &&
       !gone &&
@@ -78,24 +78,20 @@ function drawHeader() {
 /** The estimate is the figure to believe: it is of the latest predictions, and labels are of older ones. */
 function figures({ accuracy, messages, labels, model, role, classes, history }) {
   const tile = (name, value, beside, note) =>
-    h("div", null, h("dt", null, name), h("dd", null, h("strong", null, value), beside, h("p", null, note)));
+    h("div", h("dt", name), h("dd", h("strong", value), beside, h("p", note)));
   const { estimated, interval, before, usual } = accuracy;
   const settled = usual != null && estimated < usual + 0.05; // A model that is still improving has no usual accuracy.
   const against = before != null ? `was ${percent(before)}` : settled && `usually ${percent(usual)}`;
   const since = polls ? "since the start" : "in this run";
   const idle =
     polls && status.now - history.time[history.records.findLastIndex((n) => n !== history.records.at(-1)) + 1];
-  const estimate = () =>
+  const bounds = interval?.map(wholePercent).join(" to ");
+  const estimate =
     estimated == null
       ? tile("Accuracy", "Not known", "", "It takes more records and labels.")
-      : tile(
-          "Accuracy",
-          percent(estimated),
-          against,
-          `estimated on the latest predictions; ${interval.map(wholePercent).join(" to ")}`,
-        );
+      : tile("Accuracy", percent(estimated), against, `estimated on the latest predictions; ${bounds}`);
   return [
-    role === "scorer" ? tile("Model", count(model), "", "the version being served") : estimate(),
+    role === "scorer" ? tile("Model", count(model), "", "the version being served") : estimate,
     tile("Records", count(messages.records), "", idle > IDLE_SECONDS ? `${since}; none for ${duration(idle)}` : since),
     role !== "scorer" && tile("Labels", count(labels.learned), "", `learned ${since}`),
     history.by === "time"
@@ -106,12 +102,7 @@ function figures({ accuracy, messages, labels, model, role, classes, history }) 
 
 const moment = ({ time, records }) => clock(time) || `record ${count(records)}`;
 
-const noAnswer = () => ({
-  alert: "StreamcotDown",
-  severity: "critical",
-  title: "No answer",
-  start: { time: status.now },
-});
+const noAnswer = { alert: "StreamcotDown", severity: "critical", title: "No answer" };
 const facts = (entries) => h("dl", { class: "pairs" }, pairs(entries));
 
 function problem(episode, index) {
@@ -131,7 +122,7 @@ function problem(episode, index) {
       ["Entities", alarm?.entities.join(", ")],
       ["The view now", state && `${state.state}; in ${wholePercent(state.present)} of recent records`],
     ]);
-  const summary = [h("h2", null, h("strong", null, title)), h("span", { class: "quiet" }, when(episode))];
+  const summary = [h("h2", h("strong", title)), quiet(when(episode))];
   const id = `problem-${alert}-${alarm?.kind}-${view}`;
   return disclosure(id, { class: `problem ${severity}` }, summary, body, index < OPEN_PROBLEMS);
 }
@@ -170,12 +161,12 @@ function moved({ shifts, columns }) {
 
 const entries = () =>
   Object.entries(runbook).map(([alert, { severity, when, done, check, causes }]) =>
-    disclosure(alert, null, [alert, h("span", { class: "quiet" }, ` ${severity}`)], () =>
+    disclosure(alert, null, [alert, quiet(` ${severity}`)], () =>
       facts([
         ["When", advice(when)],
         ["Already done", advice(done)],
         ["Check", advice(check)],
-        ...Object.entries(causes).map(([cause, text]) => [h("code", null, cause), advice(text)]),
+        ...Object.entries(causes).map(([cause, text]) => [h("code", cause), advice(text)]),
       ]),
     ),
   );
@@ -187,7 +178,7 @@ function openEntry(alert) {
 
 async function poll() {
   try {
-    const response = await fetch("status.json", { signal: AbortSignal.timeout(PATIENCE_MS) });
+    const response = await fetch("status.json", { signal: AbortSignal.timeout(TIMEOUT_MS) });
     if (!response.ok) throw new Error(response.statusText);
     status = { ...status, ...(await response.json()) }; // A daemon that is starting again has no figures yet.
     [answeredAt, gone] = [Date.now(), false];

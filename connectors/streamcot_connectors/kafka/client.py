@@ -14,6 +14,7 @@ from streamcot.settings.kafka import ClientSettings, PassThrough
 Partition = tuple[str, int]
 Offsets = Mapping[Partition, int]
 Headers = list[tuple[str, bytes]]
+Outgoing = tuple[int | None, bytes | None, bytes]  # a message's partition, key and value
 
 TIMEOUT = 10.0
 """Seconds for a connection or an answer."""
@@ -138,10 +139,11 @@ class Member(Protocol):
 
 
 class Writer(Protocol):
-    def send(
-        self, topic: str, messages: Iterable[tuple[int | None, bytes | None, bytes]], headers: Headers | None = None
-    ) -> None:
-        """Queue partitions, keys and values. With no partition, the key is hashed as the Java client does."""
+    def look_up(self, topics: Collection[str]) -> None:
+        """Find these topics' partitions, so that no send has to wait for that."""
+
+    def send(self, topic: str, messages: Iterable[Outgoing], headers: Headers | None = None) -> None:
+        """Queue messages. With no partition, the key is hashed as the Java client does."""
 
     def flush(self) -> None:
         """Return only if the brokers have acknowledged every message."""

@@ -13,7 +13,7 @@ from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 from streamcot.errors import UserError
 from streamcot.settings.kafka import ClientSettings
 from streamcot_connectors.kafka import client
-from streamcot_connectors.kafka.client import TIMEOUT, ClientError, Headers, Message, Offsets, Partition, schema_headers
+from streamcot_connectors.kafka.client import TIMEOUT, ClientError, Headers, Message, Offsets, Outgoing, Partition
 from streamcot_connectors.kafka.oauth import Tokens, tokens_for
 
 CONSUMER = {
@@ -35,7 +35,7 @@ PRODUCER = {
     "enable.idempotence": True,
     "allow.auto.create.topics": False,
     "partitioner": "murmur2_random",
-    "linger.ms": 5,
+    "linger.ms": 1,
     "delivery.report.only.error": True,
     "transaction.timeout.ms": int(client.TRANSACTION_TIMEOUT * 1000),
 }
@@ -209,10 +209,9 @@ class ConfluentReader:
         if failures := [message.error() for message in found if message.error()]:
             self._failure = translate(failures[0])  # The next call raises it, so that no message is lost.
             found = [message for message in found if not message.error()]
+        schemas = client.schema_headers
         return [
-            Message(
-                m.topic(), m.partition(), m.offset(), m.timestamp()[1], m.key(), m.value(), schema_headers(m.headers())
-            )
+            Message(m.topic(), m.partition(), m.offset(), m.timestamp()[1], m.key(), m.value(), schemas(m.headers()))
             for m in found
         ]
 
@@ -272,9 +271,10 @@ class ConfluentWriter:
         if transactional:
             producer.init_transactions(TIMEOUT)
 
-    def send(
-        self, topic: str, messages: Iterable[tuple[int | None, bytes | None, bytes]], headers: Headers | None = None
-    ) -> None:
+    def look_up(self, topics: Collection[str]) -> None:
+        """No send of this library waits."""
+
+    def send(self, topic: str, messages: Iterable[Outgoing], headers: Headers | None = None) -> None:
         produce = self._producer.produce
         with translated(topic):
             for number, key, value in messages:

@@ -127,7 +127,7 @@ def _contents(messages: list[Message], names: Names, decoders: Decoders, setting
     if read.classes:
         yield "labels", f"{sum(read.classes.values()):,}, by class: {read.class_counts()}"
     elif messages:
-        yield "labels", "none in the sample; predictions are null until one comes"
+        yield "labels", "none in the sample; without a trained state, predictions are null until one comes"
     yield from (("warning", warning.message) for warning in warnings)
     yield from chain.from_iterable(faults.values())
 

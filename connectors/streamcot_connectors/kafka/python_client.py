@@ -22,7 +22,7 @@ from streamcot.errors import UserError
 from streamcot.runtime.threads import on_a_thread
 from streamcot.settings.kafka import ClientSettings, PassThrough
 from streamcot_connectors.kafka import client
-from streamcot_connectors.kafka.client import TIMEOUT, ClientError, Headers, Message, Offsets, Partition, schema_headers
+from streamcot_connectors.kafka.client import TIMEOUT, ClientError, Headers, Message, Offsets, Outgoing, Partition
 from streamcot_connectors.kafka.oauth import Tokens, tokens_for
 
 TIMEOUT_MS = int(TIMEOUT * 1000)
@@ -42,7 +42,7 @@ MEMBER = {
 }
 PRODUCER = {
     "batch_size": 512 << 10,
-    "linger_ms": 5,
+    "linger_ms": 1,
     "allow_auto_create_topics": False,
     "metrics_enabled": False,
     "transaction_timeout_ms": int(client.TRANSACTION_TIMEOUT * 1000),
@@ -199,9 +199,9 @@ class PythonReader:
 
     @translated()
     def poll(self, timeout: float, limit: int) -> list[Message]:
-        runs = self._consumer.poll(timeout * 1000, limit).values()
+        runs, schemas = self._consumer.poll(timeout * 1000, limit).values(), client.schema_headers
         return [
-            Message(m.topic, m.partition, m.offset, m.timestamp, m.key, m.value, schema_headers(m.headers))
+            Message(m.topic, m.partition, m.offset, m.timestamp, m.key, m.value, schemas(m.headers))
             for run in runs
             for m in run
         ]
@@ -270,17 +270,31 @@ class PythonWriter:
     def __init__(self, producer: kafka.KafkaProducer, topics: Collection[str]) -> None:
         self._producer = producer
         self._sent: list[tuple[str, list[Any]]] = []  # topics and their futures
-        for topic in topics:
-            producer.partitions_for(topic)  # Or the first send would wait for them.
+        self.look_up(topics)
         if producer.config["transactional_id"]:
             producer.init_transactions()
 
-    def send(
-        self, topic: str, messages: Iterable[tuple[int | None, bytes | None, bytes]], headers: Headers | None = None
-    ) -> None:
-        send = self._producer.send
+    @translated()
+    def look_up(self, topics: Collection[str]) -> None:
+        for topic in topics:
+            self._producer.partitions_for(topic)
+
+    def send(self, topic: str, messages: Iterable[Outgoing], headers: Headers | None = None) -> None:
+        # Most of the library's `send` checks the topic and the partition again. So once it has taken a message for a
+        # partition, the next ones are appended to that partition's open batch, as it would do in the end.
+        accumulator, headers, futures = self._producer._accumulator, headers or [], list[Any]()
+        queues: dict[int | None, tuple[Any, Any]] = {}  # by partition: its lock and its batches
+        self._sent.append((topic, futures))
         with _writing(topic):
-            self._sent.append((topic, [send(topic, value, key, headers, number) for number, key, value in messages]))
+            for number, key, value in messages:
+                future = None
+                if queue := queues.get(number):
+                    with queue[0]:
+                        future = queue[1] and queue[1][-1].try_append(None, key, value, headers)
+                futures.append(future or self._producer.send(topic, value, key, headers, number))
+                if not queue and number is not None:
+                    partition = TopicPartition(topic, number)
+                    queues[number] = accumulator._tp_lock(partition), accumulator._batches[partition]
 
     def flush(self) -> None:
         # Each call wakes the sending thread. A transaction is not waited for once the brokers would have aborted it.

@@ -67,6 +67,13 @@ class Session:
         except ClientError as error:
             raise Unavailable(f"Kafka is unavailable: {error}") from None
 
+    def create_outputs(self) -> None:
+        """The first `open` leaves them out, so that a start which is refused creates none."""
+        if self._errand or not self.topics.keys() >= {*self.names.outputs}:
+            self._waiting_for = Unavailable("creating the output topics")
+            with hiding_secrets(self.settings):
+                self._retry(partial(first_contact, self.client, self.settings, self._create_outputs))
+
     def check_group(self) -> None:
         if time.monotonic() > self._group_checked + GROUP_INTERVAL:
             if not self._has_all_partitions(0) and not self._await_partitions(1):
@@ -160,7 +167,7 @@ class Session:
         self._instance, names, keep = self._name(), self.names, self._clients.enter_context
         with ExitStack() as on_failure:
             admin = on_failure.enter_context(closing(self.client.admin()))
-            self.topics = prepare(admin, names)
+            self.topics = prepare(admin, names, outputs=self._has_served)
             self.watch = keep(closing(Watch(self.client, admin, names)))
             on_failure.pop_all()
         self.reader = keep(closing(self.client.reader()))
@@ -169,9 +176,15 @@ class Session:
         self._join()
         # The writer comes after the join, so that a daemon which it fences has already lost its place in the group.
         # It comes before the offsets, because it settles the transaction that a crash left open.
-        self._writer = keep(closing(self.client.writer(names.outputs, self._instance if self.exactly_once else None)))
+        outputs = self.topics.keys() & names.outputs
+        self._writer = keep(closing(self.client.writer(outputs, self._instance if self.exactly_once else None)))
         end = self.watch.latest.end  # An offset beyond it answered messages that the brokers have since lost.
         self.committed = {partition: min(at, end[partition]) for partition, at in self._member.committed(end).items()}
+
+    def _create_outputs(self) -> None:
+        with closing(self.client.admin()) as admin:
+            self.topics = prepare(admin, self.names)
+        self._writer.look_up(self.names.outputs)
 
     def _name(self) -> str:
         return _instance_id(self._directory)

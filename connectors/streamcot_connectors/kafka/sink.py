@@ -45,13 +45,12 @@ class KafkaSink:
         return 0.1 if self._session.exactly_once else 1.0  # Readers see a transaction only when it ends.
 
     def start(self, written: Mapping[str, int]) -> None:
+        self._session.create_outputs()
         self._uncommitted_bytes = 0
 
     @aborting()
     def predictions(self, ids: Sequence[Any], places: Array, predictions: Predictions) -> None:
         """Each takes its record's key and partition number, so it keeps its order whatever hashed that key."""
-        if not ids:
-            return
         topic, last = self._session.names.predictions, self._source.last
         count = self._session.topics[topic].partitions
         records, values = [last[place] for place in places.tolist()], as_messages(ids, predictions, self._output)

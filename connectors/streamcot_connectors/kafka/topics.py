@@ -23,8 +23,8 @@ class Names(Struct, frozen=True):
     group: str
     queries: str | None = None
     lookups: tuple[str, ...] = ()  # the topics of views that come apart from their records
-    from_fleet: str | None = None  # the learner's digests
-    to_fleet: str | None = None  # a scorer's digests, or the learner's models
+    from_fleet: str | None = None  # the scorers' reports, for the learner
+    to_fleet: str | None = None  # a scorer's reports, or the learner's models
     configs: Mapping[str, Mapping[str, str]] = {}  # by topic: those that are created with settings of their own
 
     @property
@@ -90,17 +90,17 @@ def require(names: Names, found: Mapping[str, Topic], creating: bool = False) ->
             raise denied(f'{right} on topic "{name}"')
 
 
-def prepare(admin: Admin, names: Names) -> dict[str, Topic]:
-    """Describe all the topics, after creating those that are missing and ours to create."""
+def prepare(admin: Admin, names: Names, outputs: bool = True) -> dict[str, Topic]:
+    """Describe the topics, after creating those that a fleet lacks and, if asked, the missing `outputs`."""
     wanted = {*names.rights, *names.configs}
     found = admin.topics(wanted)
     require(names, found, creating=True)
-    if missing := _missing(names, found):
+    if missing := [topic for topic in _missing(names, found) if outputs or topic.name in names.configs]:
         for topic in missing:
             _create(admin, topic)
         log.info("created the topics %s", ", ".join(topic.name for topic in missing))
         found = admin.topics(wanted)
-    if len(found) < len(wanted):
+    if any(topic.name not in found for topic in missing):
         raise ClientError("the brokers do not show the new topics yet")
     return found
 

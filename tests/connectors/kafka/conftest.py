@@ -35,6 +35,7 @@ def connect(broker, library, tmp_path, monkeypatch):
         source, sink = kafka.connect(settings, tmp_path)
         sources.append(source)
         source.began = patiently(source.start, marks)
+        patiently(sink.start, {})
         return source, sink
 
     yield start

@@ -129,6 +129,15 @@ def test_flush_raises_what_the_broker_refused(broker, client, keep):
         writer.flush()
 
 
+def test_messages_keep_their_order_across_batches(broker, client, keep):
+    topic, values = broker.topic(2), [b"%04d" % number * 250 for number in range(3000)]
+    writer = keep(client.writer([topic]))
+    writer.send(topic, [(number % 2, value[:4], value) for number, value in enumerate(values)])
+    writer.flush()
+    found = sorted(broker.messages(topic), key=lambda message: message.partition())
+    assert [(m.key(), m.value()) for m in found] == [(value[:4], value) for value in values[::2] + values[1::2]]
+
+
 def test_a_full_queue_drops_nothing(broker, keep):
     topic, settings = broker.topic(), ClientSettings(client="confluent", producer={"queue.buffering.max.messages": 7})
     writer = keep(open_client([broker.address], settings).writer([topic]))

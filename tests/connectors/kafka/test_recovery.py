@@ -66,7 +66,8 @@ def test_a_start_at_which_no_recent_message_fits_is_refused_and_leaves_nothing(b
     broker.produce(run.labels, map(label, range(20)))
     with pytest.raises(UserError, match=r"fits the field mapping.*\[\d\]@\d+: no "):
         run(**mapping).outcome.result(120)
-    assert not broker.committed(run.group) and not broker.messages(f"{run.topic}.dead-letters")
+    assert not broker.committed(run.group)
+    assert [topic for topic in broker.admin.list_topics().topics if topic.startswith(run.topic)] == [run.topic]
     assert not list(tmp_path.iterdir())
 
 

@@ -15,7 +15,9 @@ from tests.servers.parts import wait_for
 @pytest.fixture
 def settings(broker, library):
     kafka = {"client": library, "consumer": {"session.timeout.ms": 2000, "heartbeat.interval.ms": 300}}
-    return Settings(brokers=broker.address, topic=broker.topic(), delivery="exactly_once", kafka=kafka)
+    topic = broker.topic()
+    broker.topic(name=f"{topic}.predictions")
+    return Settings(brokers=broker.address, topic=topic, delivery="exactly_once", kafka=kafka)
 
 
 def write(session, value):

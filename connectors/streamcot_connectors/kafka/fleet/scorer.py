@@ -1,4 +1,4 @@
-"""A scorer's ends: its share of the partitions and the latest model come in, and predictions and digests go out."""
+"""A scorer's ends: its share of the partitions and the latest model come in, and predictions and reports go out."""
 
 import logging
 import math
@@ -21,7 +21,7 @@ from streamcot.runtime.connector import Mark
 from streamcot.scoring.predictions import Predictions
 from streamcot.settings.output import OutputSettings
 from streamcot.settings.root import Settings
-from streamcot_connectors.kafka.client import ClientError, Offsets, Partition
+from streamcot_connectors.kafka.client import ClientError, Offsets, Outgoing, Partition
 from streamcot_connectors.kafka.fleet.links import Links
 from streamcot_connectors.kafka.fleet.models import Follower
 from streamcot_connectors.kafka.session import RUN_PREFIX, STRANGER_SECONDS, Session, aborting
@@ -32,11 +32,9 @@ from streamcot_connectors.kafka.watch import Survey, Watch
 log = logging.getLogger(__name__)
 
 REPORT_SECONDS = 0.25
-"""The most time between commits, which carry the digests. A busy scorer takes longer, to spare the learner."""
+"""The most time between commits, which carry the reports. A busy scorer takes longer, to spare the learner."""
 REMIND_SECONDS = 60.0
 """A quiet partition's mark is reported this often, for a learner that has missed it and holds labels back."""
-
-Wave = list[tuple[int | None, bytes | None, bytes]]
 
 
 class Share(Watch):
@@ -63,7 +61,7 @@ class ScorerSession(Session):
         self.links = Links(settings)
         super().__init__(settings, Path(), self.links.scorer)
         self.release = ModelRelease()
-        self.waves: list[Wave] = []  # digests that the next commit sends, each wave once the last is acknowledged
+        self.waves: list[list[Outgoing]] = []  # reports for the next commit; each wave waits for the last one's acks
         self._id = f"streamcot-scorer-{uuid.uuid4()}"
         self._settled = False  # nothing has been read since the last commit
         self._moved = False  # the source starts again only because its share changed
@@ -182,7 +180,6 @@ class ScorerSink(KafkaSink):
     def __init__(self, session: ScorerSession, source: ScorerSource, output: OutputSettings) -> None:
         super().__init__(session, source, output)
         self._sample = Sampler()
-        self.start({})
 
     @property
     def commit_interval(self) -> float:
@@ -194,10 +191,10 @@ class ScorerSink(KafkaSink):
         self._reported: set[Mark] = set()
         self._remind_at, self._committing = 0.0, False
 
-    def served(self, batch: Batch, answers: Predictions) -> None:
+    def served(self, batch: Batch, predictions: Predictions) -> None:
         last = self._source.last
         stamps = np.array([last[place].time for place in batch.places.tolist()], np.int64)
-        self._served.append(self._sample(batch, answers, stamps, time.monotonic()))
+        self._served.append(self._sample(batch, predictions, stamps, time.monotonic()))
 
     @aborting()
     def commit(self, marks: Sequence[Mark]) -> dict[str, int]:
@@ -209,15 +206,15 @@ class ScorerSink(KafkaSink):
         return {}
 
     def _report(self, marks: Sequence[Mark]) -> None:
-        """A partition's digests go in separate waves: one that was lost behind the next would pass for a repeat."""
+        """A partition's reports go in separate waves: one that was lost behind the next would pass for a repeat."""
         if time.monotonic() > self._remind_at:
             self._reported, self._remind_at = set(), time.monotonic() + REMIND_SECONDS
         batch, messages = joined(self._served), []
         for lane, latest in self._source.times().items():
             mark, part = marks[lane], batch.part(lane, 0, marks[lane].offset)
             if mark not in self._reported or part.ids or part.label_places():
-                digests = encoded(ScorerReport(mark, latest, part), lane)
-                messages.append([(None, mark.name.encode(), data) for data in digests])
+                reports = encoded(ScorerReport(mark, latest, part), lane)
+                messages.append([(None, mark.name.encode(), data) for data in reports])
                 batch = replace(batch, names={})
         self._served, self._reported = [], set(marks)
         if messages:

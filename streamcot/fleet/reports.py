@@ -103,17 +103,17 @@ class Sampler:
         self._random = np.random.default_rng(seed)
         self._allowance, self._then = float(SAMPLE_BURST), 0.0
 
-    def __call__(self, batch: Batch, answers: Predictions, stamps: Array, now: float) -> Served:
+    def __call__(self, batch: Batch, predictions: Predictions, stamps: Array, now: float) -> Served:
         """Cut a batch down to what the learner needs. `now` is in seconds."""
         self._allowance, self._then = min(self._allowance + SAMPLE_RATE * (now - self._then), SAMPLE_BURST), now
         cost = max(len(stamps), batch.records.nbytes / RECORD_BYTES)
         sampled = self._random.random(len(stamps)) * cost < self._allowance
         self._allowance -= cost * np.count_nonzero(sampled) / max(len(stamps), 1)
-        served = answers.served.copy()
+        served = predictions.served.copy()
         used = np.setdiff1d(np.concatenate([served["label"], served["twin"]]), -1)
         for side in ("label", "twin"):
             served[side] = np.where(served[side] < 0, -1, np.searchsorted(used, served[side]))
-        classes = tuple("" if (name := answers.classes[number]) is None else canonical(name) for number in used)
+        classes = tuple("" if (name := predictions.classes[number]) is None else canonical(name) for number in used)
         whole = Served(
             ids=batch.ids,
             places=batch.places,

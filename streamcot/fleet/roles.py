@@ -34,7 +34,7 @@ class ScorerSource(Source, Protocol):
 
 
 class ScorerSink(Sink, Protocol):
-    def served(self, batch: Batch, answers: Predictions) -> None:
+    def served(self, batch: Batch, predictions: Predictions) -> None:
         """Have the next commit report the last batch to the learner first."""
 
 
@@ -57,15 +57,10 @@ class Scorer(Loop):
 
     def __init__(self, settings: Settings, source: ScorerSource, sink: ScorerSink, recorder: Recorder) -> None:
         super().__init__(settings, source, sink, recorder)
-        self._shapes, self._verified = Shapes(), False
-        self._cap = FlagCap()
+        self._shapes, self._cap = Shapes(), FlagCap()
 
     def _start(self) -> None:
-        self._retry(self.source.start, [])
-        if not self._verified:
-            self._retry(self.source.verify, True)
-            self._verified = True
-        self._retry(self.sink.start, {})
+        self._open_ends([], {}, new_mapping=True)
         if not self._shapes.usual:
             self._shapes.usual = {name: replace(usual, last=0) for name, usual in self.source.release.shapes.items()}
 
@@ -73,9 +68,10 @@ class Scorer(Loop):
         began, release = time.perf_counter(), self.source.release
         if batch.ids or batch.labels or batch.ranges or batch.rejects:
             batch = self._shapes.admit(batch)
-            answers = answer(release.model, batch.records, self.settings.output, release.estimated_accuracy, self._cap)
-            self._send(Result(batch.ids, batch.places, answers, rejects=batch.rejects))
-            self.sink.served(batch, answers)
+            output, estimate = self.settings.output, release.estimated_accuracy
+            predictions = answer(release.model, batch.records, output, estimate, self._cap)
+            self._send(Result(batch.ids, batch.places, predictions, rejects=batch.rejects))
+            self.sink.served(batch, predictions)
         self._account(batch, outcomes(batch, len(batch.ids), {label.place for label in batch.labels}, {}))
         seconds = time.perf_counter() - began if batch.ids else None
         self.recorder.observe(self._read, self._shapes.records, seconds=seconds)

@@ -1,18 +1,9 @@
 """A hash of a record's id and views, by which a record that was sent twice is told from another with its id."""
 
-from collections.abc import Sequence
-from itertools import groupby
-
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from streamcot.events.batch import Array, Dense, JoinedLabel, Records
-
-
-def of_labelled(labels: Sequence[JoinedLabel]) -> list[int]:
-    groups = (list(group) for _, group in groupby(labels, lambda label: id(label.records)))
-    parts = (group[0].records.take(np.array([label.row for label in group])) for group in groups)
-    return [fingerprint for part in parts for fingerprint in fingerprints(part).tolist()]
+from streamcot.events.batch import Array, Dense, Records
 
 
 def fingerprints(records: Records) -> Array:

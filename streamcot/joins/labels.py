@@ -14,10 +14,11 @@ import numpy as np
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from streamcot.events.batch import PLACE, Array, Batch, JoinedLabel, Label, LabelEvent, Records
+from streamcot.events.batch import PLACE, Array, Batch, JoinedLabel, Label, LabelEvent, Records, records_of
 from streamcot.events.identity import canonical
-from streamcot.joins import fingerprints, stripped
+from streamcot.joins import stripped
 from streamcot.joins.early import Early, Waiting
+from streamcot.joins.fingerprints import fingerprints
 from streamcot.joins.late import Chunk, Entry, Late, LateQueue
 from streamcot.joins.recent import Recent, largest
 from streamcot.settings.labels import LabelSettings
@@ -118,7 +119,9 @@ class LabelJoin:
 
     def unrepeated(self, labels: Sequence[JoinedLabel]) -> list[JoinedLabel]:
         """Without those that came before with a record of the same id and views. Call it before `remember`."""
-        keys, first, kept, noted = fingerprints.of_labelled(labels), self.state.position, [], {}
+        if not labels:
+            return []
+        keys, first, kept, noted = fingerprints(records_of(labels)).tolist(), self.state.position, [], {}
         known = {key: Entry(*entry) for key, entry in self.index.find(keys).items()}
         for key, label in zip(keys, labels, strict=True):
             before, entry = known.get(key), Entry(first + label.after, NOWHERE, _UNANSWERED, 0, self._hash(label.label))

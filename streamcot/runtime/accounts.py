@@ -3,8 +3,11 @@
 from collections import Counter
 from collections.abc import Collection, Mapping
 
+import numpy as np
+
 from streamcot.events.batch import Batch
 from streamcot.runtime.overlap import Place, is_from
+from streamcot.state.index import sift
 from streamcot.telemetry.reading import Outcome
 
 
@@ -22,5 +25,6 @@ def outcomes(batch: Batch, answered: int, joined: Collection[Place], committed: 
     others |= {label.place: "label" if label.place in joined else "read_before" for label in batch.labels}
     others |= dict.fromkeys((label.place for label in batch.ranges), "label")
     if others:  # A record may have a label too, or a view that was rejected.
-        counts.update(others[place] for place in others.keys() - set(batch.places.tolist()))
+        rows = sift(batch.places["offset"], np.array([offset for _, offset in others]))
+        counts.update(others[place] for place in others.keys() - batch.places[rows].tolist())
     return +counts

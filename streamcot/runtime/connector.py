@@ -107,8 +107,8 @@ class Sink(Protocol):
     def start(self, written: Mapping[str, int]) -> None:
         """Open the outputs. `written` is what `commit` gave for the snapshot, if the source resumed, or empty."""
 
-    def predictions(self, ids: Sequence[Any], places: Array, answers: Predictions) -> None:
-        """Send answers to records of the last batch."""
+    def predictions(self, ids: Sequence[Any], places: Array, predictions: Predictions) -> None:
+        """Send the predictions for records of the last batch."""
 
     def alarms(self, alarms: Sequence["Alarm"]) -> None: ...
 

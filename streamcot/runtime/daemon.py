@@ -65,7 +65,7 @@ class Daemon(Loop):
         self._live, self._trial = live, trial
         self._labels, self._fallbacks = Counts(), 0
         self._forecaster = Forecaster(settings)
-        self._verified = self._relearning = self._mismatched = False
+        self._relearning = self._mismatched = False
         self._behind = True  # until it has caught up
         self._accept_at = 0.0
         self._unmapped = 0  # dead letters that lacked the mapped fields, when labels last found their records
@@ -136,12 +136,7 @@ class Daemon(Loop):
         return self._pipeline.ranked()
 
     def _open(self) -> Start:
-        start = self._retry(self.source.start, self._committed)
-        if not self._verified:
-            self._retry(self.source.verify, not same_mapping(self._saved_settings, self.settings))
-            self._verified = True
-        self._retry(self.sink.start, self._written if start.resumed else {})
-        return start
+        return self._open_ends(self._committed, self._written, not same_mapping(self._saved_settings, self.settings))
 
     def _poll(self) -> Batch | None:
         join = self._pipeline.join

@@ -4,14 +4,14 @@ import logging
 import time
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from typing import Literal
 
 from streamcot.engine import Status
 from streamcot.events.batch import Array, Batch
 from streamcot.events.profile import Profile
-from streamcot.runtime.connector import Aborted, Sink, Source
+from streamcot.runtime.connector import Aborted, Mark, Sink, Source, Start
 from streamcot.runtime.pipeline import Result
 from streamcot.runtime.retry import GaveUp, Retry
 from streamcot.settings.root import Settings
@@ -33,7 +33,7 @@ class Loop(ABC):
         self.settings, self.source, self.sink, self.recorder = settings, source, sink, recorder
         self.profile = self._new_profile()
         self._retry = Retry(self._publish)
-        self._serving = False
+        self._serving = self._verified = False
         self._predictions, self._rejects, self._queries = 0, Counter[str](), Counter[str]()
         self._messages, self._outcomes = 0, Counter[Outcome]()
 
@@ -81,6 +81,14 @@ class Loop(ABC):
             log.info("stopping")
         self.profile.finish()
         self._commit()
+
+    def _open_ends(self, marks: Sequence[Mark], written: Mapping[str, int], new_mapping: bool) -> Start:
+        start = self._retry(self.source.start, marks)
+        if not self._verified:
+            self._retry(self.source.verify, new_mapping)
+            self._verified = True
+        self._retry(self.sink.start, written if start.resumed else {})
+        return start
 
     def _poll(self) -> Batch | None:
         return self._retry(self.source.poll, min(IDLE_SECONDS, self.sink.commit_interval))

@@ -3,17 +3,15 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from streamcot.events.batch import Array, Batch, LabelEvent
 from streamcot.joins.labels import NOWHERE, LabelJoin
 from streamcot.joins.late import Entry
 from streamcot.joins.reread import NOTHING
-from streamcot.labelling.pieces import together
 from streamcot.runtime.connector import Mark, Start
-from streamcot.runtime.parts import subset
+from streamcot.runtime.parts import subset, taken, together
 from streamcot.runtime.pipeline import Result
-from streamcot.scoring.predictions import Predictions
 
 Offsets = Mapping[int, int]  # by lane
 Place = tuple[int, int]
@@ -92,17 +90,12 @@ def is_from(place: Place, offsets: Offsets) -> bool:
 def in_order(batch: Batch, old: Result, new: Result) -> Result:
     """One result for both sides of a split."""
     places = np.concatenate([old.places, new.places])
-    answers = together([old.predictions, new.predictions] if new.ids else [old.predictions])
+    predictions = together([old.predictions, new.predictions] if new.ids else [old.predictions])
     rows = {place: row for row, place in enumerate(places.tolist())}
     order = np.array([rows[place] for place in batch.places.tolist()])
-    return _take(replace(new, ids=old.ids + new.ids, places=places, predictions=answers), order)
+    return _take(replace(new, ids=old.ids + new.ids, places=places, predictions=predictions), order)
 
 
 def _take(result: Result, rows: Array) -> Result:
-    answers: Predictions = result.predictions
-    arrays = {name: value[rows] for name, value in asdict(answers).items() if isinstance(value, np.ndarray)}
-    views = answers.view_labels and {name: labels[rows] for name, labels in answers.view_labels.items()}
     ids = [result.ids[row] for row in rows.tolist()]
-    return replace(
-        result, ids=ids, places=result.places[rows], predictions=replace(answers, **arrays, view_labels=views)
-    )
+    return replace(result, ids=ids, places=result.places[rows], predictions=taken(result.predictions, rows))

@@ -22,14 +22,13 @@ from streamcot.joins.ranking import Ranked, Ranking
 from streamcot.joins.reread import Rereader
 from streamcot.joins.trial import Trial
 from streamcot.labelling.defaults import DefaultLabels
-from streamcot.labelling.pieces import piece, together
 from streamcot.labelling.queries import Query
 from streamcot.labelling.selection import QuerySelection
 from streamcot.learning.classes import MAX_CLASSES
 from streamcot.learning.young import Young
 from streamcot.monitoring.alarms import Alarm
 from streamcot.runtime.connector import Mark
-from streamcot.runtime.parts import parts
+from streamcot.runtime.parts import parts, piece, together
 from streamcot.runtime.retire import retired
 from streamcot.scoring.predictions import Predictions
 from streamcot.settings.root import Settings
@@ -169,8 +168,8 @@ class Pipeline:
                 due = self._turn(now)
         alarms = [alarm for result in results for alarm in result.alarms]
         rejects = sorted((reject for result in results for reject in result.rejects), key=lambda reject: reject.place)
-        answers = together([result.predictions for result in results if len(result.places)] or [results[0].predictions])
-        return Result(decoded.ids, decoded.places, answers, alarms, rejects, queries)
+        predictions = together([result.predictions for result in results if result.ids] or [results[0].predictions])
+        return Result(decoded.ids, decoded.places, predictions, alarms, rejects, queries)
 
     def answer(self, batch: Batch) -> Result:
         """Answer a batch that has been learned from before."""
@@ -185,26 +184,26 @@ class Pipeline:
         )
         joined = self._ranges.weighted(self.rereader.join(batch))
         revealed = self._trial.reveal(joined, first, len(batch.records)) if self._trial else joined
-        marked = self._queries.marked(revealed)
+        marked = self._queries.marked(revealed) if self._queries.audits else revealed
         now, kept, refused = self._defaults.sort(marked) if self._wait else (marked, [], 0)
         self._count_unlearned("before_default", [BEFORE_DEFAULT] * refused)
         outcome = self.engine.process(batch.records, self.join.unrepeated(due + now), self._shapes.names, reported)
-        answers = outcome.predictions
-        self.join.remember(decoded.records, batch.records, batch.places, answers.served)
+        predictions = outcome.predictions
+        self.join.remember(decoded.records, batch.records, batch.places, predictions.served)
         if self._labels.asks:
-            self._queries.see(first, batch.ids, batch.records, answers.served)
+            self._queries.see(first, batch.ids, batch.records, predictions.served)
             self._queries.strike(revealed)
         if clock is not None and self._defaults.cohorts and self._labels.default is not None:
             default = classes.number(self._labels.default) if len(self._defaults.defaulted) else None
-            self._defaults.see(first, batch.records, clock, answers.served, default)
-            self._defaults.keep([with_prediction(label, answers.served, first) for label in kept])
+            self._defaults.see(first, batch.records, clock, predictions.served, default)
+            self._defaults.keep([with_prediction(label, predictions.served, first) for label in kept])
         if self._ranking:
-            self._ranking.see(answers, joined, classes)
+            self._ranking.see(predictions, joined, classes)
         if self._trial:
-            self._trial.judge(answers, first, classes, self._queries.ids)
+            self._trial.judge(predictions, first, classes, self._queries.ids)
         self._count_unlearned("class_limit", [why for _, why in outcome.refused])
         self._check_positive()
-        return Result(batch.ids, batch.places, answers, outcome.alarms, batch.rejects)
+        return Result(batch.ids, batch.places, predictions, outcome.alarms, batch.rejects)
 
     def _defaulted(self, due: list[JoinedLabel]) -> Array:
         """The records that have the default label, or are sampled to get it."""

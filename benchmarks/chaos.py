@@ -10,7 +10,6 @@ import itertools
 import json
 import random
 import statistics
-import subprocess
 import sys
 import tempfile
 import threading
@@ -22,6 +21,8 @@ from pathlib import Path
 
 import confluent_kafka as rd
 
+from streamcot.runtime.pipeline import State
+from streamcot.state import snapshot, store
 from tests.connectors.kafka.events import label, record
 from tests.servers.daemon import Daemon
 from tests.servers.kafka import kafka
@@ -29,8 +30,8 @@ from tests.servers.parts import wait_for
 
 RATE = 500
 LABEL_EVERY = 25
-LABEL_DELAY = 750
-"""Records. Most labels thus come to a later process than their records did."""
+LABEL_SECONDS = 1.5
+"""The delay. Most labels thus come to a later process than their records did."""
 
 
 @contextmanager
@@ -43,6 +44,7 @@ def load(broker, topic, labels, titles):
     producer, done = rd.Producer(config | {"reconnect.backoff.max.ms": 200, "log_level": 0}), threading.Event()
 
     def write():
+        delay = int(LABEL_SECONDS * RATE)
         for number in itertools.count():
             event = record(number)
             if titles:
@@ -51,10 +53,10 @@ def load(broker, topic, labels, titles):
                     titles, json.dumps(title | label(number) if number % LABEL_EVERY == 1 else title), str(number)
                 )
             producer.produce(topic, json.dumps(event), str(number))
-            if number % LABEL_EVERY == 0 and number >= LABEL_DELAY:
-                producer.produce(labels, json.dumps(label(number - LABEL_DELAY)))
-            if number % 1000 == 0:
-                producer.produce(titles if titles and number % 2000 else topic, b"{bad %d" % number)
+            if number % LABEL_EVERY == 0 and number >= delay:
+                producer.produce(labels, json.dumps(label(number - delay)))
+            if number % (2 * RATE) == 0:
+                producer.produce(titles if titles and number % (4 * RATE) else topic, b"{bad %d" % number)
             producer.poll(0)
             if number % 10 == 0 and done.wait(10 / RATE):
                 return
@@ -97,9 +99,8 @@ def torment(broker, daemon, kills, restarts, seed):
 
 def saved(state):
     """The records read and labels learned, as the newest snapshot has them."""
-    command = [sys.executable, "-m", "streamcot", "snapshots", "--state", state]
-    columns = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()[-1].split()
-    return int(columns[4].replace(",", "")), int(columns[5].replace(",", ""))
+    engine = snapshot.read(store.listed(state)[-1].path, State).engine
+    return engine.records, engine.learner.labels
 
 
 def labels_in(values):
@@ -135,7 +136,7 @@ def run(broker, directory, client, delivery, kills, restarts, seed, apart=False)
         values = [message.value() for name in (topic, labels, titles) if name for message in broker.messages(name)]
         with suppress(TimeoutError):  # The verifier says what is missing.
             wait_for(lambda: sum(broker.committed(f"streamcot.{topic}").values()) >= len(values), "the last commit")
-            wait_for(lambda: saved(daemon.state)[1] >= labels_in(values), "the last labels", 60)
+            wait_for(lambda: time.sleep(0.2) or saved(daemon.state)[1] >= labels_in(values), "the last labels", 60)
         assert daemon.stop() == 0
     return verify(broker, topic, values, daemon.state), seconds
 

@@ -71,7 +71,8 @@ class Daemon:
     def metric(self, name, **labels):
         """The sum of a metric's series that have these labels."""
         assert self.process.poll() is None, self.log()
-        families = text_string_to_metric_families(self.get("/metrics") or "")
+        lines = [line for line in (self.get("/metrics") or "").split("\n") if line.startswith(name)]  # Parsing is slow.
+        families = text_string_to_metric_families("\n".join(lines))
         samples = [sample for family in families for sample in family.samples if sample.name == name]
         return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
 

@@ -13,6 +13,7 @@ from benchmarks import chaos
         ("confluent", "exactly_once", 0, True),
     ],
 )
-def test_nothing_is_lost(broker, tmp_path, client, delivery, restarts, apart):
+def test_nothing_is_lost(broker, tmp_path, monkeypatch, client, delivery, restarts, apart):
+    monkeypatch.setattr(chaos, "RATE", 100)  # Each restart then has less to learn again.
     found, _ = chaos.run(broker, tmp_path, client, delivery, kills=3, restarts=restarts, seed=1, apart=apart)
     assert found["labels"] > 0 and chaos.is_sound(found, delivery), found

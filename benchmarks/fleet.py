@@ -124,9 +124,9 @@ def microseconds(daemon, counter, until):
 
 
 def cost(stack, rows, arguments):
-    """A scorer works through a backlog flat out, and then the learner through its digests and the labels.
+    """A scorer works through a backlog flat out, and then the learner through its reports and the labels.
 
-    Rounds and the monitor's looks grow rarer as a model ages, so it is first taken through `--warm` records.
+    Refits and the monitor's checks grow rarer as a model ages, so it is first taken through `--warm` records.
     """
     rig, warm, total = Rig(stack, rows, arguments), arguments.warm, arguments.warm + arguments.records
     history, labelled = rig.directory / "history.jsonl", drawn(len(rows), 0.05, arguments.seed)

@@ -2,6 +2,6 @@
 
 records ─► scorers ─► predictions
             ▲   │
-     models │   ▼ digests
+     models │   ▼ reports
 labels ──► learner ─► alarms, queries
 """

@@ -14,6 +14,7 @@ from msgspec import Struct
 from streamcot.engine import Engine
 from streamcot.errors import UserError
 from streamcot.monitoring.alarms import Alarm
+from streamcot.state.files import write_whole
 
 FOLDER = "accept"
 WAIT, POLL = 30.0, 0.05  # seconds
@@ -35,7 +36,8 @@ def request(directory: Path, view: str | None, wait: float = WAIT) -> list[Alarm
     asked = directory / FOLDER / f"{uuid4().hex}.request"
     reply, deadline = asked.with_suffix(".reply"), time.monotonic() + wait
     try:
-        _write(asked, Request(view))
+        asked.parent.mkdir(exist_ok=True)
+        write_whole(asked, [msgspec.json.encode(Request(view))])
         while not reply.exists():
             if time.monotonic() > deadline:
                 raise UserError(f"no daemon answered within {wait:g} s; is one running on {directory}?")
@@ -66,14 +68,7 @@ def serve(directory: Path, engine: Engine) -> list[Alarm]:
             except (UserError, msgspec.DecodeError) as error:
                 reply = Reply(error=str(error))
             cleared += reply.cleared
-            _write(asked.with_suffix(".reply"), reply)
+            write_whole(asked.with_suffix(".reply"), [msgspec.json.encode(reply)])
         except OSError:  # It was withdrawn, or is not the daemon's to read. Its command says that no answer came.
             continue
     return cleared
-
-
-def _write(path: Path, content: Struct) -> None:
-    """So that it is never seen half written."""
-    path.parent.mkdir(exist_ok=True)
-    path.with_suffix(".tmp").write_bytes(msgspec.json.encode(content))
-    path.with_suffix(".tmp").replace(path)

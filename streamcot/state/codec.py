@@ -15,7 +15,6 @@ import msgspec
 import numpy as np
 
 from streamcot.state import migrations
-from streamcot.state.schema import unknown_key
 
 FORMAT = 2
 """Goes up with each release that changes what is stored. Every older format is migrated as it is read."""
@@ -89,9 +88,22 @@ def decode(name: str, file: BinaryIO, kind: type[Tree]) -> Tree:
         raise
     except Exception as error:  # The parsers have many kinds between them.
         raise Unreadable(f"it is damaged: {type(error).__name__}: {error}") from error
-    if key := unknown_key(tree, kind):
-        raise OtherFormat(f"it has the field {key}, which this version of streamcot does not know")
+    if path := _dropped(tree, msgspec.to_builtins(value, enc_hook=lambda _: None, str_keys=True)):
+        raise OtherFormat(f"it has the field ${path}, which this version of streamcot does not know")
     return value
+
+
+def _dropped(stored: Any, kept: Any) -> str | None:
+    """The path of the first part of a tree that its Structs did not take. msgspec passes over what it does not know."""
+    if isinstance(stored, dict) and isinstance(kept, dict):
+        for key, part in stored.items():
+            if (path := _dropped(part, kept[str(key)]) if str(key) in kept else "") is not None:
+                return f".{key}{path}"
+    elif isinstance(stored, list) and isinstance(kept, list | tuple) and stored != kept:
+        for number, part in enumerate(stored):
+            if (path := _dropped(part, kept[number]) if number < len(kept) else "") is not None:
+                return f"[{number}]{path}"
+    return None
 
 
 def _read_array(file: BinaryIO, end: int, descr: Any, shape: list[int], order: Any = "C") -> np.ndarray:

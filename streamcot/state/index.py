@@ -14,7 +14,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from streamcot.events.batch import PLACE, SERVED, Array
-from streamcot.state.snapshot import sync
+from streamcot.state.files import sync
 
 log = logging.getLogger(__name__)
 

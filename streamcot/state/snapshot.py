@@ -2,15 +2,16 @@
 
 import hashlib
 import json
-import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from streamcot.errors import UserError
 from streamcot.state import codec
 from streamcot.state.codec import Packed, Tree, pack
+from streamcot.state.files import write_whole
 
-__all__ = ["Damaged", "Packed", "Tree", "pack", "read", "settings", "sync", "write"]
+__all__ = ["Damaged", "Packed", "Tree", "pack", "read", "settings", "write"]
 
 _CHECKSUM_BYTES = 32
 
@@ -20,20 +21,7 @@ class Damaged(Exception):
 
 
 def write(path: Path, packed: Packed) -> None:
-    """Put the file on disk whole, or not at all."""
-    draft = path.with_name("snapshot.draft")
-    try:
-        with draft.open("wb") as file:
-            checksum = hashlib.sha256()
-            for piece in codec.encode("snapshot", packed):
-                checksum.update(piece)
-                file.write(piece)
-            file.write(checksum.digest())
-        sync(draft)
-        draft.replace(path)
-        sync(path.parent)
-    finally:
-        draft.unlink(missing_ok=True)
+    write_whole(path, _with_checksum(codec.encode("snapshot", packed)), path.with_name("snapshot.draft"))
 
 
 def read(path: Path, kind: type[Tree]) -> Tree:
@@ -59,16 +47,12 @@ def settings(path: Path) -> dict[str, Any] | None:
     return found if isinstance(found, dict) else None
 
 
-def sync(path: Path) -> None:
-    """Make a file's contents, or a directory's names, outlast a power cut."""
-    directory = path.is_dir()
-    if directory and os.name == "nt":  # Windows cannot open one.
-        return
-    descriptor = os.open(path, os.O_RDONLY if directory else os.O_RDWR)  # Windows syncs only what is open for writing.
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+def _with_checksum(pieces: Iterator[bytes | memoryview]) -> Iterator[bytes | memoryview]:
+    checksum = hashlib.sha256()
+    for piece in pieces:
+        checksum.update(piece)
+        yield piece
+    yield checksum.digest()
 
 
 def _checksum(file: BinaryIO, length: int) -> bytes:

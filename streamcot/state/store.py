@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from streamcot.errors import UserError
 from streamcot.state import snapshot
+from streamcot.state.files import write_whole
 from streamcot.state.snapshot import Damaged, Packed, Tree
 
 log = logging.getLogger(__name__)
@@ -114,10 +115,7 @@ def pinned(directory: Path) -> list[int]:
 def pin(directory: Path, *numbers: int) -> None:
     """Keep these snapshots from being thinned out."""
     pins = [*(number for number in pinned(directory) if number not in numbers), *dict.fromkeys(numbers)]
-    draft = directory / "pinned.draft"
-    draft.write_text("".join(f"{number}\n" for number in pins[-PINS_KEPT:]))
-    snapshot.sync(draft)
-    draft.replace(directory / "pinned")
+    write_whole(directory / "pinned", [b"%d\n" % number for number in pins[-PINS_KEPT:]])
 
 
 def _worth_keeping(snapshots: list[Stored]) -> set[Stored]:

@@ -16,6 +16,7 @@ from streamcot.engine import Status
 from streamcot.events.identity import canonical
 from streamcot.monitoring.alarms import Alarm
 from streamcot.scoring.predictions import Predictions
+from streamcot.state.files import write_whole
 from streamcot.telemetry.frame import Frame, totals
 from streamcot.telemetry.history import History
 from streamcot.telemetry.reading import Reading
@@ -126,25 +127,15 @@ class Recorder:
     def _announce(self, alarm: Alarm) -> None:
         raised = alarm.state == "raised"
         self._raised[alarm.kind, alarm.view or ""] += raised
-        level = logging.WARNING if raised else logging.INFO
-        log.log(
-            level,
-            "%s alarm %s at record %d: %s",
-            alarm.kind,
-            alarm.state,
-            alarm.at,
-            alarm.message,
-            extra={"alarm": alarm},
-        )
+        text = f"{alarm.kind} alarm {alarm.state} at record {alarm.at}: {alarm.message}"
+        log.log(logging.WARNING if raised else logging.INFO, "%s", text, extra={"alarm": alarm})
 
 
 def _save(history: History, path: Path) -> None:
     if not history.moments:  # It has never served, and a refused start leaves nothing behind.
         return
-    draft = path.with_suffix(".draft")
     try:
-        draft.write_bytes(msgspec.json.encode(history, enc_hook=float))
-        draft.replace(path)
+        write_whole(path, [msgspec.json.encode(history, enc_hook=float)])
     except OSError as error:
         log.warning("the page's history cannot be saved in %s: %s", path, error.strerror)
 

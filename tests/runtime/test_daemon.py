@@ -157,7 +157,7 @@ def test_a_full_disk_is_shown_and_waited_out(tmp_path, monkeypatch, caplog, live
             shown.extend(filter(None, [daemon.recorder.frame.reading.waiting]))
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    monkeypatch.setattr("streamcot.state.snapshot.sync", lambda path: path.is_file() and full_until_shown(path))
+    monkeypatch.setattr("streamcot.state.files.sync", lambda path: path.is_file() and full_until_shown(path))
     reading = daemon.run()
     assert shown == ["disk"] * 3 and "the disk is full" in caplog.text
     assert reading.waiting is None and reading.snapshot_failures >= 3
@@ -224,7 +224,7 @@ def test_live_answers_never_wait_for_a_snapshot(tmp_path, monkeypatch):
     def slow_disk(path):
         assert daemon.recorder.frame.reading.waiting == "starting" or released.wait(30)
 
-    monkeypatch.setattr("streamcot.state.snapshot.sync", slow_disk)
+    monkeypatch.setattr("streamcot.state.files.sync", slow_disk)
     before(daemon.sink, "predictions", lambda n: n == 11 and released.set())
     daemon.run()
     assert answered(tmp_path) == IDS

@@ -101,8 +101,8 @@ class Nest(Struct):
     ("steps", "named"),
     [
         ([], "$.extra"),
-        (["trees", "5", 1, 1], "$.trees['5'][1][1].extra"),
-        (["inner", "pair", 0, "views", "b"], "$.inner.pair[0].views['b'].extra"),
+        (["trees", "5", 1, 1], "$.trees.5[1][1].extra"),
+        (["inner", "pair", 0, "views", "b"], "$.inner.pair[0].views.b.extra"),
         (["pair"], "$.pair[1]"),
     ],
 )

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from streamcot.errors import UserError
-from streamcot.state import snapshot, store
+from streamcot.state import store
 from streamcot.state.snapshot import pack
 
 
@@ -38,7 +38,7 @@ def test_a_full_disk_leaves_the_snapshots_as_they_were(tmp_path):
 
 
 def test_older_snapshots_are_thinned_by_age(tmp_path, monkeypatch):
-    monkeypatch.setattr(snapshot, "sync", lambda path: None)
+    monkeypatch.setattr("streamcot.state.files.sync", lambda path: None)
     end = datetime(2030, 1, 10, 12, 30, tzinfo=UTC)
     for minutes in range(9 * 24 * 60, -1, -30):
         store.save(tmp_path, pack([]), end - timedelta(minutes=minutes))

@@ -1,4 +1,4 @@
-"""The learner's ends: digests and labels come in, and models, alarms and queries go out."""
+"""The learner's ends: scorers' reports and labels come in, and models, alarms and queries go out."""
 
 import logging
 import math
@@ -77,7 +77,7 @@ class LearnerSession(Session):
 class LearnerSource(KafkaSource):
     """The records' partitions are lanes as in a plain `run`, so either goes on from the other's state.
 
-    Digests fill those lanes. A label on its own topic is held until they have reached its time.
+    Reports fill those lanes. A label on its own topic is held until they have reached its time.
     """
 
     _session: LearnerSession
@@ -92,7 +92,7 @@ class LearnerSource(KafkaSource):
         return {topic: lag for topic, lag in super().lag().items() if topic != self._session.names.records}
 
     def _add_lane(self, partition: Partition, offset: int, survey: Survey) -> None:
-        """Digests are read from the oldest, since the records' marks decide where learning begins."""
+        """Reports are read from the oldest, since the records' marks decide where learning begins."""
         is_new = partition[0] == self._session.links.digests and partition not in self._lanes
         super()._add_lane(partition, survey.first[partition] if is_new else offset, survey)
 

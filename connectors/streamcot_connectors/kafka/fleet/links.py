@@ -7,7 +7,7 @@ from streamcot.settings.root import Settings
 from streamcot_connectors.kafka.topics import names_in
 
 LIMIT = {"max.message.bytes": "1048588"}
-"""Kafka's own default, which digests and pieces of models are cut to fit. A cluster's may be lower."""
+"""Kafka's own default, which reports and pieces of models are cut to fit. A cluster's may be lower."""
 COMPACTED = {"cleanup.policy": "compact", "segment.bytes": str(64 << 20)}
 """The newest segment is never compacted, so it is kept small."""
 
@@ -23,9 +23,7 @@ class Links:
             )
         if self.digests == self.models or {self.digests, self.models} & names.rights.keys():
             raise UserError("`digests_topic` and `models_topic` each need a topic that is used for nothing else")
-        names = replace(
-            names, configs={self.digests: LIMIT, self.models: LIMIT | COMPACTED}
-        )  # Either role creates both.
+        names = replace(names, configs={self.digests: LIMIT, self.models: LIMIT | COMPACTED})  # for either to create
         self.scorer = replace(names, labels=None, alarms=None, queries=None, to_fleet=self.digests)
         self.learner = replace(
             names, group=f"{names.group}.learner", predictions="", from_fleet=self.digests, to_fleet=self.models

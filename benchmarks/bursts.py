@@ -48,6 +48,12 @@ def peak_megabytes(daemon):
     return int(re.findall(r"VmHWM:\s+(\d+) kB", Path(f"/proc/{daemon.process.pid}/status").read_text())[0]) / 1000
 
 
+def is_idle(daemon):
+    began = daemon.cpu_seconds()
+    time.sleep(2)
+    return daemon.cpu_seconds() - began < 0.4
+
+
 def burst(broker, directory, arguments):
     count, topic, labels = arguments.labels, broker.topic(3), broker.topic()
     broker.produce(topic, map(record, range(count)), map(str, range(count)))
@@ -90,7 +96,7 @@ def large(number):
 
 
 def memory(broker, directory, arguments):
-    count, topic, labels = 600, broker.topic(3), broker.topic()
+    count, topic, labels = arguments.records, broker.topic(3), broker.topic()
     producer = rd.Producer({"bootstrap.servers": broker.address, "compression.type": "lz4"})
     for number in range(count):
         producer.produce(topic, json.dumps(large(number)))
@@ -103,7 +109,7 @@ def memory(broker, directory, arguments):
         restart(daemon)
         broker.produce(labels, map(label, range(count)))
         wait_for(lambda: daemon.metric("streamcot_labels_learned_total") >= count, "the labels", 600)
-        wait_for(lambda: daemon.metric("streamcot_rounds_total") >= 2, "a refit", 600)
+        wait_for(lambda: daemon.metric("streamcot_rounds_total") and is_idle(daemon), "the refits", 600)
         print(f"their late labels: {peak_megabytes(daemon):.0f} MB at most")
 
 
@@ -113,6 +119,7 @@ def main():
     parser.add_argument("--labels", type=int, default=100_000)
     parser.add_argument("--same-topic", action="store_true", help="send the labels to the records' topic")
     parser.add_argument("--client", default="kafka-python")
+    parser.add_argument("--records", type=int, default=600, help="for memory")
     parser.add_argument("--cap", type=int, default=0, metavar="MB")
     arguments = parser.parse_args()
     with kafka() as broker, tempfile.TemporaryDirectory() as directory:

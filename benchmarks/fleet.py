@@ -118,6 +118,7 @@ def microseconds(daemon, counter, until):
     """A daemon's CPU for each record, from now until it has read them all."""
     wait_for(daemon.ready, "a start")
     seconds, count = daemon.metric(CPU), daemon.metric(counter)
+    assert count < until, "the backlog was over before the measurement began; give more --records"
     while daemon.metric(counter) < until:
         time.sleep(0.5)
     return (daemon.metric(CPU) - seconds) / (until - count) * 1e6

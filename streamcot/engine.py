@@ -16,6 +16,7 @@ from msgspec import Struct, field, structs
 
 from streamcot.errors import UserError
 from streamcot.events.batch import SERVED, Array, JoinedLabel, Records
+from streamcot.features.products import TILE
 from streamcot.learning.classes import MAX_CLASSES
 from streamcot.learning.learner import Learner
 from streamcot.learning.outcomes import outcomes_of, window_of
@@ -31,7 +32,7 @@ from streamcot.repair.policy import Repair
 from streamcot.scoring.cap import FlagCap
 from streamcot.scoring.model import Model
 from streamcot.scoring.predictions import Predictions
-from streamcot.scoring.scorer import TILE, ScoredBatch, merge, score
+from streamcot.scoring.scorer import ScoredBatch, merge, score
 from streamcot.scoring.serving import answer, detailed
 from streamcot.settings.learning import LearningSettings
 from streamcot.settings.monitoring import MonitoringSettings

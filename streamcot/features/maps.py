@@ -5,6 +5,7 @@ from msgspec import Struct, structs
 
 from streamcot.events.batch import Array, Dense, Records, Rows, Sparse
 from streamcot.features.components import principal_directions
+from streamcot.features.products import Product, matmul
 from streamcot.features.relevance import (
     fisher_ratios,
     reliabilities,
@@ -33,8 +34,8 @@ class Columns(Struct, frozen=True):
     def table(self, rows: Sparse) -> Array:
         places, known = locate(self.hashes, rows.columns)
         table = self.absent[None].repeat(len(rows.starts) - 1, 0)
-        records = np.arange(len(table)).repeat(rows.starts[1:] - rows.starts[:-1])
-        table[records[known], places[known]] = rows.values[known]
+        places += np.arange(0, table.size, len(self.absent)).repeat(rows.starts[1:] - rows.starts[:-1])
+        table.put(places[known], rows.values[known])
         return table
 
 
@@ -69,12 +70,10 @@ class FeatureMap(Struct, frozen=True):
     topic_gain: float
     reliability: float = 1.0  # less where the labels cannot tell the view from noise, as they can another
 
-    def __call__(self, rows: Rows, tile: int | None = None) -> Features:
+    def __call__(self, rows: Rows, product: Product = matmul) -> Features:
         parts, terms, words = [], None, None
         if self.scaler is not None and self.projection is not None:
-            parts.append(
-                product(_spread(self.scaler(table_of(rows, self.columns)), rows.present), self.projection, tile)
-            )
+            parts.append(product(_spread(self.scaler(table_of(rows, self.columns)), rows.present), self.projection))
         if self.terms is not None:
             terms = self.terms.weigh(words := words_of(rows))
             parts.append(self.terms.embed(terms) * np.float32(self.topic_gain))
@@ -90,14 +89,6 @@ def words_of(rows: Rows) -> Sparse:
         return Sparse(present, np.zeros(1, np.int64), np.empty(0, np.uint32), np.empty(0))
     present[rows.present] = rows.words.present
     return structs.replace(rows.words, present=present)
-
-
-@np.errstate(invalid="ignore")  # OpenBLAS raises this flag on some products of finite numbers
-def product(rows: Array, weights: Array, tile: int | None) -> Array:
-    """rows @ weights, `tile` rows at a time if given: BLAS rounds differently for each shape of matrix."""
-    if tile is None:
-        return rows @ weights
-    return (rows.reshape(-1, tile, rows.shape[1]) @ weights).reshape(len(rows), -1)
 
 
 def fit_maps(records: Records, labels: Array, rank: int) -> dict[str, FeatureMap]:

@@ -31,17 +31,17 @@ class RawView(Struct, frozen=True):
             numbers[rows.present] = rows.values
         elif rows is not None and self.hashes is not None and self.columns is not None and self.values is not None:
             places, known = locate(self.hashes, rows.columns)
-            records, columns, values = _records(rows), self.columns[places], self.values[places]
-            number, category = known & (values == 0), known & (values > 0)
+            records, columns, values = _records(rows), self.columns.take(places), self.values.take(places)
+            number, category = (known & (values == 0)).nonzero()[0], (known & (values > 0)).nonzero()[0]
             numbers[records[number], columns[number]] = rows.values[number]
-            np.maximum.at(categories, (records[category], columns[category]), values[category])
+            np.maximum.at(categories.ravel(), (records * self.categorical + columns)[category], values[category])
         return (numbers - self.origin).clip(-LARGEST, LARGEST).astype(np.float32), categories
 
 
 def raw_table(views: dict[str, RawView], records: Records) -> tuple[Array, Array]:
     """The (n, numbers) float32, with NaN for missing ones, and the (n, categorical columns) uint8."""
     numbers, categories = zip(*(own(records.views.get(view), len(records)) for view, own in views.items()), strict=True)
-    return np.hstack(numbers), np.hstack(categories)
+    return np.concatenate(numbers, 1), np.concatenate(categories, 1)
 
 
 def width(rows: Rows) -> float:
@@ -90,7 +90,7 @@ def _bundled(categories: list[Array], n: int) -> tuple[list[int], list[int]]:
 
 def _records(rows: Sparse) -> Array:
     """The record of each entry."""
-    return np.repeat(np.flatnonzero(rows.present), np.diff(rows.starts))
+    return rows.present.nonzero()[0].repeat(rows.starts[1:] - rows.starts[:-1])
 
 
 def _middle(values: Array) -> float:

@@ -19,25 +19,26 @@ class Scaler(Struct, frozen=True):
     mean: Array  # (width,) float32
     precision: Array  # (width,) float32; 0 for a column that never moved
 
+    @np.errstate(over="ignore", invalid="ignore")
     def __call__(self, values: Array) -> Array:
-        with np.errstate(over="ignore", invalid="ignore"):
-            scaled = np.multiply(values - self.origin, self.gain, out=np.empty(values.shape, np.float32))
-            scaled = arcsinh(scaled)
-            scaled -= self.mean
-            scaled *= self.precision
+        scaled = arcsinh(np.multiply(values - self.origin, self.gain, out=np.empty(values.shape, np.float32)))
+        scaled -= self.mean
+        scaled *= self.precision
         scaled.clip(-CLIP, CLIP, out=scaled)
         scaled[np.isnan(scaled)] = 0
         return scaled
 
 
-@np.errstate(over="ignore")
 def arcsinh(values: Array) -> Array:
-    """Seven times quicker than numpy's, which is vectorised only for AVX-512. Its error near 0 is 1e-7."""
+    """Seven times quicker than numpy's, which is vectorised only for AVX-512. Its error near 0 is 1e-7.
+
+    It overflows beyond 1e19.
+    """
     bent = np.square(values)
     bent += 1
     np.sqrt(bent, out=bent)
     bent += np.abs(values)
-    return np.copysign(np.log(bent, out=bent), values, out=bent).clip(-100, 100, out=bent)
+    return np.copysign(np.log(bent, out=bent), values, out=bent)
 
 
 def fit_scaler(values: Array) -> Scaler:

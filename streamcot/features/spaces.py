@@ -6,7 +6,8 @@ import numpy as np
 from msgspec import Struct
 
 from streamcot.events.batch import Array
-from streamcot.features.maps import Features, product
+from streamcot.features.maps import Features
+from streamcot.features.products import Product, matmul
 
 USUAL = 0.7  # a view that this share of records has takes part in the spaces over all views
 
@@ -15,14 +16,15 @@ class Space(Struct, frozen=True):
     views: list[str]
     landmarks: Array  # (rank + 2, landmarks), as `place_landmarks` packs them
 
-    def __call__(self, features: Mapping[str, Features], tile: int | None = None) -> tuple[Array, Array]:
+    def __call__(self, features: Mapping[str, Features], product: Product = matmul) -> tuple[Array, Array]:
         """The (n, rank) vectors, and their (n, landmarks) closeness to each landmark."""
         vectors = side_by_side(features, self.views)
-        return vectors, closeness(vectors, self.landmarks, tile)
+        return vectors, closeness(vectors, self.landmarks, product)
 
 
 def side_by_side(features: Mapping[str, Features], views: Sequence[str]) -> Array:
-    return features[views[0]].vectors if len(views) == 1 else np.hstack([features[view].vectors for view in views])
+    parts = [features[view].vectors for view in views]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts, 1)
 
 
 def having(features: Mapping[str, Features], views: Sequence[str]) -> Array:
@@ -41,7 +43,7 @@ def usual_views(features: Mapping[str, Features], among: list[str], rows: slice)
 
 def spread_of(vectors: Array) -> float:
     """The columns' variances, added up over a sample. The floor keeps rounding errors out of a kernel this wide."""
-    longest = float(np.einsum("ij,ij->i", vectors, vectors).max())
+    longest = float(np.vecdot(vectors, vectors).max())
     return max(float(vectors[:: len(vectors) // 256 + 1].var(0).sum()), 0.01 * longest, 1e-6)
 
 
@@ -51,9 +53,9 @@ def place_landmarks(points: Array, gamma: float) -> Array:
     return (gamma * packed).astype(np.float32, order="C")  # BLAS takes twice as long over the other order
 
 
-def closeness(vectors: Array, landmarks: Array, tile: int | None = None) -> Array:
+def closeness(vectors: Array, landmarks: Array, product: Product = matmul) -> Array:
     """The Gaussian kernel between vectors and landmarks."""
-    exponents = product(_lift(vectors), landmarks, tile)
+    exponents = product(_lift(vectors), landmarks)
     # The floor keeps results out of the denormal range, where arithmetic is a hundred times slower.
     return np.exp(exponents.clip(-30, 0, out=exponents), out=exponents)
 
@@ -69,5 +71,5 @@ def centres(vectors: Array, count: int) -> Array:
 
 def _lift(vectors: Array) -> Array:
     lifted = np.empty((len(vectors), vectors.shape[1] + 2), np.float32)
-    lifted[:, :-2], lifted[:, -2], lifted[:, -1] = vectors, np.einsum("ij,ij->i", vectors, vectors), 1
+    lifted[:, :-2], lifted[:, -2], lifted[:, -1] = vectors, np.vecdot(vectors, vectors), 1
     return lifted

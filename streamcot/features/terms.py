@@ -20,8 +20,8 @@ Terms = Any  # a scipy.sparse.csr_array; scipy is slow to import, and streams of
 
 def locate(vocabulary: Array, columns: Array) -> tuple[Array, Array]:
     """Where each column is in a sorted vocabulary, and whether it is there at all."""
-    places = np.minimum(np.searchsorted(vocabulary, columns), len(vocabulary) - 1)
-    return places, vocabulary[places] == columns
+    places = vocabulary[:-1].searchsorted(columns)
+    return places, vocabulary.take(places) == columns
 
 
 class TermMap(Struct, frozen=True, dict=True):

@@ -5,6 +5,7 @@ from msgspec import Struct, field
 
 from streamcot.events.batch import Array, Label, Records
 from streamcot.events.clock import VOTERS, Clock
+from streamcot.features.products import TILE
 from streamcot.learning.windows import OUTCOME
 from streamcot.monitoring.accuracy.estimate import Estimate
 from streamcot.monitoring.accuracy.measured import Accuracy, appended
@@ -17,7 +18,6 @@ from streamcot.monitoring.detectors.mix import WINDOW, MixDetector
 from streamcot.monitoring.detectors.novelty import NoveltyDetector
 from streamcot.monitoring.detectors.views import Views
 from streamcot.monitoring.status import MonitorStatus
-from streamcot.scoring.scorer import TILE
 
 LONGEST_STRIDE = 4096  # records
 STRIDE_BYTES = 8 << 20  # of them, which are held until the next check

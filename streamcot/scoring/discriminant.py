@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct, structs
 
 from streamcot.events.batch import Array, Records, Rows
-from streamcot.features.maps import product
+from streamcot.features.products import row_by_row
 from streamcot.scoring.typicality import ColumnStatistics
 
 
@@ -18,7 +18,7 @@ class MovingMap(Struct, frozen=True):
 
     def __call__(self, rows: Rows) -> Array:
         scores = self.statistics.scores(self.statistics.table(rows))
-        return scores if self.projection is None else product(scores, self.projection, tile=1)
+        return scores if self.projection is None else row_by_row(scores, self.projection)
 
     def moved(self, step: Array) -> "MovingMap":
         """The map under which records that have moved by about this (rank,) look as they did."""
@@ -35,7 +35,7 @@ class Discriminant(Struct, frozen=True):
 
     def logits(self, records: Records) -> Array:
         """For records that have all the views."""
-        return product(vectors_of(self.maps, records), self.weights, tile=1) + self.bias
+        return row_by_row(vectors_of(self.maps, records), self.weights) + self.bias
 
 
 def complete_rows(views: Mapping[str, object], records: Records) -> Array:

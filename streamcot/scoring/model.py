@@ -6,9 +6,10 @@ import numpy as np
 from msgspec import Struct, field
 
 from streamcot.events.batch import Array, Label, Records
-from streamcot.features.maps import FeatureMap, Features, product
+from streamcot.features.maps import FeatureMap, Features
 from streamcot.features.ngrams import NgramModel
-from streamcot.features.spaces import Space, having
+from streamcot.features.products import Product, matmul
+from streamcot.features.spaces import Space
 from streamcot.scoring.discriminant import Discriminant
 from streamcot.scoring.trees import Blend, Trees
 from streamcot.scoring.typicality import Gate
@@ -38,9 +39,11 @@ class Head(Struct, frozen=True):
     terms: dict[str, Array] = {}  # (terms, outputs) by view
     ngrams: list[ScaledNgrams] = []
 
-    def __call__(self, space: tuple[Array, Array], features: Mapping[str, Features], tile: int | None = None) -> Array:
-        outputs = product(space[0], self.linear, tile)
-        outputs += product(space[1], self.local, tile)
+    def __call__(
+        self, space: tuple[Array, Array], features: Mapping[str, Features], product: Product = matmul
+    ) -> Array:
+        outputs = product(space[0], self.linear)
+        outputs += product(space[1], self.local)
         outputs += self.bias
         for view, weights in self.terms.items():
             outputs += features[view].terms @ weights
@@ -56,9 +59,8 @@ class Block(Struct, frozen=True):
     head: Head
     single: bool
 
-    def __call__(self, features: Mapping[str, Features], tile: int | None = None) -> tuple[Array, Array]:
-        """Which records have all of its views, and their outputs."""
-        return having(features, self.space.views), self.head(self.space(features, tile), features, tile)
+    def __call__(self, features: Mapping[str, Features], product: Product = matmul) -> Array:
+        return self.head(self.space(features, product), features, product)
 
 
 class Model(Struct, frozen=True):
@@ -75,7 +77,7 @@ class Model(Struct, frozen=True):
     blocks: list[Block] = []
     trees: dict[str, Trees] = {}  # by method: those that have a weight
     blends: list[Blend] = []  # of the blocks with the trees, if there are any: the served one and the twin's
-    core: list[str] = []  # the views that a record needs for the full panel; without one, its views vote
+    core: list[str] = []  # the views that a record needs for the whole ensemble; without one, its views vote
     overlap: float = 0.5  # Views share some of what they know, so m votes count for m ** (1 − overlap).
     benched: list[str] = []  # views that get a label of their own, but no say
     gates: dict[str, Gate] = {}  # views that have less say in the records on which they are atypical
@@ -92,15 +94,16 @@ class Model(Struct, frozen=True):
         return [view for view in self.core if view not in self.benched and view not in self.gates]
 
 
-def featurise(maps: Mapping[str, FeatureMap], records: Records, tile: int | None = None) -> dict[str, Features]:
-    return {view: maps[view](rows, tile) for view, rows in records.views.items() if view in maps}
+def featurise(maps: Mapping[str, FeatureMap], records: Records, product: Product = matmul) -> dict[str, Features]:
+    return {view: maps[view](rows, product) for view, rows in records.views.items() if view in maps}
 
 
 def softmax(logits: Array) -> Array:
     odds = np.array(logits, order="F")  # numpy reduces over a few long columns far quicker than over many short rows
-    odds -= odds.max(1, keepdims=True)
-    np.exp(np.maximum(odds, -30, out=odds), out=odds)
-    odds /= odds.sum(1, keepdims=True)
+    odds -= np.maximum.reduce(odds, 1, keepdims=True)
+    np.exp(odds.clip(-30, 0, out=odds), out=odds)
+    # It would sum a lone row in pairs, which rounds differently.
+    odds /= odds.cumsum(1)[:, -1:] if len(odds) == 1 else np.add.reduce(odds, 1, keepdims=True)
     return odds
 
 

@@ -1,18 +1,16 @@
 """The scorer: a pure function from a model and records to predictions."""
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 from msgspec import Struct, structs
 
 from streamcot.events.batch import SERVED, Array, Records, concatenate
-from streamcot.features.maps import Features
+from streamcot.features.products import Product, matmul, tiled
 from streamcot.scoring.discriminant import complete_rows
 from streamcot.scoring.model import Model, featurise, softmax
 
-TILE = 64
-TWIN = 1
 MERGED = -1e6  # the bias of a class that was merged into another
 ONLY_CLASS = np.float32(0.3)  # the confidence while every label has had one class, which proves nothing
 
@@ -38,14 +36,8 @@ def score(
     if not k or not n:
         served["label"] = served["twin"] = -1
         return ScoredBatch(records, served, np.zeros((n, k), np.float32), {})
-    tile, before, after = (None, 0, 0) if position is None else (TILE, position % TILE, -(position + n) % TILE)
-    padded = _padded(records, before, after)
-    features, weights = featurise(model.maps, padded, tile), view_weights(model, padded, tile)
-    logits, twin, view_labels = _logits(model, features, weights, before + n + after, tile)
-    rows = slice(before, before + n)
-    if model.trees:
-        _add_trees(model, records, _complete(model, weights, len(logits))[rows] == 1, logits[rows], twin[rows])
-    both = np.stack([_probabilities(model, own, whose)[rows] for whose, own in enumerate((logits, twin))], 1)
+    logits, view_labels = _logits(model, records, matmul if position is None else partial(tiled, position))
+    both = _probabilities(model, logits)
     if (head := model.discriminant) and len(some := complete_rows(head.maps, records)):
         followed = softmax(head.logits(records.take(some)) + text_votes(model, records, position)[some])
         both[some, 0] += np.float32(head.share) * (followed - both[some, 0])
@@ -55,7 +47,7 @@ def score(
     served["label"], served["twin"] = _decisions(model, both).T
     probabilities = both[:, 0].copy()
     served["confidence"] = probabilities[np.arange(n), served["label"]]
-    return ScoredBatch(records, served, probabilities, {view: labels[rows] for view, labels in view_labels.items()})
+    return ScoredBatch(records, served, probabilities, view_labels)
 
 
 def ensemble_probabilities(model: Model, records: Records, position: int | None = None) -> Array:
@@ -72,9 +64,9 @@ def text_votes(model: Model, records: Records, position: int | None = None) -> A
     return np.log(probabilities + np.float32(1e-3)) - model.log_priors
 
 
-def _probabilities(model: Model, logits: Array, whose: int) -> Array:
-    """From the sum of the blocks' logits."""
-    probabilities = softmax(logits + (model.bias[whose] if whose == TWIN else model.bias[whose] + model.shift))
+def _probabilities(model: Model, logits: Array) -> Array:
+    """(n, 2, classes), from as many logits."""
+    probabilities = softmax(logits.reshape(-1, logits.shape[2])).reshape(logits.shape)
     classes = model.live_classes
     if classes == 1:
         probabilities *= ONLY_CLASS
@@ -92,68 +84,49 @@ def _decisions(model: Model, probabilities: Array) -> Array:
     return probabilities.argmax(-1)
 
 
-def view_weights(model: Model, records: Records, tile: int | None = None) -> dict[str, Array]:
+def _logits(model: Model, records: Records, product: Product) -> tuple[Array, dict[str, Array]]:
+    """The (n, 2, classes) logits, the served and the twin's, and each view's own label.
+
+    The ensemble decides as far as all of its core views have their weight. For the rest, the single views vote.
+    """
+    n, k = len(records), len(model.classes)
+    features, weights = featurise(model.maps, records, product), _view_weights(model, records, product)
+    none = np.zeros(n, np.float32)
+    complete = reduce(np.minimum, [weights.get(view, none) for view in model.core] or [none])
+    sums, voters, view_labels = np.zeros((n, 2 * k), np.float32), [], {}
+    for block in model.blocks:
+        if not features.keys() >= {*(views := block.space.views)}:
+            continue
+        outputs = block(features, product)
+        if block.single:
+            view_labels[views[0]] = np.where(features[views[0]].present, outputs[:, 2 * k :].argmax(1), -1)
+            voters.append((weights[views[0]], outputs[:, 2 * k :]))
+        weight = reduce(np.minimum, [weights[view] for view in views if view not in model.core], complete)
+        sums += outputs[:, : 2 * k] * weight[:, None]
+
+    logits = sums.reshape(n, 2, k)
+    if len(rest := (complete < 1).nonzero()[0]):
+        votes = sum((own[rest] * weight[rest, None] for weight, own in voters), np.zeros((len(rest), k), np.float32))
+        count = sum((weight[rest] for weight, _ in voters), none[rest])[:, None]
+        votes = votes / np.maximum(count, 1) ** np.float32(model.overlap) + np.maximum(1 - count, 0) * model.log_priors
+        logits[rest] += (votes * (1 - complete[rest, None]))[:, None]
+    logits += model.bias
+    logits[:, 0] += model.shift
+    if model.trees and len(rest) < n:
+        rows = (complete == 1).nonzero()[0] if len(rest) else slice(None)
+        trees = {method: own(records.take(rows) if len(rest) else records) for method, own in model.trees.items()}
+        for whose, blend in enumerate(model.blends):
+            logits[rows, whose] = blend(logits[rows, whose], trees)
+    return logits, view_labels
+
+
+def _view_weights(model: Model, records: Records, product: Product) -> dict[str, Array]:
     """(n,) each view's weight in each record, from 0 where it is absent, benched or plainly broken, to 1."""
     weights = {}
     for view, rows in records.views.items():
         gate = model.gates.get(view)
-        weights[view] = rows.present * (gate.weight(rows, tile) if gate else np.float32(view not in model.benched))
+        weights[view] = rows.present * (gate.weight(rows, product) if gate else np.float32(view not in model.benched))
     return weights
-
-
-def _logits(
-    model: Model, features: dict[str, Features], weights: dict[str, Array], n: int, tile: int | None
-) -> tuple[Array, Array, dict[str, Array]]:
-    """The served logits, the twin's, and each view's own label.
-
-    The ensemble decides as far as all of its core views have their weight. For the rest, the single views vote.
-    """
-    k, complete = len(model.classes), _complete(model, weights, n)
-    ensemble, voters, view_labels = np.zeros((n, 2 * k), np.float32), [], {}
-    for block in model.blocks:
-        views = block.space.views
-        if any(view not in features for view in views):
-            continue
-        (present, outputs), weight = block(features, tile), reduce(np.minimum, [weights[view] for view in views])
-        if block.single:
-            view_labels[views[0]] = np.where(present, outputs[:, 2 * k :].argmax(1), -1)
-            voters.append((weight, outputs[:, 2 * k :]))
-        weight = np.minimum(weight, complete)
-        ensemble += outputs[:, : 2 * k] if weight.min() == 1 else outputs[:, : 2 * k] * weight[:, None]
-
-    if len(rest := np.flatnonzero(complete < 1)):
-        votes = sum((own[rest] * weight[rest, None] for weight, own in voters), np.zeros((len(rest), k), np.float32))
-        count = sum((weight[rest] for weight, _ in voters), np.zeros(len(rest), np.float32))[:, None]
-        votes = votes / np.maximum(count, 1) ** np.float32(model.overlap) + np.maximum(1 - count, 0) * model.log_priors
-        ensemble[rest] += np.tile(votes * (1 - complete[rest, None]), 2)
-    return ensemble[:, :k], ensemble[:, k:], view_labels
-
-
-def _complete(model: Model, weights: dict[str, Array], n: int) -> Array:
-    """(n,) the least weight among the views that the whole ensemble needs."""
-    none = np.zeros(n, np.float32)
-    return reduce(np.minimum, [weights.get(view, none) for view in model.core] or [none])
-
-
-def _add_trees(model: Model, records: Records, complete: Array, served: Array, twin: Array) -> None:
-    """Blend the trees into the logits of the complete records, in place."""
-    records = records if complete.all() else records.take(np.flatnonzero(complete))
-    trees = {method: own(records) for method, own in model.trees.items()}
-    biases = model.bias[0] + model.shift, model.bias[TWIN]  # `_probabilities` adds them
-    for logits, blend, bias in zip((served, twin), model.blends, biases, strict=True):
-        logits[complete] = blend(logits[complete] + bias, trees) - bias
-
-
-def _padded(records: Records, before: int, after: int) -> Records:
-    """With records that have no view at either end."""
-    if not before and not after:
-        return records
-    views = {}
-    for key, rows in records.views.items():
-        present = np.zeros(before + len(records) + after, bool)
-        present[before : before + len(records)] = rows.present
-        views[key] = structs.replace(rows, present=present)
-    return Records(views=views)
 
 
 def merge(batches: Sequence[ScoredBatch]) -> ScoredBatch:

@@ -11,6 +11,7 @@ Each cell of the raw table becomes a uint32 `code`, and one test serves every ki
 """
 
 from collections.abc import Mapping
+from functools import cached_property
 
 import numpy as np
 from msgspec import Struct
@@ -24,7 +25,7 @@ LEVELS = 4  # walked before the paths that have reached a leaf are set aside
 SMOOTHING = 0.04  # a forest's votes are mixed with this much of an even mix, since none for a class proves little
 
 
-class Trees(Struct, frozen=True):
+class Trees(Struct, frozen=True, dict=True):
     """The nodes of all trees, leaves first. A leaf adds its value to one class, and is its own child."""
 
     views: dict[str, RawView]
@@ -41,28 +42,36 @@ class Trees(Struct, frozen=True):
     def __call__(self, records: Records) -> Array:
         """The (n, classes) centred logits. A record's do not depend on which others come with it."""
         numbers, categories = raw_table(self.views, records)
-        codes = np.hstack([np.uint32(1) << categories, number_codes(numbers)])
+        codes = np.concatenate([np.uint32(1) << categories, number_codes(numbers)], 1)
         k, step = len(self.bias), max(1, PATHS // len(self.roots))
         sums = np.empty((len(codes), k), np.float32)
         for start in range(0, len(codes), step):
             n = len(some := codes[start : start + step])
-            rows = np.repeat(np.arange(n), len(self.roots))
-            leaves = self._leaves(some.ravel(), rows * codes.shape[1], np.tile(self.roots, n))
-            cells = rows * k + self.classes.take(leaves)
+            leaves = self._leaves(some)
+            cells = self.classes.take(leaves) + np.arange(0, n * k, k).repeat(len(self.roots))
             sums[start : start + n] = np.bincount(cells, self.values.take(leaves), n * k).reshape(n, k)
         logits = (np.log(sums + np.float32(SMOOTHING / k)) if self.votes else sums) + self.bias
-        return logits - logits.mean(1, keepdims=True)
+        return logits - np.add.reduce(logits, 1, keepdims=True) / np.float32(k)
 
-    def _leaves(self, codes: Array, starts: Array, nodes: Array) -> Array:
-        """Where each path ends, from its node and the start of its record in `codes`."""
-        leaves, paths, children = np.empty(len(nodes), np.intp), np.arange(len(nodes)), self.children.ravel()
+    @cached_property
+    def _indices(self) -> tuple[Array, Array]:
+        """The columns and the children in the type that `take` is quickest with."""
+        return self.columns.astype(np.intp), self.children.ravel().astype(np.intp)
+
+    def _leaves(self, codes: Array) -> Array:
+        """For each row of `codes`, the leaf that it reaches in each tree. No index needs checking."""
+        (columns, children), trees = self._indices, len(self.roots)
+        starts = np.arange(0, codes.size, codes.shape[1]).repeat(trees)
+        nodes = self.roots.astype(np.intp)[None].repeat(len(codes), 0).ravel()
+        leaves, paths = np.empty_like(nodes), np.arange(len(nodes))
         while len(paths):
             for _ in range(LEVELS):
-                nodes = nodes.astype(np.intp)  # or each `take` would convert them again
-                cells = codes.take(starts + self.columns.take(nodes)) & self.masks.take(nodes)
-                nodes = children.take(2 * nodes + (cells > self.thresholds.take(nodes)))
+                cells = codes.take(starts + columns.take(nodes, mode="wrap"), mode="wrap")
+                cells &= self.masks.take(nodes, mode="wrap")
+                right = cells > self.thresholds.take(nodes, mode="wrap")
+                nodes = children.take(nodes + nodes + right, mode="wrap")
             leaves[paths] = nodes
-            going = np.flatnonzero(nodes >= len(self.values))
+            going = (nodes >= len(self.values)).nonzero()[0]
             paths, starts, nodes = paths.take(going), starts.take(going), nodes.take(going)
         return leaves
 

@@ -9,7 +9,8 @@ from msgspec import Struct, structs
 
 from streamcot.events.batch import Array, Dense, Rows, Sparse
 from streamcot.features.components import principal_directions
-from streamcot.features.maps import Columns, product
+from streamcot.features.maps import Columns
+from streamcot.features.products import Product, matmul
 from streamcot.features.scaling import arcsinh
 from streamcot.features.terms import VOCABULARY, locate
 
@@ -50,10 +51,10 @@ class ColumnStatistics(Struct, frozen=True):
         scores[np.isnan(scores)] = 0
         return 2 * arcsinh(scores.clip(-1e6, 1e6, out=scores))
 
-    def distances(self, scores: Array, tile: int | None = None) -> Array:
+    def distances(self, scores: Array, product: Product = matmul) -> Array:
         """(n,) log(1 + squared Mahalanobis distance for each column)."""
         centred = scores - self.mean
-        along = product(centred, self.directions, tile)
+        along = product(centred, self.directions)
         squares = np.einsum("ij,ij->i", centred, centred) - np.einsum("ij,ij->i", along, along)
         return np.log1p(np.maximum(squares, 0) / np.float32(self.noise * len(self.mean)))
 
@@ -65,14 +66,14 @@ class Gate(Struct, frozen=True):
     limit: float  # the distance within which nearly all sound records lie
     trust: float = 0.0  # the weight that is left far beyond it
 
-    def suspicion(self, rows: Rows, tile: int | None = None) -> Array:
+    def suspicion(self, rows: Rows, product: Product = matmul) -> Array:
         """(n,) from 0 for a typical record, or one without the view, to 1."""
         scores = np.tile(self.statistics.mean, (len(rows.present), 1))
         scores[rows.present] = self.statistics.scores(self.statistics.table(rows))
-        return (4 * (self.statistics.distances(scores, tile) - np.float32(self.limit))).clip(0, 1)
+        return (4 * (self.statistics.distances(scores, product) - np.float32(self.limit))).clip(0, 1)
 
-    def weight(self, rows: Rows, tile: int | None = None) -> Array:
-        return 1 - np.float32(1 - self.trust) * self.suspicion(rows, tile)
+    def weight(self, rows: Rows, product: Product = matmul) -> Array:
+        return 1 - np.float32(1 - self.trust) * self.suspicion(rows, product)
 
 
 def fit_gate(rows: Rows) -> Gate:

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from streamcot.events.batch import Dense, Records
 from streamcot.learning.ensemble.members import member_logits
-from streamcot.scoring.model import Model, featurise
+from streamcot.scoring.model import Model, featurise, softmax
 from streamcot.scoring.scorer import _probabilities, merge, score
 from tests.learning.blobs import blobs, engine, feed, records_of
 from tests.monitoring.world import warmed
@@ -35,13 +35,12 @@ def test_answers_do_not_depend_on_how_a_stream_is_cut(learner, cuts):
     assert np.array_equal(merge(parts).probabilities, score(learner.model, records, 77).probabilities)
 
 
-def test_the_model_is_the_weighted_sum_of_the_panel(learner):
+def test_the_model_is_the_weighted_sum_of_its_members(learner):
     records = records_of(**VIEWS)
     said = member_logits(learner.stack.groups, featurise(learner.stack.ensemble.maps, records), 3)
     logits = sum(weight * said[name] for name, weight in learner.stack.stacker.served.weights.items())
-    assert score(learner.model, records).probabilities == pytest.approx(
-        _probabilities(learner.model, logits, 0), abs=1e-4
-    )
+    expected = _probabilities(learner.model, (logits + learner.model.bias[0] + learner.model.shift)[:, None])
+    assert score(learner.model, records).probabilities == pytest.approx(expected[:, 0], abs=1e-4)
 
 
 def test_an_absent_view_is_left_out_of_its_record_alone(learner):
@@ -65,3 +64,9 @@ def test_the_twin_votes_as_the_served_model_does_on_a_record_that_lacks_a_view()
     records = learner.pool.frozen()[0].records
     served = score(learner.model, structs.replace(records, views={"6:peer": records.views["6:peer"]})).served
     assert np.mean(served["label"] == served["twin"]) > 0.9
+
+
+@pytest.mark.parametrize("classes", [2, 9, 300])
+def test_a_record_s_probabilities_do_not_depend_on_how_many_come_with_it(classes):
+    logits = np.random.default_rng(0).normal(size=(70, classes)).astype(np.float32)
+    assert all(np.array_equal(softmax(logits[:n]), softmax(logits)[:n]) for n in range(1, 70))

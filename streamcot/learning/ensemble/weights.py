@@ -39,7 +39,7 @@ def memory(labels: int, classes: int) -> float:
     return max(MEMORY, min(MEMORY_SHARE * labels, MEMORY_CELLS / max(classes, 1)))
 
 
-@np.errstate(invalid="ignore")  # as in `product`
+@np.errstate(invalid="ignore")  # as in `matmul`
 def fit_weights(
     members: Sequence[Member],
     prequential: PrequentialWindow,
@@ -51,8 +51,8 @@ def fit_weights(
     """The weights after a few damped Gauss-Newton steps from `start`."""
     if not members:
         return StackWeights()
-    prior, precision = _prior(tuple((member.method, member.view) for member in members))
     names = [member.name for member in members]
+    prior, precision = _prior(tuple((member.method, member.view) for member in members))
     tested = [i for i, name in enumerate(names) if name in prequential.logits]
     if not tested:
         return StackWeights(dict(zip(names, prior.tolist(), strict=True)))

@@ -14,7 +14,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from streamcot.events.batch import Array, Records
-from streamcot.features.maps import product
+from streamcot.features.products import row_by_row
 from streamcot.learning.online.history import earlier_rows
 from streamcot.learning.windows import Window, joined, thinned_by_age
 from streamcot.scoring.model import Model
@@ -125,7 +125,7 @@ def embed(model: Model, records: Records) -> Array:
     vectors = np.hstack(
         [np.empty((len(records), 0), np.float32)]
         + [
-            model.maps[view](rows, tile=1).vectors
+            model.maps[view](rows, row_by_row).vectors
             if (rows := records.views.get(view)) is not None
             else np.zeros((len(records), ranks[view]), np.float32)
             for view in model.trusted
@@ -133,7 +133,7 @@ def embed(model: Model, records: Records) -> Array:
         ]
     )
     if vectors.shape[1] > RANK and len(vectors):
-        vectors = product(vectors, _projection(vectors.shape[1]), tile=1)
+        vectors = row_by_row(vectors, _projection(vectors.shape[1]))
     return np.rint(vectors[:, :RANK].clip(-100, 100).astype(float) * GRID) / GRID
 
 

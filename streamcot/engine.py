@@ -136,6 +136,7 @@ class Engine:
         self.learner.configure(learning, output)
         self.behind = False  # the source has a backlog, so waiting for a refit delays no fresh record
         self._refit: Future[Refitted] | None = None
+        self._has_learned = False  # in this batch: it has made a check or an update, or adopted a refit
         if learning.frozen and not self.learner.model.classes:
             raise UserError("learning.frozen is set, but the state holds no model to serve; let one be learned first")
 
@@ -177,7 +178,7 @@ class Engine:
 
     def rest(self) -> None:
         """Use a pause in a live stream to catch up on learning."""
-        self.learner.schedule.idle = True
+        self.learner.schedule.idle, self._has_learned = True, False
         self._learn(update=True)
 
     def accept(self, view: str | None) -> list[Alarm]:
@@ -198,7 +199,9 @@ class Engine:
 
     def _process(self, batch: _Pass, labels: Sequence[JoinedLabel]) -> Processed:
         refused, end = [], batch.start + len(batch.records)
-        self._finish_refit()
+        self._has_learned = False
+        if self.worker:
+            self._learn(update=self.learner.update_due(self.state.seen) or self.learner.may_wait() < 0)
         for label, following in zip_longest(labels, labels[1:]):
             self._advance(batch, batch.start + label.after)
             if self.learner.classes.admit(label.label) is None:
@@ -208,7 +211,7 @@ class Engine:
                 label = structs.replace(label, position=self.state.seen_before(label.position))
             batch.labels.append(label)
             burst = self.worker and following and following.after == label.after  # One update will do for it all.
-            if len(batch.labels) > self.learner.may_wait() and not burst:
+            if len(batch.labels) > self.learner.may_wait() and not burst and self._may_learn:
                 self._serve(batch, batch.start + label.after)
                 self._learn(update=True)
         self._advance(batch, end)
@@ -232,10 +235,11 @@ class Engine:
             batch.alarms += self._check(scored, outcomes, batch.names)
             unbiased = not self.learner.propensity.skewed and not self.learner.young.starts
             online.stacker.check(self.learner.model, batch.online and unbiased)
+            self._has_learned = True
+            self._learn(update=self.learner.update_due(state.seen))
             if not self.learning.frozen:
                 self.learner.cotrain(scored.records, self.learning)
             state.check_at += online.stride(state.monitor.stride(state.seen))
-            self._learn(update=self.learner.update_due(state.seen))
 
     def _check(self, scored: ScoredBatch, outcomes: Array, names: Mapping[int, str]) -> list[Alarm]:
         """The monitor reads, repair decides, and the learner obeys."""
@@ -262,7 +266,8 @@ class Engine:
             state.scored.append(scored)
             state.seen = stop
         if batch.labels:
-            state.outcomes.append(self.learner.receive([self._placed(batch, label) for label in batch.labels]))
+            arrival = batch.start + batch.labels[-1].after
+            state.outcomes.append(self.learner.receive([self._placed(batch, label) for label in batch.labels], arrival))
             if len(state.outcomes) > 64:  # Labels may go on coming while no record does.
                 state.outcomes = [state.latest_outcomes()]
             batch.labels = []
@@ -274,12 +279,21 @@ class Engine:
             return structs.replace(label, position=batch.start + label.after)
         return with_prediction(label, batch.served, batch.start)
 
+    @property
+    def _may_learn(self) -> bool:
+        """A live batch waits for one costly step, and leaves the next to the next batch, unless the model is young."""
+        return not (self.worker and self._has_learned and len(self.learner.labelled) >= FEW_LABELS)
+
     def _learn(self, update: bool) -> None:
         state, learner, frozen = self.state, self.learner, self.learning.frozen
-        self._finish_refit()
+        if self._may_learn:
+            self._finish_refit()
+        if not self._may_learn:
+            return
         due = not frozen and self._refit is None and learner.refit_due(state.seen)
-        if update or due:
+        if (update or due) and learner.waiting:
             learner.update(state.seen, frozen)
+            self._has_learned = True
         if frozen or self._refit is not None or not learner.refit_due(state.seen):
             return
         job = learner.refit(state.seen, self.learning)
@@ -298,7 +312,7 @@ class Engine:
         outgrown = len(learner.labelled) < FEW_LABELS or (refit.running() and state.seen - learner.schedule.at > lead)
         if refit.done() or (self.behind and outgrown):
             learner.adopt(refit.result())
-            self._refit = None
+            self._refit, self._has_learned = None, True
 
 
 def with_prediction(label: JoinedLabel, served: Array, first: int) -> JoinedLabel:

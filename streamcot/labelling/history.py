@@ -117,7 +117,8 @@ class History:
             [
                 JoinedLabel(records, row, names[label], 0, int(position) + n, weight=weight)
                 for n, (row, label, weight) in enumerate(zip(rows.tolist(), labels, weights.tolist(), strict=True))
-            ]
+            ],
+            at,
         )
         self._learner.update(at, frozen=False)
 

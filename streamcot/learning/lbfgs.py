@@ -7,7 +7,7 @@ import numpy as np
 from streamcot.events.batch import Array
 
 MEMORY = 5
-TOLERANCE = 2e-3  # a relative gain below this changes no prediction that matters
+TOLERANCE = 1e-2  # a relative gain below this changes no prediction that matters
 
 
 def minimise(

@@ -106,16 +106,16 @@ class Learner(Struct):
 
     def cotrain(self, records: Records, settings: LearningSettings) -> None:
         """One step of incremental co-training, on the records that `see` has just been given."""
-        self._count_pseudo_labels(self.online.cotrain(self.model, records, self.pool.recent, self.labels, settings))
+        self._count_pseudo_labels(self.online.cotrain(self.model, records, self.pool.recent, self.schedule, settings))
         if (head := self.online.discriminant) is not self.model.discriminant:
             self.model = structs.replace(self.model, version=self.model.version + 1, discriminant=head)
 
-    def receive(self, labels: Sequence[JoinedLabel]) -> Array:
+    def receive(self, labels: Sequence[JoinedLabel], at: int) -> Array:
         """Take labels whose positions are known, to wait for the next update. Returns the OUTCOMEs that they settle."""
         outcomes = outcomes_of(labels, self.classes)
         self.waiting.append(window := window_of(labels, outcomes))
         notes = window.notes
-        self.schedule.count(notes)
+        self.schedule.count(notes, at)
         if (default := self._default) is not None:
             self.schedule.count_early(notes[self.young.arrived_at(notes["position"]) < 0.5], default)
         self.labels += len(labels)

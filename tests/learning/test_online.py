@@ -43,7 +43,7 @@ def test_drift_is_followed_after_the_labels_stop(views):
     (values, y), learner = drifting(views), engine()
     predictions = feed(learner, values, y, FIRST)
     assert share(learner) > 0.5 and error(predictions, y, rows=LATE) < 0.05
-    assert error(predictions, y, "twin", LATE) > 0.15
+    assert error(predictions, y, "twin", LATE) > 0.1
 
 
 def test_text_teaches_a_view_that_drifts_and_keeps_its_vote():

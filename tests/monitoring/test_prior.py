@@ -32,7 +32,7 @@ def test_records_of_an_unknown_class_raise_an_alarm_and_lower_the_estimate(where
 
     def view(number):
         means = MEANS[2 * number]
-        centre = means[:2].mean(0) if where == "between" else means.mean(0) + 2.2 * (-1) ** np.arange(6)
+        centre = means[:3].mean(0) if where == "between" else means.mean(0) + 2.2 * (-1) ** np.arange(6)
 
         def change(row):
             if not number:

@@ -23,7 +23,7 @@ GAIN = 2.0, 0.002  # what trees must take off the log loss to be served: in nats
 VARIANCE = 0.1  # of each weight's prior
 LEAST_SCALE = 0.05  # The heads always keep a say, since they alone know a class that is newer than the trees.
 STEPS = 3
-GROWTH = 1.0, 0.1  # of the labels between two fits of trees: while they are not served, and while they are
+GROWTH = 2.0, 0.1  # of the labels between two fits of trees: while they are not served, and while they are
 
 
 class Blender(Struct):
@@ -70,7 +70,7 @@ def _pruned(window: PrequentialWindow, heads: str, methods: list[str], start: Bl
     return None
 
 
-@np.errstate(invalid="ignore")  # as in `product`
+@np.errstate(invalid="ignore")  # as in `matmul`
 def _fit(window: PrequentialWindow, heads: str, methods: list[str], start: Blend | None) -> tuple[Blend, Array]:
     """Damped Newton steps on the log loss. Also how far each method's gain, by Wald's estimate, is above GAIN."""
     base, labels, rows = window.logits[heads], window.notes["label"], np.arange(len(window.notes))

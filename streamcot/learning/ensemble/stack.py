@@ -16,6 +16,8 @@ from streamcot.learning.windows import Window
 from streamcot.scoring.model import Model, featurise, pad_classes
 from streamcot.scoring.scorer import MERGED
 
+NEGLIGIBLE = 0.02  # of the weight
+
 
 class Stack(Struct):
     ensemble: Ensemble = field(default_factory=Ensemble)
@@ -50,17 +52,17 @@ class Stack(Struct):
             self.blender.add(labels.notes[rows], {name: own[rows] for name, own in logits.items()}, classes)
 
     def update(self, labelled: Window, classes: int) -> None:
-        """Fit the methods that follow the labels between refits."""
-        self.updated = []
+        """Fit the methods that follow the labels between refits. One with no weight waits for the next refit."""
+        self.updated = [group for group in self.updated if self._negligible(group)]
         for name, state in self.ensemble.states.items():
-            update = METHODS[name].update
+            update = METHODS[name].update if all(group.members[0].method != name for group in self.updated) else None
             if fitted := update and update(state, self.ensemble.maps, labelled, classes):
                 self.updated.append(MemberGroup(fitted[0], [Member(name, None, fitted[1])]))
 
     def adopt(self, ensemble: Ensemble, labelled: Window, classes: int, audited: bool) -> None:
         if {*ensemble.core} < {*self.ensemble.core}:
             self.prequential = self.prequential.narrowed(ensemble.core)
-        self.ensemble = ensemble
+        self.ensemble, self.updated = ensemble, []
         self.update(labelled, classes)
         self.stacker.fit_views(ensemble.groups, self._window(audited).latest())
 
@@ -94,7 +96,7 @@ class Stack(Struct):
             bias=np.where(merged, np.float32(MERGED), offsets + self.stacker.biases(classes)),
             novelty=novelty(labelled.notes),
             maps=ensemble.maps,
-            blocks=self.stacker.blocks(self.groups, classes),
+            blocks=self.stacker.blocks([group for group in self.groups if not self._negligible(group)], classes),
             trees={name: ensemble.trees[name].trees for blend in blends for name in blend.weights},
             blends=blends,
             core=ensemble.core,
@@ -104,6 +106,15 @@ class Stack(Struct):
     def shares(self) -> dict[str, float]:
         """Each method's share of the served weight."""
         return self.blender.shares(self.stacker.shares())
+
+    def _negligible(self, group: MemberGroup) -> bool:
+        """Whether members over several views have next to no weight, in the served model and in the twin."""
+        stacks = (self.stacker.served, self.blender.served), (self.stacker.twin, self.blender.twin)
+        return group.view is None and all(
+            sum(stack.weights.get(member.name, 0) for member in group.members) * (blend.scale if blend else 1)
+            < NEGLIGIBLE * sum(stack.weights.values())
+            for stack, blend in stacks
+        )
 
     def _window(self, audited: bool) -> PrequentialWindow:
         """Where only errors are labelled, audit labels alone may be used: the rest favour whatever was not served."""

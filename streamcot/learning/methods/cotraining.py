@@ -12,7 +12,7 @@ from streamcot.learning.training_set import TrainingSet
 from streamcot.settings.learning import LearningSettings
 
 PSEUDO_MASS = 3.0  # together, pseudo-labels weigh at most this many times the labels
-STEPS = 4  # heads start warm, so an update needs few
+STEPS = 2  # heads start warm, so an update needs few
 
 
 def cotrain(

@@ -10,7 +10,7 @@ from streamcot.learning.training_set import TrainingSet
 
 LABEL_WEIGHT = 10  # beside 1 for a soft label
 SHARPNESS = 10  # turns scores between 0 and 1 into logits
-STEPS = 6
+STEPS = 4
 
 
 def propagate(training: TrainingSet, basis: Basis, logits: Array, known: Array) -> Array:

@@ -9,6 +9,7 @@ from streamcot.events.batch import Records
 from streamcot.learning.commands import DropRows, RemapRows
 from streamcot.learning.online.cotraining import CoTraining, start_cotraining
 from streamcot.learning.online.stacking import OnlineStacker
+from streamcot.learning.schedule import Schedule
 from streamcot.learning.training_set import IMBALANCED
 from streamcot.learning.windows import Window, joined
 from streamcot.scoring.discriminant import Discriminant
@@ -16,8 +17,8 @@ from streamcot.scoring.model import Model
 from streamcot.settings.learning import LearningSettings
 
 RECENT = 512  # records that co-training starts from, and that pass before it starts again after diverging
-GROWTH = 1.25  # of the labels, after which it is started again from the better ensemble, unless it is serving
-STRIDE = 256  # the most records between two checks, while either method follows the stream
+GROWTH = 1.02  # of the labels in the ensemble, after which it is started again from that, unless it is serving
+STRIDES = 256, 1024  # the most records between two checks: while co-training follows a drift, and the stacker serves
 
 
 class OnlineLearner(Struct):
@@ -32,11 +33,12 @@ class OnlineLearner(Struct):
         return head if head and head.share else None
 
     def stride(self, usual: int) -> int:
-        following = self.stacker.serving or (self.cotraining and self.cotraining.moved)
-        return min(usual, STRIDE) if following else usual
+        if self.cotraining and self.cotraining.moved:
+            return min(usual, STRIDES[0])
+        return min(usual, STRIDES[1]) if self.stacker.serving else usual
 
     def cotrain(
-        self, model: Model, records: Records, recent: Sequence[Window], labels: int, settings: LearningSettings
+        self, model: Model, records: Records, recent: Sequence[Window], schedule: Schedule, settings: LearningSettings
     ) -> dict[str, int]:
         """Take one step on the records since the last check. Returns how many pseudo-labels each view took."""
         self.follow(model)
@@ -45,11 +47,11 @@ class OnlineLearner(Struct):
             cotraining, self.start_at = None, position + max(RECENT, position // 16)
         if not settings.iterations or not model.blocks or np.exp(model.log_priors + model.bias[0]).max() > IMBALANCED:
             self.cotraining = None
-        elif cotraining and (self.discriminant or labels <= GROWTH * cotraining.start.labels):
-            return cotraining.step(model, records, settings)
+        elif cotraining and (self.discriminant or schedule.held <= GROWTH * cotraining.start.labels):
+            return cotraining.step(model, records, settings, labelled=not schedule.paused(position))
         elif position >= self.start_at:
             records = joined(recent).records.take(slice(-RECENT, None))
-            self.cotraining = start_cotraining(model, records, labels)
+            self.cotraining = start_cotraining(model, records, schedule.held)
             self.start_at = position + (position // 16 if self.cotraining is None else 0)
         else:
             self.cotraining = None

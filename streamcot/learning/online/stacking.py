@@ -33,6 +33,7 @@ STALE = 6  # usual gaps between labels. The members fade out from then on, and a
 CHUNK = 128  # records at a time, which bounds the memory
 MOST_LABELS = BLOCKS * BLOCK // 2  # that are learned between two checks while it serves
 WAITING = 256  # the latest labels that are learned at a check
+LONGEST_WAIT = 1024  # labels. While it does not serve, it learns ever more seldom, and then only from the latest.
 
 
 class OnlineStacker(Struct):
@@ -48,6 +49,8 @@ class OnlineStacker(Struct):
         default_factory=lambda: np.zeros(3)
     )  # over p, on recent labels: the sums of gain⁰, gain, gain²
     serving: bool = False
+    idle: int = 0  # labels since it last served
+    tested: int = 0  # how many those were when it last learned from some
 
     def receive(self, labels: Window, arrivals: Array) -> None:
         """Take labels, each with how many records had been served when it came."""
@@ -57,7 +60,7 @@ class OnlineStacker(Struct):
             keys, classes = labels.records.keys[corrects].tolist(), labels.notes["label"][corrects].tolist()
             self.corrections = [*self.corrections, *zip(keys, classes, strict=True)][-MOST_LABELS:]
             labels, arrivals = labels.take(np.flatnonzero(~corrects)), arrivals[~corrects]
-        self.waiting = [*self.waiting, (labels, arrivals)]
+        self.waiting, self.idle = [*self.waiting, (labels, arrivals)], self.idle + len(labels)
         if not (self.serving and self.room) and sum(len(at) for _, at in self.waiting) > 2 * WAITING:
             self.waiting = [self._waiting(slice(-WAITING, None))]
 
@@ -77,11 +80,10 @@ class OnlineStacker(Struct):
         """Decide whether to serve until the next check. Only labels that are a random sample can tell."""
         sampled = self.sampled_at is not None and self.history.end - self.sampled_at < RECORDS
         usable = unbiased and not sampled and bool(model.trusted and model.blocks)
-        waiting = sum(len(labels) for labels, _ in self.waiting)
-        if usable and not self.serving and waiting <= min(len(self.neighbours.labelled) // 16, BLOCK // 2):
+        if usable and not self.serving and self.idle - self.tested <= min(self.idle // 16, LONGEST_WAIT):
             self.history.trim()
             return
-        if usable and waiting:
+        if usable and self.waiting:
             self._learn(model, *self._waiting(slice(-WAITING, None)))
         if self.corrections:
             self.neighbours.correct(self.corrections)
@@ -96,6 +98,7 @@ class OnlineStacker(Struct):
             and gain > (END if self.serving else BEGIN)
             and self._freshness(np.array([len(left)]), np.array([self.history.end]))[0]
         )
+        self.idle = self.tested = 0 if self.serving else self.idle
 
     def edit(self, edit: Callable[[Records, Array], Records]) -> None:
         self.neighbours.labelled = self.neighbours.labelled.edited(edit)

@@ -21,9 +21,10 @@ from streamcot.scoring.typicality import Gate, fit_gate
 REMAP_RECORDS = 512  # records in its new form that a view is remapped from
 NO_WEIGHT_AT, FULL_WEIGHT_AT = 0.6, 0.8  # shares of a view's usual agreement
 STEP = 0.25  # by which a weight changes, since each change costs a refit; a view with less than this is benched
-GAPS = 5  # Labels have stopped once none has come for so many of their usual gaps.
+GAPS = 5  # Labels have stopped once none has come for so many of their usual gaps, and for 1,000 records.
 GROSS = 3.0  # times the move that raises an alarm
-LABELS = 4, 40  # the fewest and the most on which it is compared with its peers
+FEWEST_LABELS, MOST_LABELS = 4, 40  # on which it is compared with its peers
+NEW_CLASS = 1 / 3  # the share of those labels that shows its move to be a new class
 
 
 class Recovery(Struct):
@@ -135,29 +136,31 @@ class Recovery(Struct):
                 self.gate = structs.replace(gate, trust=trust)
 
     def _supported_by_labels(self, check: Check, views: Views) -> bool:
-        """Whether labels support it: they show a new class, or that its peers are no more accurate."""
-        key, labelled = views.by_name[self.name].key, check.learner.labelled.take(slice(-SAMPLE, None))
+        """Whether the labels of its suspect records show a new class, or that its peers are no more accurate.
+
+        Until there are enough, it keeps its weight for as long as labels come, unless the other views prove it broken.
+        """
+        view, labelled = views.by_name[self.name], check.learner.labelled.take(slice(-SAMPLE, None))
         peers, positions = views.steadier(self.name), labelled.notes["position"]
         suspect = positions >= self.onset + WINDOW
-        if suspect.any() and self.gate and not self.benched and key in labelled.records.views:
-            suspect &= self.gate.suspicion(labelled.records.views[key]) > 0.5
-        if suspect.any() and np.mean(labelled.notes["label"][suspect] >= self.classes) >= 1 / 3:
+        if suspect.any() and self.gate and not self.benched and view.key in labelled.records.views:
+            suspect &= self.gate.suspicion(labelled.records.views[view.key]) > 0.5
+        if suspect.any() and np.mean(labelled.notes["label"][suspect] >= self.classes) >= NEW_CLASS:
             return True
-        # Views that usually agree no more than by chance cannot judge each other. While labels come, those must.
-        unrelated = not any(pair.related for pair in views.agreement.of(self.name, peers))
+        # Views that usually agree only by chance cannot judge each other, and a mild move may be news to the others.
+        related = any(pair.related for pair in views.agreement.of(self.name, peers))
+        proven = related and (view.score >= GROSS or views.refuted == self.name)
         notes, logits = check.learner.prequential.notes, check.learner.prequential.by_view("logistic")
-        rows = np.flatnonzero(np.isin(notes["position"], positions[suspect][-LABELS[1] :]))
+        rows = np.flatnonzero(np.isin(notes["position"], positions[suspect][-MOST_LABELS:]))
         votes = [logits[peer][rows] for name in peers if (peer := views.by_name[name].key) in logits]
-        if len(rows) < LABELS[0] or not votes or key not in logits:
-            # A mild move may be news that only this view has, so that too waits for labels while they come.
-            gap = np.ptp(positions) / len(positions) if len(positions) else 0
-            mild = views.by_name[self.name].score < GROSS and views.refuted != self.name
-            waits = PERIOD[0] if unrelated else GAPS * gap * mild
-            return bool(waits and (positions > check.now.at - max(waits, GAPS * gap)).any())
+        if len(rows) < FEWEST_LABELS or not votes or view.key not in logits:
+            return not proven and _labels_still_come(positions, check.now.at)
         truth = notes["label"][rows]
-        own, others = (np.mean(np.nansum(each, 0).argmax(1) == truth) for each in ([logits[key][rows]], votes))
-        guess = np.mean(np.bincount(labelled.notes["label"]).argmax() == truth)
-        return bool(others <= max(own, guess * unrelated) + unrelated / np.sqrt(len(rows)) / 2)
+        own, others = (np.mean(np.nansum(each, 0).argmax(1) == truth) for each in ([logits[view.key][rows]], votes))
+        if related:
+            return bool(others <= own)
+        commonest = np.mean(np.bincount(labelled.notes["label"]).argmax() == truth)
+        return bool(others <= max(own, commonest) + 0.5 / np.sqrt(len(rows)))  # by one standard error at most
 
     def _fit_gate(self, check: Check, key: str) -> Gate | None:
         pool, _ = check.learner.pool()
@@ -166,3 +169,7 @@ class Recovery(Struct):
             if len(sound) >= SAMPLE:
                 self.gate = structs.replace(fit_gate(rows.take(sound)), trust=1.0)
         return self.gate
+
+
+def _labels_still_come(positions: Array, at: int) -> bool:
+    return len(positions) > 0 and bool(at - positions.max() < max(PERIOD[0], GAPS * np.ptp(positions) / len(positions)))

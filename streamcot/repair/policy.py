@@ -45,7 +45,7 @@ class Repair(Struct):
     def accept(self, check: Check, monitor: Monitor, name: str) -> list[Command]:
         """A person says that a view is meant to be as it is: remap its old rows if that helps, and let it serve."""
         recovery = self.recoveries.pop(monitor.views.by_name[name].key, None)
-        commands = self._record_edited_ranges(recovery.remap(check, monitor.views)) if recovery else []
+        commands = self._record_edited_ranges(recovery.remap(check, monitor.views, accepted=True)) if recovery else []
         self.forgetting = Forgetting() if commands else self.forgetting
         return commands + self._exclusions(check, monitor)
 

@@ -92,7 +92,7 @@ class Recovery(Struct):
         returning = view.inputs.baseline.episode and view.score < 1
         return self.remap(check, views) if at >= self.due and views.steadier(self.name) and not returning else []
 
-    def remap(self, check: Check, views: Views) -> list[Command]:
+    def remap(self, check: Check, views: Views, accepted: bool = False) -> list[Command]:
         view, at = views.by_name[self.name], check.now.at
         span = int(REMAP_RECORDS / max(view.presence.share, 0.1))
         self.due = at + min(max(span, (at - self.onset) // 2), 64 * REMAP_RECORDS)
@@ -101,11 +101,10 @@ class Recovery(Struct):
         if self.supported_by_labels or (keep_old_form and self.weight == 1):
             return []
         harmed = self.weight < 1 or (self.remaps > 0 and not self.settled)
-        commands = remapping.plan_remap(
-            check.learner, view.key, self.onset, max(at - span, self.onset), harmed, keep_old_form
-        )
+        since, at_rest = max(at - span, self.onset), bool(accepted or view.inputs.steady or view.former)
+        commands = remapping.plan_remap(check.learner, view.key, self.onset, since, harmed, at_rest, keep_old_form)
         if commands:
-            self.settled = not keep_old_form and bool(view.inputs.steady or view.former)
+            self.settled = at_rest and not keep_old_form
             self.onset, self.due, self.remaps = at, at + span, self.remaps + 1
             self.gate, self.tally = None, np.zeros((2, 2))
         elif self.benched and not (self.moved or view.former):

@@ -35,12 +35,13 @@ class Side:
 
 
 def plan_remap(
-    learner: LearnerSummary, key: str, onset: int, since: int, harmed: bool, keep_old_form: bool
+    learner: LearnerSummary, key: str, onset: int, since: int, harmed: bool, at_rest: bool, keep_old_form: bool
 ) -> list[Command]:
     """For a view that changed between these positions; nothing if it now tells less of the class than it did.
 
-    Unless it is known to be `harmed`, a column map must plainly help. With `keep_old_form`, since that may come back,
-    half of the old rows stay as they are.
+    Unless it is known to be `harmed`, a column map must plainly help. If none does, the old rows are dropped, but only
+    once the view is `at_rest`: their labels are lost for good, and a later map may yet fit. With `keep_old_form`, since
+    that may come back, half of the old rows stay as they are.
     """
     old, new = _sides(learner, key, onset, since)
     if new is None or (fit := new.own_fit()) < max(SIGNAL, AS_GOOD * old.own_fit() if old else 0):
@@ -59,7 +60,7 @@ def plan_remap(
                 bar, best = taught + MARGIN, column_map
     if best:
         return [RemapRows(key, outdated, best), transition]
-    return [DropRows(key, outdated), transition] if harmed and as_it_is < USELESS * fit else []
+    return [DropRows(key, outdated), transition] if harmed and at_rest and as_it_is < USELESS * fit else []
 
 
 def _sides(learner: LearnerSummary, key: str, onset: int, since: int) -> list[Side | None]:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from msgspec import structs
 
 from streamcot.monitoring.detectors.mix import WINDOW, MixDetector
 from tests.monitoring.world import MEANS, WARM, warmed
@@ -44,3 +45,12 @@ def test_records_of_an_unknown_class_raise_an_alarm_and_lower_the_estimate(where
     world.play(1024, array=view(0), peer=view(1))
     assert world.story[0][2] is None and world.alarms[0].at <= WARM + 1024 + 1000 and not world.benched
     assert world.status.estimated_accuracy < before - 0.07
+
+
+def test_a_model_that_has_itself_grown_less_sure_raises_no_alarm_for_new_classes():
+    world = warmed("array", "peer")
+    world.frozen, learner = True, world.state.learner
+    before = world.state.monitor.novelty.doubt.latest.mean()
+    learner.model = structs.replace(learner.model, novelty=learner.model.novelty + 0.03)
+    assert world.play(1024).story == []
+    assert world.state.monitor.novelty.doubt.latest.mean() > before + 0.05

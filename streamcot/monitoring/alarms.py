@@ -9,7 +9,8 @@ log = logging.getLogger(__name__)
 
 Kind = Literal["input", "missing", "agreement", "prior", "error"]
 NAMED = 5  # columns, classes or entities in one alarm
-REPEAT = 3000, 300.0  # records, or seconds
+REPEAT_RECORDS, REPEAT_SECONDS = 3000, 300.0  # between two alarms that name no view, whichever passes first
+FEWEST_RECORDS = 256  # between them even so
 NO_ACTION = "Nothing was changed."
 
 
@@ -73,12 +74,11 @@ class AlarmSet(Struct):
 
     @property
     def may_repeat(self) -> bool:
-        """Whether another alarm about the world at large is due. One change there shows in several ways."""
-        if self.general is None or (elapsed := self.now.seconds_since(self.general)) is None:
-            return self.general is None or self.now.at - self.general.at >= REPEAT[0]
-        return self.now.at - self.general.at >= REPEAT[0] or (
-            elapsed >= REPEAT[1] and self.now.at - self.general.at > 256
-        )
+        """Whether another alarm without a view may be raised. One change in the stream shows in several detectors."""
+        if self.general is None:
+            return True
+        records, seconds = self.now.at - self.general.at, self.now.seconds_since(self.general) or 0
+        return records >= REPEAT_RECORDS or (seconds >= REPEAT_SECONDS and records > FEWEST_RECORDS)
 
     def find(self, kind: Kind, view: str | None = None) -> Alarm | None:
         return next((alarm for alarm in self.standing if (alarm.kind, alarm.view) == (kind, view)), None)

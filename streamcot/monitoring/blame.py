@@ -12,7 +12,7 @@ EARLIER = 100  # labels that show how right a view usually is
 SURE = 2.5  # log odds
 
 
-def odd_one(agreement: AgreementDetector, views: Collection[str]) -> str | None:
+def odd_view(agreement: AgreementDetector, views: Collection[str]) -> str | None:
     """The view that has lost most of its agreement with the others, if they still agree among themselves."""
     view = max(views, key=lambda view: agreement.fall(view, views))
     rest = [pair.fall for pair in agreement.among(set(views) - {view})]

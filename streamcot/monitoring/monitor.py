@@ -37,8 +37,8 @@ class Monitor(Struct):
     outcomes: Array = field(default_factory=lambda: np.empty(0, OUTCOME))  # not yet judged
     classes: list[Label | None] = []  # None for one that was merged into another
     longest_stride: float = TILE  # for records of this size and rate
-    stirred_at: int = 0  # the last check at which something seemed odd
-    troubled_at: int = 0  # and at which a view's trouble, or a repair, may have swayed the predictions
+    unsettled_at: int = 0  # the last check at which an alarm changed state, or seemed about to
+    fault_at: int = 0  # and at which a view's fault, or a repair, may have changed the predictions
 
     @property
     def estimated_accuracy(self) -> float | None:
@@ -46,17 +46,13 @@ class Monitor(Struct):
 
     def stride(self, at: int) -> int:
         """How many records may pass before the next check: more on a stream that is long, quick and calm."""
-        records = min(self.longest_stride, at // 128, (at - self.stirred_at) // 2)
+        records = min(self.longest_stride, at // 128, (at - self.unsettled_at) // 2)
         return max(1, int(records) // TILE) * TILE
 
     def tick(self, at: int, records: Records) -> Moment:
         """Begin a check of these records, with which `at` have been read."""
-        time = (
-            float(self.clock.read(records.times[-VOTERS:])[-1])
-            if np.isfinite(records.times[-1])
-            else self.alarms.now.time
-        )
-        then, now = self.alarms.now, Moment(at, time)
+        then, timed = self.alarms.now, np.isfinite(records.times[-1])
+        now = Moment(at, float(self.clock.read(records.times[-VOTERS:])[-1]) if timed else then.time)
         seconds, size = max(now.seconds_since(then) or 0, 1e-9), max(records.nbytes, 1)
         self.longest_stride = min(LONGEST_STRIDE, len(records) * min(LONGEST_WAIT / seconds, STRIDE_BYTES / size))
         self.alarms.now = now
@@ -68,8 +64,8 @@ class Monitor(Struct):
             self.forget_classes(at)
         self.classes = check.learner.classes
         self.views.see(check, self.alarms)
-        if self._troubled(at):
-            self.troubled_at = at
+        if self._has_fault(at):
+            self.fault_at = at
         self._alarm_prior(check)
         self.estimate.see(check)
         self.outcomes = appended(self.outcomes, check.outcomes, len(self.outcomes) + len(check.outcomes))
@@ -77,17 +73,17 @@ class Monitor(Struct):
         if due or len(self.outcomes) >= (1 if len(self.errors.held) else LABEL_BATCH):  # held: errors may be rising
             self._judge(check)
         self.estimate.update(at, self.novelty.share, self.accuracy.labels)
-        if self.views.restless or self.mix.baseline.run:
-            self.stirred_at = at
+        if self.views.unsettled or self.mix.baseline.run:
+            self.unsettled_at = at
 
     def take_changes(self) -> list[Alarm]:
         if self.alarms.changes:
-            self.stirred_at = self.alarms.now.at
+            self.unsettled_at = self.alarms.now.at
         return self.alarms.take_changes()
 
     def model_repaired(self) -> None:
-        """From here on the model is another, and is judged afresh."""
-        self.troubled_at = self.stirred_at = self.alarms.now.at
+        """Earlier predictions no longer say how good the model is."""
+        self.fault_at = self.unsettled_at = self.alarms.now.at
         self.errors.restart(self.alarms.now.at)
 
     def accept(self, view: str | None, why: str) -> None:
@@ -97,7 +93,7 @@ class Monitor(Struct):
             views.agreement.forget([view])
             views.accept(view, alarms, why)
             return
-        for name in [name for name, each in views.by_name.items() if each.along]:
+        for name in [name for name, each in views.by_name.items() if each.joint_shift]:
             views.accept(name, alarms, why)
         if alarms.find("agreement"):
             views.agreement.forget(views.serving)
@@ -138,28 +134,27 @@ class Monitor(Struct):
             time=self.alarms.now.time,
         )
 
-    def _troubled(self, at: int) -> bool:
+    def _has_fault(self, at: int) -> bool:
         """Whether a view has a fault that repair has not yet answered, and that is not old enough to be harmless."""
         views = self.views
         for name, view in views.by_name.items():
             alarm = self.alarms.find("missing", name) or self.alarms.find("input", name)
-            if view.presence.baseline.run or (
-                alarm and view.weight and view.presence.share and at - alarm.at < LASTING[0]
-            ):
+            serves = view.weight and view.presence.share
+            if view.presence.baseline.run or (alarm and serves and at - alarm.at < LASTING[0]):
                 return True
         return views.agreement.at_chance(views.serving)
 
     def _alarm_prior(self, check: Check) -> None:
         mix, novelty, views = self.mix, self.novelty, self.views.by_name
-        mix.see(check, self.troubled_at)
+        mix.see(check, self.fault_at)
         distances = {views[name].key: views[name].inputs.distances for name in self.views.serving}
-        novelty.see(check, distances, troubled=check.now.at - self.troubled_at <= TILE)
-        # A known class that suddenly moves a view's inputs is news about the world, and no fault of that view.
+        novelty.see(check, distances, after_fault=check.now.at - self.fault_at <= TILE)
+        # A known class that suddenly moves a view's inputs is a prior shift, and no fault of that view.
         sudden = check.now.at - max([0, *(view.inputs.explained_at for view in views.values())])
         alarms, standing = self.alarms, self.alarms.find("prior")
         # Where all views have moved, the predictions follow, and one alarm will do.
         joint, novel = alarms.find("input"), novelty.baseline.episode
-        if novel and check.now.at - novel.at < WINDOW / 2 and not (standing or joint or self.views.restless):
+        if novel and check.now.at - novel.at < WINDOW / 2 and not (standing or joint or self.views.unsettled):
             alarms.raise_("prior", None, novelty.finding())
         elif (sudden == 0 or (mix.baseline.episode and not (standing or joint))) and alarms.may_repeat:
             alarms.raise_("prior", None, mix.finding(self.classes, sudden == 0))
@@ -167,7 +162,7 @@ class Monitor(Struct):
             alarms.clear("prior", None, "The mix of classes is as it was, or has stayed and is now usual.")
 
     def _judge(self, check: Check) -> None:
-        """Hold the new labels against what was served."""
+        """Compare the new labels with what was served."""
         labels, self.outcomes, errors = self.outcomes, self.outcomes[:0], self.errors
         self.accuracy.receive(labels)
         labels = labels[labels["audit"]] if self.accuracy.audited else labels

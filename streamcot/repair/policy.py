@@ -15,7 +15,7 @@ class Outdated(Struct):
 
     start: int
     stop: int
-    stragglers: list[int] = []  # the positions of such labels
+    late: list[int] = []  # the positions of such labels
 
 
 class Repair(Struct):
@@ -40,7 +40,7 @@ class Repair(Struct):
         if commands := commands + self._exclusions(check, monitor):
             monitor.model_repaired()
             self.forgetting = Forgetting()  # The labels that it has set aside would not be remapped.
-        return (commands or self._answer_errors(check, monitor)) + self._stragglers(check)
+        return (commands or self._answer_errors(check, monitor)) + self._drop_late_rows(check)
 
     def accept(self, check: Check, monitor: Monitor, name: str) -> list[Command]:
         """A person says that a view is meant to be as it is: remap its old rows if that helps, and let it serve."""
@@ -97,13 +97,13 @@ class Repair(Struct):
                 self.outdated[view] = Outdated(min(each.start for each in whole), max(each.stop for each in whole))
         return commands
 
-    def _stragglers(self, check: Check) -> list[Command]:
+    def _drop_late_rows(self, check: Check) -> list[Command]:
         commands, positions = list[Command](), check.outcomes["position"]
         for view, outdated in self.outdated.items() if len(positions) else ():
-            outdated.stragglers += positions[among(positions, range(outdated.start, outdated.stop))].tolist()
-            if len(outdated.stragglers) > len(check.learner.labelled) // 64:
-                commands.append(DropRows(view, outdated.stragglers, urgent=False))
-                outdated.stragglers = []
+            outdated.late += positions[among(positions, range(outdated.start, outdated.stop))].tolist()
+            if len(outdated.late) > len(check.learner.labelled) // 64:
+                commands.append(DropRows(view, outdated.late, urgent=False))
+                outdated.late = []
         return commands
 
     def _answer_errors(self, check: Check, monitor: Monitor) -> list[Command]:

@@ -34,7 +34,7 @@ class Recovery(Struct):
     classes: int  # how many were known at the onset
     moved: bool = False  # its inputs were out of range at the last check
     gate: Gate | None = None
-    tally: Array = field(default_factory=lambda: np.zeros((2, 2)))  # typical and atypical: records, and agreement kept
+    counts: Array = field(default_factory=lambda: np.zeros((2, 2)))  # typical and atypical: records, and agreement kept
     benched: bool = False
     remaps: int = 0
     settled: bool = False  # it had come to rest when it was last remapped
@@ -47,12 +47,12 @@ class Recovery(Struct):
     @property
     def weight(self) -> float:
         """The mean, over the latest records."""
-        atypical = float(self.tally[1, 0] / max(self.tally[:, 0].sum(), 1))
+        atypical = float(self.counts[1, 0] / max(self.counts[:, 0].sum(), 1))
         return 1 - atypical * (1 - self.gate.trust) if self.gate and self.gated else float(not self.benched)
 
     @property
     def agrees(self) -> bool:
-        records, kept = self.tally.sum(0)
+        records, kept = self.counts.sum(0)
         return bool(records >= WINDOW and kept >= FULL_WEIGHT_AT * records)
 
     @property
@@ -106,7 +106,7 @@ class Recovery(Struct):
         if commands:
             self.settled = at_rest and not keep_old_form
             self.onset, self.due, self.remaps = at, at + span, self.remaps + 1
-            self.gate, self.tally = None, np.zeros((2, 2))
+            self.gate, self.counts = None, np.zeros((2, 2))
         elif self.benched and not (self.moved or view.former):
             return [DropRows(view.key, range(self.onset, at))]  # It must still know its old form when that is back.
         return commands
@@ -122,13 +122,15 @@ class Recovery(Struct):
         atypical = (
             gate.suspicion(check.scored.records.views[key].take(last)) > 0.5 if gate else np.zeros(len(own), bool)
         )
-        self.tally = self.tally * (1 - len(own) / SAMPLE)
+        self.counts = self.counts * (1 - len(own) / SAMPLE)
         for pair in pairs:
             peer = labels.get(views.by_name[pair.views[pair.views[0] == self.name]].key, np.array([-1]))[last]
             kept, both = 1 - (pair.usual - (own == peer)) / pair.lead, np.minimum(own, peer) >= 0
-            self.tally += np.array([np.bincount(atypical[both], each[both], 2) for each in (both, kept)]).T / len(pairs)
+            self.counts += np.array([np.bincount(atypical[both], each[both], 2) for each in (both, kept)]).T / len(
+                pairs
+            )
         if gate:
-            records, kept = self.tally[1] + 1  # An upper bound: one more record that agrees, and one standard error.
+            records, kept = self.counts[1] + 1  # An upper bound: one more record that agrees, and one standard error.
             error = fmean(np.sqrt(pair.usual * (1 - pair.usual) / records) / pair.lead for pair in pairs)
             trust = float(np.clip((kept / records + error - NO_WEIGHT_AT) / (FULL_WEIGHT_AT - NO_WEIGHT_AT), 0, 1))
             if abs(trust - gate.trust) >= STEP or trust in (0, 1):

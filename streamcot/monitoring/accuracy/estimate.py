@@ -87,9 +87,9 @@ class Estimate(Struct):
         count = len(self.confidences)
         value = float(self.confidences.sum()) / count + self.residual
         if novel:  # It counts as far as the latest labels neither refute it nor have shown it already.
-            hoped, feared = np.clip([value, value - max(novel + min(self.residual, 0), 0)], 0.01, 0.99)
+            usual, lowered = np.clip([value, value - max(novel + min(self.residual, 0), 0)], 0.01, 0.99)
             right = (labels["label"] == labels["served"])[labels["position"] >= at - PREDICTIONS]
-            ratio = np.log(np.where(right, feared / hoped, (1 - feared) / (1 - hoped))).sum()
-            value -= float((hoped - feared) * np.exp(min(ratio, 0)))
+            ratio = np.log(np.where(right, lowered / usual, (1 - lowered) / (1 - usual))).sum()
+            value -= float((usual - lowered) * np.exp(min(ratio, 0)))
         self.value = value = min(max(value, 0.0), 1.0)
         self.margin = 1.96 * (max(self.variance, 0) + value * (1 - value) / count) ** 0.5

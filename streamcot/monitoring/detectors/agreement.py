@@ -62,15 +62,15 @@ class AgreementDetector(Struct):
     pairs: list[Pair] = []
     baseline: Baseline = field(default_factory=lambda: fixed(patience=3))  # of the worst view's fall
 
-    def see(self, view_labels: Mapping[str, Array], troubled: Collection[str]) -> None:
-        """`view_labels` is by name. The usual level of a pair with a `troubled` view is held as it is."""
+    def see(self, view_labels: Mapping[str, Array], suspect: Collection[str]) -> None:
+        """`view_labels` is by name. The usual level of a pair with a `suspect` view is held as it is."""
         known = {pair.views: pair for pair in self.pairs}
         for views in combinations(sorted(view_labels), 2):
             first, second = view_labels[views[0]], view_labels[views[1]]
             both = (np.minimum(first, second) >= 0).nonzero()[0][-WINDOW:]
             if len(both):
                 pair = known.get(views) or known.setdefault(views, Pair(views))
-                pair.see(np.array([first[both], second[both]], np.int16), not any(view in troubled for view in views))
+                pair.see(np.array([first[both], second[both]], np.int16), not any(view in suspect for view in views))
         self.pairs = list(known.values())
 
     def judge(self, serving: Collection[str], now: Moment) -> None:

@@ -96,7 +96,7 @@ class ErrorDetector(Struct):
         return None
 
     def restart(self, at: int) -> None:
-        """From here on the model is another, and is judged afresh."""
+        """Test only the labels of records from this position on."""
         self.since, self.held, self.sums = at, self.held[:0], np.zeros_like(self.sums)
 
     def _cases(self, outcomes: Array, mean_doubt: Array, doubt_variance: Array) -> Array:
@@ -126,12 +126,12 @@ class ErrorDetector(Struct):
         test = int(overall.argmax() if overall.max() >= threshold else self.sums.argmax())
         self._learn(min(int(np.searchsorted(self.held["number"], self.onsets[test])), len(self.held) - 1))
         # Mistakes lie among the doubtful, where a change of concept does not care for doubt.
-        choosier = self.held["doubt"].mean() - self.counts[2].sum() / self.counts[0].sum()
+        extra_doubt = self.held["doubt"].mean() - self.counts[2].sum() / self.counts[0].sum()
         noise = self.held["doubt"].std() / len(self.held) ** 0.5 * (1 if len(self.held) < CONVINCING else 3)
         telltale = self.held["telltale"].mean()
         # A few labels must be plainly unlike complaints; more of them need only not be plainly like them.
-        plain = len(self.held) >= CONVINCING / 2 or choosier <= max(telltale - 2 * noise, 0.02 - noise)
-        if plain and choosier <= max(0.45 * telltale, noise, 0.02):
+        plain = len(self.held) >= CONVINCING / 2 or extra_doubt <= max(telltale - 2 * noise, 0.02 - noise)
+        if plain and extra_doubt <= max(0.45 * telltale, noise, 0.02):
             self.hit = hit if (hit := test - len(LOSSES)) in self.held["label"] else None
             # A few sure mistakes can pass the test among labels that are right more often than expected.
             self.risen = loss(self.suspects) >= LOSSES[0] / 3

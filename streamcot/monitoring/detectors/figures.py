@@ -11,6 +11,7 @@ from streamcot.monitoring.baseline import CALM
 from streamcot.scoring.typicality import ColumnStatistics
 
 ASPECTS = LEVEL, SIZE, GAPS, REPEATS = range(4)
+FLOOR = 0.3  # the least move that matters, in standard deviations or as a share of the records
 COMMON = 10  # records that must have a term before an alarm may show it
 WORDS = {
     LEVEL: ("lower", "higher"),
@@ -34,6 +35,18 @@ def record_figures(statistics: ColumnStatistics, rows: Rows, entities: Array) ->
         repeats[order[same + 1]] = np.maximum(repeats[order[same + 1]], table[order[same + 1]] == table[order[same]])
     figures[:, -1] = statistics.distances(scores)
     return figures
+
+
+def moments(figures: Array) -> tuple[Array, Array]:
+    """(figures,) their means over the records, and the standard deviations of levels and sizes; 0 for the rest.
+
+    Shares vary too little to blur a move that matters, and a spread in the distance is what it is there to show.
+    """
+    weights = np.full(len(figures), 1 / len(figures), np.float32)
+    means, scores = weights @ figures, slice(GAPS * (figures.shape[1] // len(ASPECTS)))
+    deviations, spreads = figures[:, scores] - means[scores], np.zeros_like(means)
+    spreads[scores] = np.sqrt(weights @ np.square(deviations, out=deviations))
+    return means, spreads
 
 
 def by_aspect(figures: Array) -> Array:

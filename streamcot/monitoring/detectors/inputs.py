@@ -1,7 +1,4 @@
-"""Whether one view's inputs have moved: beyond their usual range, and beyond what known classes and entities explain.
-
-While they are out of range, a figure that jumps away from its own latest values is a further change.
-"""
+"""Whether one view's inputs have left their usual range, by more than known classes and entities explain."""
 
 from collections.abc import Mapping
 
@@ -10,31 +7,19 @@ from msgspec import Struct, field, structs
 
 from streamcot.events.batch import Array, Records, concatenate
 from streamcot.monitoring.alarms import NAMED, Finding, Moment, listed
-from streamcot.monitoring.baseline import CALM, LAG, PERIOD, Baseline, beyond, fixed, slack, span
+from streamcot.monitoring.baseline import CALM, LAG, PERIOD, Baseline, beyond, span
 from streamcot.monitoring.check import Check
 from streamcot.monitoring.detectors.entities import EntityDetector
-from streamcot.monitoring.detectors.figures import (
-    ASPECTS,
-    GAPS,
-    LEVEL,
-    REPEATS,
-    SIZE,
-    by_aspect,
-    describe,
-    record_figures,
-)
+from streamcot.monitoring.detectors.figures import FLOOR, LEVEL, REPEATS, by_aspect, describe, moments, record_figures
+from streamcot.monitoring.detectors.jumps import RECENT, JumpDetector
 from streamcot.monitoring.groups import GroupMeans
 from streamcot.scoring.typicality import ColumnStatistics, fit_statistics
 
 WINDOW = 128  # records
 SAMPLE = 256  # records that set the scale
 MOST = 1024  # records of one check that are read, where they have entities
-FLOOR = 0.3  # the least move that matters, in standard deviations or as a share of the records
-ERRORS = 4.0  # so many standard errors are no move either
+ERRORS = 4.0  # so many standard errors are no move, however far beyond FLOOR
 APART = 3.0  # a move that is this many times another is a change of its own
-LATELY = 11  # checks
-TREND = 4.0  # times the slack of their range, so that a steady trend or a wander is no jump
-JUMP = 0.6  # log(1 + the step over its noise)
 
 
 def _no_figures() -> Array:
@@ -48,18 +33,15 @@ class InputDetector(Struct):
     fresh: int = 0  # how many of them have not been measured
     statistics: ColumnStatistics | None = None
     baseline: Baseline = field(default_factory=Baseline)  # of the window's mean figures
-    jumps: Baseline = field(default_factory=Baseline)  # of their steps away from `lately`
-    lately: list[Array] = []  # the last checks' mean figures, since the last change
+    jumps: JumpDetector = field(default_factory=JumpDetector)
     classes: GroupMeans = field(default_factory=GroupMeans)
     known: int = 0  # how many classes there were when it was last in range
     entities: EntityDetector = field(default_factory=EntityDetector)
     excess: Array = field(default_factory=_no_figures)  # (figures,) of the latest change, where 1 is out of range
     before: Array = field(default_factory=_no_figures)  # (figures,) the means before it
-    surprise: float = 0.0  # how far the figures are out of range, as far as that is news
     worst: float = 1.0  # the highest score in the period after the latest change
     explained: bool = False  # the window is out of range but for its classes, or has a class that is new
     steady: bool = False  # the columns that moved have come to rest
-    noise: Array = field(default_factory=_no_figures)  # (figures,) their spread within a window, lately
     explained_at: int = 0  # the check that found the latest jump which a change of classes explains
     changed_at: int = 0  # the check that found the latest change
     distances: Array = field(default_factory=lambda: np.empty(0, np.float32))  # of the records last measured
@@ -77,9 +59,9 @@ class InputDetector(Struct):
     @property
     def stuck(self) -> bool:
         """Whether the whole view repeats itself, as it usually does not."""
-        if not self.baseline.episode or self.baseline.learned is None or not self.lately:
+        if not self.baseline.episode or self.baseline.learned is None or not self.jumps.recent:
             return False
-        now, usual = (by_aspect(each)[REPEATS].min() for each in (self.lately[-1], self.baseline.learned[1]))
+        now, usual = (by_aspect(each)[REPEATS].min() for each in (self.jumps.recent[-1], self.baseline.learned[1]))
         return bool(usual < 1 - 2 * FLOOR < 1 - FLOOR < now)
 
     @property
@@ -88,7 +70,7 @@ class InputDetector(Struct):
         if self.explained:
             return "is explained by a known class or entity"
         learned = self.baseline.learned
-        if self.lately and learned is not None and beyond(self.lately[-1], learned).max() > 2 * FLOOR:
+        if self.jumps.recent and learned is not None and beyond(self.jumps.recent[-1], learned).max() > 2 * FLOOR:
             return "has been like this so long, or so often, that it is now usual"
         return "is back in its usual range"
 
@@ -115,7 +97,7 @@ class InputDetector(Struct):
         self.distances = figures[:, -1].copy()
         if (calm := self.baseline.score < 1 and not self.baseline.episode) and not self.entities.moved:
             self.known = len(check.learner.classes)
-        # Out of range, only a class that labels have named since can be learned: it is the news that moved the view.
+        # Out of range, only a class that labels have named since can be learned: it is what moved the view.
         learned = (classes < len(check.learner.classes)) & (calm | (classes >= self.known))
         if not self.classes.full(classes):
             self.classes.learn(np.where(learned, self.classes.admit(classes, figures.shape[1]), -1), figures)
@@ -124,7 +106,7 @@ class InputDetector(Struct):
             given_class = (figures - self.classes.of(classes, usual) + usual)[entities > 0]
             self.entities.see(entities[entities > 0], given_class, check.now, check.names, harmful)
             new = self.entities.moved.keys() - moved
-            if new and not self.baseline.episode and (not moved or len(self.lately) >= LATELY):
+            if new and not self.baseline.episode and (not moved or len(self.jumps.recent) >= RECENT):
                 self._changed(self.excess, self.before, check.now)
 
     def finding(self, subject: str, names: Mapping[int, str]) -> Finding:
@@ -153,63 +135,45 @@ class InputDetector(Struct):
         self.fresh, self.distances = self.fresh + len(new), self.distances[:0]
 
     def _judge(self, figures: Array, classes: Array, entities: Array, now: Moment, harmful: bool) -> None:
-        """`figures` is (WINDOW, figures)."""
-        baseline, weights = self.baseline, np.full(len(figures), 1 / len(figures), np.float32)
-        means = weights @ figures
-        # Shares never vary enough to raise their floor, and the distance is there to show records unlike the rest.
-        scores, spreads = slice(GAPS * (len(means) // len(ASPECTS))), np.zeros_like(means)
-        deviations = figures[:, scores] - means[scores]
-        spreads[scores] = np.sqrt(weights @ np.square(deviations, out=deviations))
+        """Test the window's means, and note a change. `figures` is (WINDOW, figures)."""
+        baseline, jumps, (means, spreads) = self.baseline, self.jumps, moments(figures)
         floor = np.maximum(ERRORS / len(figures) ** 0.5 * spreads, FLOOR)
         raw = self.excess = baseline.excess(means, floor, now)
         self.before = means if baseline.learned is None else (baseline.learned[0] + baseline.learned[1]) / 2
-        score = float(raw.max())
-        if not (calm := score < CALM):  # Known entities may explain it, or they and known classes.
-            margin = np.array([-floor, floor]) / 2
-            by_entity = self.entities.usual.of(entities, self.before).mean(0) + margin
-            by_class = span(by_entity, self.classes.of(classes, self.before).mean(0) + margin)
-            raw, self.excess = (baseline.excess(means, floor, now, also) for also in (by_entity, by_class))
-            drift = np.abs(means - (self.lately or [means])[-2 * LAG :][0]) / floor
+        own = means  # without what the classes explain
+        if raw.max() >= CALM:
+            raw, self.excess = self._unexplained(means, floor, classes, entities, now)
+            own = np.where((raw >= 1) & (self.excess < 1), self.before, means)
+            drift = np.abs(means - (jumps.recent or [means])[-2 * LAG :][0]) / floor
             drift = by_aspect(drift)[LEVEL, by_aspect(self.excess)[LEVEL] >= 1]
             self.steady = not len(drift) or bool(np.median(drift) < CALM)
-        earlier = self.lately[: 1 - LAG]
-        steps = self._steps(means, spreads, floor, earlier)
-        news = raw if calm else np.minimum(raw, self.jumps.excess(steps, JUMP, now))
 
         # What a class brings about, new or known, is no part of the view's own range.
-        new = np.count_nonzero(classes.astype(np.int16) >= self.known) / len(classes)
+        score, new = float(raw.max()), np.count_nonzero(classes.astype(np.int16) >= self.known) / len(classes)
         harmful, self.explained = harmful or bool(new > FLOOR), bool(new or score >= 1 > self.excess.max())
-        began, surprise = baseline.episode, float(news.max())
-        jumped = surprise >= (1 if self.surprise >= 1 else 2 if began else np.inf)
-        grown = now.at - self.changed_at > PERIOD[0] and score > APART * self.worst
-        own = means if calm else np.where((raw >= 1) & (self.excess < 1), self.before, means)
+        began, earlier = baseline.episode, jumps.earlier
+        # A jump must show at two checks in a row, or be twice as large during an episode.
+        least = 1 if jumps.score >= 1 else 2 if began else np.inf
+        steps = jumps.see(means, spreads, floor, raw, now, harmful)
         baseline.see(own, self.excess, now, harmful)
-        self.jumps.see(steps, news, now, harmful)
-        self.lately, self.surprise = [*self.lately[1 - LATELY :], means], surprise
-        if jumped and baseline.score < 1 and self._mix_changed():
-            self.explained_at, self.lately = now.at, [means]
-        elif jumped and (began or baseline.score < 1):
+        grown = now.at - self.changed_at > PERIOD[0] and score > APART * self.worst
+        if jumps.score >= least and baseline.score < 1 and self._mix_changed():
+            self.explained_at = now.at
+            jumps.restart()
+        elif jumps.score >= least and (began or baseline.score < 1):
             baseline.episode, baseline.run = began or now, 0
-            self._changed(news, np.mean(earlier, 0), now)
+            self._changed(steps, np.mean(earlier, 0), now)
         elif baseline.score >= 1 and baseline.episode and (not began or grown):
             self._changed(self.excess, self.before, now)
         if now.at - self.changed_at <= PERIOD[0]:
             self.worst = max(self.worst, score)
 
-    def _steps(self, means: Array, spreads: Array, floor: Array, earlier: list[Array]) -> Array:
-        """How far each figure is from its earlier values. A level is held against its noise, not its usual range."""
-        self.jumps = self.jumps if self.jumps.armed else fixed(1, len(means))
-        unit = floor.copy()
-        self.noise = self.noise + (spreads - self.noise) / min(len(self.lately) + 1, LATELY)
-        if len(earlier) < LAG:
-            return np.zeros_like(means)
-        level = by_aspect(unit)[LEVEL]
-        np.minimum(np.maximum(by_aspect(self.noise)[LEVEL], FLOOR / 100), level, out=level)
-        lately = span(np.array(earlier))
-        caution = (LATELY + 1 - LAG) / len(earlier)  # Few values understate their range.
-        wander = slack(lately, unit)
-        by_aspect(wander)[SIZE] += by_aspect(wander)[LEVEL]  # A level that drifts takes the size along.
-        return np.log1p(beyond(means, lately) / (caution * (unit + TREND * wander)))
+    def _unexplained(self, means: Array, floor: Array, classes: Array, entities: Array, now: Moment) -> list[Array]:
+        """The excess that is left given the window's entities, and given its entities and classes."""
+        margin = np.array([-floor, floor]) / 2
+        by_entity = self.entities.usual.of(entities, self.before).mean(0) + margin
+        by_class = span(by_entity, self.classes.of(classes, self.before).mean(0) + margin)
+        return [self.baseline.excess(means, floor, now, also) for also in (by_entity, by_class)]
 
     def _mix_changed(self) -> bool:
         """Whether the window's predicted classes are not those of the one before it."""
@@ -218,5 +182,5 @@ class InputDetector(Struct):
         return bool(np.abs(after - before).sum() / SAMPLE > FLOOR)
 
     def _changed(self, excess: Array, before: Array, now: Moment) -> None:
-        self.excess, self.before, self.lately = excess, before, self.lately[-1:]
-        self.changed_at, self.worst = now.at, 1.0
+        self.excess, self.before, self.changed_at, self.worst = excess, before, now.at, 1.0
+        self.jumps.restart()

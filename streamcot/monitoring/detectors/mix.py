@@ -47,11 +47,11 @@ class MixDetector(Struct):
     latest: Array = field(default_factory=lambda: np.empty(0, np.int16))  # (WINDOW,) classes
     baseline: Baseline = field(default_factory=lambda: Baseline(patience=3))
 
-    def see(self, check: Check, troubled_at: int) -> None:
-        """`troubled_at` is the last check at which a view's trouble may have swayed the predictions."""
+    def see(self, check: Check, fault_at: int) -> None:
+        """`fault_at` is the last check at which a view's fault may have changed the predictions."""
         now, learner, baseline = check.now, check.learner, self.baseline
         self.latest = np.concatenate([self.latest, check.scored.served["label"][-WINDOW:]])[-WINDOW:]
-        if troubled_at and now.at - troubled_at < WINDOW + FEWEST:
+        if fault_at and now.at - fault_at < WINDOW + FEWEST:
             self.refit, baseline.run = -1, 0
             return
         if now.at - self.since < WINDOW + FEWEST or len(learner.model.classes) < 2:

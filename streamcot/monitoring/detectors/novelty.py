@@ -29,7 +29,7 @@ TAUGHT = 30  # labels, after which new classes are as good as known
 
 
 def doubt_of(probabilities: Array) -> Array:
-    """Σ √p, whose logarithm is half the Rényi entropy of order ½. It heeds the unlikely classes more than Shannon's."""
+    """Σ √p, whose logarithm is half the Rényi entropy of order ½. It weighs unlikely classes more than Shannon's."""
     return np.sqrt(probabilities).sum(1)
 
 
@@ -81,10 +81,10 @@ class NoveltyDetector(Struct):
     labels: int = 0  # how many had come when the episode began
     share: float = 0.0  # of the latest records, while it lasts
 
-    def see(self, check: Check, distances: Mapping[str, Array], troubled: bool) -> None:
-        """While a view's trouble sways the predictions, nothing can be told."""
+    def see(self, check: Check, distances: Mapping[str, Array], after_fault: bool) -> None:
+        """A view's fault changes the predictions too, so the test starts again after one."""
         now, baseline, probabilities = check.now, self.baseline, check.scored.probabilities[-WINDOW:]
-        if troubled or probabilities.shape[1] < 2:
+        if after_fault or probabilities.shape[1] < 2:
             self.accept()
             return
         # Records from when the model had under half of its labels say little of how sure it usually is.

@@ -22,7 +22,7 @@ class View(Struct):
     presence: PresenceDetector = field(default_factory=PresenceDetector)
     former: InputDetector | None = None  # of the shape that it had, until the new one is usual
     seen_at: int = 0
-    along: bool = False  # its latest change came with one in every other view
+    joint_shift: bool = False  # its latest change came with one in every other view
     weight: float = 1.0  # its mean weight
     benched_records: float = 0.0
 
@@ -34,10 +34,10 @@ class View(Struct):
     def score(self) -> float:
         return self.inputs.baseline.score
 
-    def news(self, at: int) -> float:
+    def recent_score(self, at: int) -> float:
         """How far it has moved just now."""
         episode = self.inputs.baseline.episode
-        return self.score if not episode or at - episode.at < SAMPLE else self.inputs.surprise
+        return self.score if not episode or at - episode.at < SAMPLE else self.inputs.jumps.score
 
 
 class Views(Struct):
@@ -51,10 +51,12 @@ class Views(Struct):
         return [name for name, view in self.by_name.items() if view.presence.missing]
 
     @property
-    def restless(self) -> bool:
+    def unsettled(self) -> bool:
         """Whether an episode may be about to start or end."""
         views = self.by_name.values()
-        each = (view.presence.baseline.run or view.inputs.baseline.run or view.inputs.surprise >= 1 for view in views)
+        each = (
+            view.presence.baseline.run or view.inputs.baseline.run or view.inputs.jumps.score >= 1 for view in views
+        )
         return bool(self.agreement.baseline.run) or any(each)
 
     def steadier(self, name: str) -> list[str]:
@@ -63,7 +65,7 @@ class Views(Struct):
         return [other for other in self.serving if other != name and self.by_name[other].score < limit]
 
     def see(self, check: Check, alarms: AlarmSet) -> None:
-        self._meet(check, alarms)
+        self._watch_new(check, alarms)
         records, labels = check.scored.records, check.scored.view_labels
         for name, view in self.by_name.items():
             had = [rows.present for key, rows in records.views.items() if view_name(key) == name]
@@ -74,15 +76,15 @@ class Views(Struct):
                 view.inputs.see(check)
         views = self.by_name.items()
         self.serving = [name for name, view in views if view.presence.share and view.key not in check.learner.benched]
-        troubled = [name for name, view in views if check.excluded(view.key) or view.news(check.now.at) >= 1]
-        self.agreement.see({name: labels[view.key] for name, view in views if view.key in labels}, troubled)
+        suspect = [name for name, view in views if check.excluded(view.key) or view.recent_score(check.now.at) >= 1]
+        self.agreement.see({name: labels[view.key] for name, view in views if view.key in labels}, suspect)
         self._alarm_inputs(check, alarms)
         self._alarm_agreement(check, alarms)
 
     def accept(self, name: str, alarms: AlarmSet, why: str) -> None:
         """Take a view as it is now for usual."""
         view = self.by_name[name]
-        view.inputs, view.former, view.along = view.inputs.renewed(), None, False
+        view.inputs, view.former, view.joint_shift = view.inputs.renewed(), None, False
         if view.presence.missing:
             view.presence.baseline = Baseline()
         for alarm in alarms.standing:
@@ -99,7 +101,7 @@ class Views(Struct):
             )
         return statuses
 
-    def _meet(self, check: Check, alarms: AlarmSet) -> None:
+    def _watch_new(self, check: Check, alarms: AlarmSet) -> None:
         """Begin to watch the views that are new, or that now come only in another shape."""
         keys = check.scored.records.views
         for key in sorted(keys.keys() - {view.key for view in self.by_name.values()}):
@@ -125,26 +127,24 @@ class Views(Struct):
             del self.by_name[name]
 
     def _alarm_inputs(self, check: Check, alarms: AlarmSet) -> None:
-        """A view is named if another stayed still. If all moved at once, the world did: one alarm stands for all."""
+        """A view is named if another stayed still. If all moved at once, one alarm without a view stands for all."""
         at = check.now.at
-        for name, view in sorted(self.by_name.items(), key=lambda item: -item[1].news(at)):
+        for name, view in sorted(self.by_name.items(), key=lambda item: -item[1].recent_score(at)):
             inputs, peers = view.inputs, [self.by_name[other] for other in self.serving if other != name]
             changed, named = inputs.changed_at == at, alarms.find("input", name)
             if changed:
-                own, *others = (each.news(at) if view.news(at) >= 1 else each.score for each in (view, *peers))
-                view.along = bool(inputs.baseline.episode) and min(others, default=0) >= max(own / APART, CALM)
-            elif view.along and inputs.lately and not named:  # It may yet leave the others behind.
+                own, *others = (
+                    each.recent_score(at) if view.recent_score(at) >= 1 else each.score for each in (view, *peers)
+                )
+                view.joint_shift = bool(inputs.baseline.episode) and min(others, default=0) >= max(own / APART, CALM)
+            elif view.joint_shift and inputs.jumps.recent and not named:  # It may since have moved far more than they.
                 changed = view.score >= APART * max(min([peer.score for peer in peers] or [0]), 1)
-                view.along = not changed
-            view.along &= inputs.moved
-            if (
-                view.along
-                and inputs.lately
-                and ((changed and view.news(at) >= 1) or not alarms.find("input"))
-                and alarms.may_repeat
-            ):
+                view.joint_shift = not changed
+            view.joint_shift &= inputs.moved
+            unreported = (changed and view.recent_score(at) >= 1) or not alarms.find("input")
+            if view.joint_shift and inputs.jumps.recent and unreported and alarms.may_repeat:
                 alarms.raise_("input", None, inputs.finding(f'All views moved together. "{name}"', check.names))
-            elif changed and not view.along:
+            elif changed and not view.joint_shift:
                 alarms.raise_("input", name, inputs.finding(f'View "{name}"', check.names))
             elif named and named.entities and inputs.entities.moved and at - named.at < PERIOD[0]:
                 alarms.refresh(named, inputs.finding("", check.names))  # An entity's moving mean takes a while.
@@ -152,7 +152,7 @@ class Views(Struct):
                 self.accept(name, alarms, f'View "{name}" is learned in its new shape.')
             elif not (inputs.moved or view.former or check.excluded(view.key)):
                 alarms.clear("input", name, f'View "{name}" {inputs.ending}.')
-        if not any(view.along for view in self.by_name.values()):
+        if not any(view.joint_shift for view in self.by_name.values()):
             alarms.clear("input", None, "The views no longer stand out together.")
 
     def _alarm_agreement(self, check: Check, alarms: AlarmSet) -> None:
@@ -171,9 +171,8 @@ class Views(Struct):
             if blamed := self._blame(views, check, alarms):
                 alarms.clear("agreement", None, f'The disagreement is traced to view "{blamed}".')
             self.refuted = blamed
-            if not alarms.find("input", blamed) and (
-                blamed or None not in standing
-            ):  # One alarm will do for one cause.
+            # One cause gets one alarm.
+            if not alarms.find("input", blamed) and (blamed or None not in standing):
                 alarms.raise_("agreement", blamed, agreement.finding(views, blamed))
 
     def _blame(self, views: list[str], check: Check, alarms: AlarmSet) -> str | None:
@@ -182,7 +181,7 @@ class Views(Struct):
             recent = check.now.at - self.by_name[name].inputs.changed_at < LASTING[0]
             if recent and alarms.find("input", name) and self.steadier(name):
                 return name
-        if odd := blame.odd_one(self.agreement, views):
+        if odd := blame.odd_view(self.agreement, views):
             return odd
         worst = blame.refuted(self.log_odds(check))
         return worst and view_name(worst)

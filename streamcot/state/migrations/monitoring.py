@@ -20,7 +20,8 @@ def snapshot(tree: Json, arrays: Arrays) -> None:
         pair["checks"] = pair.pop("looks")
     if old["discord"]["bounds"] is not None:
         old["agreement"]["baseline"] = _baseline(old["discord"]) | {"checks": 288}  # It needs no time to learn.
-    monitor["troubled_at"], monitor["views"] = old["troubled_at"], {"by_name": {}, "agreement": old["agreement"]}
+    monitor["fault_at"], monitor["unsettled_at"] = old["troubled_at"], monitor.pop("stirred_at")
+    monitor["views"] = {"by_name": {}, "agreement": old["agreement"]}
     monitor["views"]["serving"] = [name for name, view in old["by_name"].items() if not view["bench"]]
     repair = tree["engine"]["repair"] = {"recoveries": {}, "outdated": {}, "forgetting": monitor.pop("forgetting")}
     repair["merged"] = monitor["classes"].count(None)
@@ -35,7 +36,7 @@ def snapshot(tree: Json, arrays: Arrays) -> None:
             "presence": view["presence"],
             "former": {"key": key} if view["reshaped"] else None,
             "seen_at": view["seen_at"],
-            "along": moved and name not in named,
+            "joint_shift": moved and name not in named,
             "weight": 0.0 if bench else 1.0,
         }
         if bench:
@@ -46,7 +47,7 @@ def snapshot(tree: Json, arrays: Arrays) -> None:
             state = {"name": name, "classes": len(monitor["classes"]), "moved": moved, "benched": True}
             repair["recoveries"][key] = state | progress
         start, stop = view["outdated"]
-        repair["outdated"][key] = {"start": start, "stop": stop, "stragglers": view["stragglers"]}
+        repair["outdated"][key] = {"start": start, "stop": stop, "late": view["stragglers"]}
 
 
 def _baseline(envelope: Json) -> Json:

@@ -11,7 +11,7 @@ from msgspec import Struct, field, structs
 
 from streamcot.events.batch import Array
 from streamcot.learning.commands import Command, DropRows
-from streamcot.monitoring.baseline import FIRST_WEEK, HOUR, PERIOD
+from streamcot.monitoring.baseline import FIRST_WEEK, HOUR
 from streamcot.monitoring.check import Check
 from streamcot.monitoring.detectors.inputs import SAMPLE, WINDOW
 from streamcot.monitoring.detectors.views import Views
@@ -21,7 +21,7 @@ from streamcot.scoring.typicality import Gate, fit_gate
 REMAP_RECORDS = 512  # records in its new form that a view is remapped from
 NO_WEIGHT_AT, FULL_WEIGHT_AT = 0.6, 0.8  # shares of a view's usual agreement
 STEP = 0.25  # by which a weight changes, since each change costs a refit; a view with less than this is benched
-GAPS = 5  # Labels have stopped once none has come for so many of their usual gaps, and for 1,000 records.
+GAPS = 10  # Labels have stopped once none has come for so many of their usual gaps.
 GROSS = 3.0  # times the move that raises an alarm
 FEWEST_LABELS, MOST_LABELS = 4, 40  # on which it is compared with its peers
 NEW_CLASS = 1 / 3  # the share of those labels that shows its move to be a new class
@@ -173,4 +173,4 @@ class Recovery(Struct):
 
 
 def _labels_still_come(positions: Array, at: int) -> bool:
-    return len(positions) > 0 and bool(at - positions.max() < max(PERIOD[0], GAPS * np.ptp(positions) / len(positions)))
+    return len(positions) > 0 and bool(at - positions.max() < GAPS * np.ptp(positions) / len(positions))

@@ -18,21 +18,31 @@ DEVIATIONS = 2.5  # of its sampling noise, which count for nothing; as many agai
 RARE = 0.02  # Rarer classes are counted together, since the noise of a few records follows no formula.
 
 
-def rescored(learner: LearnerSummary, past: range, latest: int) -> tuple[ScoredBatch, ScoredBatch] | None:
+def rescored(
+    learner: LearnerSummary, past: range, latest: int, unlabelled: bool = False
+) -> tuple[ScoredBatch, ScoredBatch] | None:
     """What today's model makes of the pool's records from the `past`, and of those from position `latest` on.
 
     A new model changes predictions by itself, so what looks like a shift is checked with one model for both sides.
+    It is surer of the records whose labels it has learned; `unlabelled` leaves those out, if enough remain.
     """
     pool, even = learner.pool()
     positions = pool.notes["position"]
-    earlier = (positions >= past.start) & (positions < past.stop)
-    rows = np.flatnonzero(earlier & even if (earlier & even).sum() >= FEWEST else earlier)
+    earlier, later = _preferring((positions >= past.start) & (positions < past.stop), even), positions >= latest
+    if unlabelled:
+        unlearned = ~np.isin(positions, learner.labelled.notes["position"])
+        earlier, later = _preferring(earlier, unlearned), _preferring(later, unlearned)
+    rows = np.flatnonzero(earlier)
     if len(rows) < FEWEST // 2:
         return None
-    now = pool.records.take(np.flatnonzero(positions >= latest))
+    now = pool.records.take(np.flatnonzero(later))
     then = pool.records.take(rows[np.linspace(0, len(rows) - 1, min(len(rows), MOST)).astype(int)])
     then = structs.replace(then, views={key: view for key, view in then.views.items() if key in now.views})
     return score(learner.model, then), score(learner.model, now)
+
+
+def _preferring(rows: Array, preferred: Array) -> Array:
+    return rows & preferred if (rows & preferred).sum() >= FEWEST else rows
 
 
 def _shares(counts: Array, latest: Array) -> tuple[Array, Array]:

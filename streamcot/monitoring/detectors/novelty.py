@@ -78,6 +78,7 @@ class NoveltyDetector(Struct):
     doubt: Series = field(default_factory=Series)
     distances: dict[str, Series] = {}  # by view key
     baseline: Baseline = field(default_factory=lambda: fixed(patience=1))
+    retest_at: int = 0  # before this position, no rise in doubt is put to the test again
     labels: int = 0  # how many had come when the episode began
     share: float = 0.0  # of the latest records, while it lasts
 
@@ -99,8 +100,12 @@ class NoveltyDetector(Struct):
         rises = [series.rise() for series in self.distances.values()] or [0.0]
         doubt, far = self.doubt.rise() - IN_SAMPLE, min(fmean(rises), 2 * min(rises))
         threshold = sqrt(2 * log(now.at / 8))  # It grows, so that a long stream has no more false alarms.
-        if doubt >= threshold and not baseline.episode:
-            doubt = self._rise_under_one_model(check) - IN_SAMPLE
+        if not baseline.episode and baseline.excess(np.array([max(doubt, 0) / threshold]), 1.0, now)[0] >= 1:
+            if now.at < self.retest_at:
+                doubt = 0.0
+            else:  # Scoring again is costly, so the further the rise falls short, the later the next test.
+                doubt = self._rise_under_one_model(check) - IN_SAMPLE
+                self.retest_at = now.at + int(WINDOW / 2 * (1 - doubt / threshold))
         figures = np.array([max(doubt, far, 0) / threshold])
         baseline.see(figures, baseline.excess(figures, 1.0, now), now)
         if not baseline.episode:
@@ -123,10 +128,12 @@ class NoveltyDetector(Struct):
         return Finding(self.share, f"{share} fit no known class, and may be of classes that no label has had.")
 
     def _rise_under_one_model(self, check: Check) -> float:
-        """The rise in doubt as today's model sees both sides. The rest came of a refit, and is taken out."""
+        """The rise in doubt as today's model sees both sides. What surely came of a refit is taken out."""
         doubt, start, rise = self.doubt, check.now.at - WINDOW, 0.0
-        if sides := rescored(check.learner, range(start), start):
+        if sides := rescored(check.learner, range(start), start, unlabelled=True):
             before, after = (doubt_of(side.probabilities) for side in sides)
             rise = (_mean(after) - _mean(before)) / doubt.error(before, after)
-        doubt.earlier = doubt.earlier + max(doubt.rise() - max(rise, 0), 0) * doubt.error(doubt.earlier, doubt.latest)
-        return doubt.rise()
+        served = doubt.rise()
+        refits = max(served - max(rise, 0) - 2, 0)  # in standard errors, with two to spare
+        doubt.earlier = doubt.earlier + refits * doubt.error(doubt.earlier, doubt.latest)
+        return min(rise, served)

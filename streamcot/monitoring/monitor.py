@@ -69,8 +69,8 @@ class Monitor(Struct):
         self._alarm_prior(check)
         self.estimate.see(check)
         self.outcomes = appended(self.outcomes, check.outcomes, len(self.outcomes) + len(check.outcomes))
-        due = at - self.estimate.fitted_at >= min(at // 32, LABEL_STRIDES * self.stride(at))
-        if due or len(self.outcomes) >= (1 if len(self.errors.held) else LABEL_BATCH):  # held: errors may be rising
+        wait = min(at // 128, LABEL_STRIDES * self.stride(at)) * (1 if len(self.outcomes) else 4)
+        if at - self.estimate.fitted_at >= wait or len(self.outcomes) >= LABEL_BATCH:
             self._judge(check)
         self.estimate.update(at, self.novelty.share, self.accuracy.labels)
         if self.views.unsettled or self.mix.baseline.run:

@@ -133,7 +133,8 @@ class Learner(Struct):
         return max(held // 64, (held - 400) // 16) - sum(map(len, self.waiting))
 
     def update_due(self, at: int) -> bool:
-        return at - self.updated_at >= max(256, at // 16)
+        """Labels never wait while incremental co-training is served, since they may speak against it."""
+        return self.online.discriminant is not None or at - self.updated_at >= max(256, at // 16)
 
     def update(self, at: int, frozen: bool) -> None:
         """Score the waiting labels with every member, then add them to the window."""

@@ -23,7 +23,7 @@ GAIN = 2.0, 0.002  # what trees must take off the log loss to be served: in nats
 VARIANCE = 0.1  # of each weight's prior
 LEAST_SCALE = 0.05  # The heads always keep a say, since they alone know a class that is newer than the trees.
 STEPS = 3
-GROWTH = 2.0, 0.1  # of the labels between two fits of trees: while they are not served, and while they are
+GROWTH = 1.0, 0.1  # of the labels between two fits of trees: while they are not served, and while they are
 
 
 class Blender(Struct):

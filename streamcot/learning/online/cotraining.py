@@ -29,6 +29,7 @@ from streamcot.settings.learning import LearningSettings
 
 COLUMNS = 192  # of all views together; wider ones are projected
 FEWEST, BATCH = 192, 128  # records to start from, and the most that one step learns from
+PER_CLASS = 8  # records to start from; a mean of fewer is mostly noise
 SHIFT_MEMORY, MEANS_MEMORY, COVARIANCE_MEMORY = 75, 900, 800  # records
 TREND, DAMPING = 0.1, 0.97  # Holt's: the share of a move that is expected again, and what is left of that each step
 ALIGNMENT = 0.9  # how far a batch's soft labels are moved toward the usual mix of classes
@@ -185,7 +186,7 @@ def start_cotraining(model: Model, records: Records, labels: int) -> CoTraining 
     """From recent records. Text teaches and votes, but does not move."""
     views = [view for view in model.trusted if not view.startswith("text:")]
     rows = complete_rows(dict.fromkeys(views), records)
-    if len(rows) < FEWEST:
+    if len(rows) < max(FEWEST, PER_CLASS * model.live_classes):
         return None
     records, maps, rank = records.take(rows), {}, COLUMNS // len(views)
     ensemble, text = ensemble_probabilities(model, records).astype(float), text_votes(model, records)

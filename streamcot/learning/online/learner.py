@@ -17,7 +17,8 @@ from streamcot.scoring.model import Model
 from streamcot.settings.learning import LearningSettings
 
 RECENT = 512  # records that co-training starts from, and that pass before it starts again after diverging
-GROWTH = 1.02  # of the labels in the ensemble, after which it is started again from that, unless it is serving
+GROWTH = 1.5, 1.02
+"""Of the ensemble's labels, after which co-training starts again from it: while labels come, and in a pause."""
 STRIDES = 256, 1024  # the most records between two checks: while co-training follows a drift, and the stacker serves
 
 
@@ -45,10 +46,11 @@ class OnlineLearner(Struct):
         position, cotraining = int(recent[-1].notes["position"][-1]), self.cotraining
         if cotraining and cotraining.diverged:
             cotraining, self.start_at = None, position + max(RECENT, position // 16)
+        paused = schedule.paused(position)
         if not settings.iterations or not model.blocks or np.exp(model.log_priors + model.bias[0]).max() > IMBALANCED:
             self.cotraining = None
-        elif cotraining and (self.discriminant or schedule.held <= GROWTH * cotraining.start.labels):
-            return cotraining.step(model, records, settings, labelled=not schedule.paused(position))
+        elif cotraining and (self.discriminant or schedule.held <= GROWTH[paused] * cotraining.start.labels):
+            return cotraining.step(model, records, settings, labelled=not paused)
         elif position >= self.start_at:
             records = joined(recent).records.take(slice(-RECENT, None))
             self.cotraining = start_cotraining(model, records, schedule.held)

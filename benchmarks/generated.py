@@ -8,6 +8,7 @@ that space, with columns on different scales. The name of OUT picks the format: 
 
 import argparse
 import base64
+import gzip
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
@@ -36,6 +37,7 @@ class Stream:
     dependence: float = 0.3  # the share of a record's scatter about its cloud that all its views have in common
     form: str = "arrays"  # or base64, objects, text
     seed: int = 0
+    source: str = ""  # JSON Lines in which every record has its label, to be used over and over instead
 
     def chunks(self) -> Iterator[tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]]:
         """Each record's cloud, whose class is `cloud % classes`; whether it is labelled; and a matrix for each view."""
@@ -58,7 +60,12 @@ class Stream:
 
     def events(self) -> Iterator[tuple[int, dict[str, Any]]]:
         """Each record's true class, and the record, which has its label if it is one of the labelled."""
-        rng, number = np.random.default_rng([self.seed, 2]), 0
+        for number, (label, views, labelled) in enumerate(self._repeated() if self.source else self._drawn()):
+            event = {"id": f"r{number}", "views": views}
+            yield label, event | {"label": label} if labelled else event
+
+    def _drawn(self) -> Iterator[tuple[int, dict[str, Any], bool]]:
+        rng = np.random.default_rng([self.seed, 2])
         words = np.array(["".join(w) for w in rng.choice(list(ascii_lowercase), (WORDS, 6)).tolist()], object)
         for clouds, labelled, matrices in self.chunks():
             if self.form == "text":
@@ -66,9 +73,23 @@ class Stream:
             else:
                 views = {name: _FORMS[self.form](matrix) for name, matrix in matrices.items()}
             for row, label in enumerate((clouds % self.classes).tolist()):
-                event = {"id": f"r{number}", "views": {name: values[row] for name, values in views.items()}}
-                yield label, event | {"label": label} if labelled[row] else event
-                number += 1
+                yield label, {name: values[row] for name, values in views.items()}, labelled[row]
+
+    def _repeated(self) -> Iterator[tuple[int, dict[str, Any], bool]]:
+        """Objects and texts come in their own order. Arrays are drawn at random, and moved by a tenth of σ."""
+        with (gzip.open if self.source.endswith(".gz") else open)(self.source, "rb") as lines:
+            rng, records = np.random.default_rng(self.seed), list(map(msgspec.json.decode, lines))
+        classes = np.unique([str(record["label"]) for record in records], return_inverse=True)[1].tolist()
+        names = [name for name, view in records[0]["views"].items() if isinstance(view, list)]
+        matrices = {name: np.array([record["views"][name] for record in records]) for name in names}
+        spreads = {name: 0.1 * matrix.std(0) for name, matrix in matrices.items()}
+        for first in range(0, self.records, CHUNK):
+            rows = rng.integers(len(records), size=CHUNK) if names else (first + np.arange(CHUNK)) % len(records)
+            moved = {name: rng.normal(own[rows], spreads[name]).round(4) for name, own in matrices.items()}
+            arrays, labelled = {name: _FORMS[self.form](own) for name, own in moved.items()}, rng.random(CHUNK)
+            for n, row in enumerate(rows[: self.records - first].tolist()):
+                views = records[row]["views"] | {name: own[n] for name, own in arrays.items()}
+                yield classes[row], views, labelled[n] < self.labelled
 
     def write(self, path: Path) -> None:
         truth: list[int] = []

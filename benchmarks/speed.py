@@ -3,6 +3,7 @@
     python benchmarks/speed.py                       every case
     python benchmarks/speed.py yardstick shapes      the cases whose names start so
     python benchmarks/speed.py wide --scale 0.1      on a tenth of the records
+    python benchmarks/speed.py --arrays FILE         with real records for the yardstick; also --objects and --text
     python benchmarks/speed.py --page docs/speed.md  and put the tables in the page
 
 Needs Linux, the `bench` group and 3 GB of temporary disk.
@@ -28,6 +29,7 @@ from generated import Stream
 HERE = Path(__file__).parent
 ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
 CPU_LIMIT = 120  # seconds, after which a run is stopped
+FORMS = "arrays", "objects", "text"
 Row = dict[str, str]
 
 
@@ -52,7 +54,8 @@ class Bench:
     def file(self, stream: Stream, suffix: str = ".jsonl") -> Path:
         """Written by another process, since a child's peak memory starts at its parent's."""
         changed = {key: value for key, value in asdict(stream).items() if value != getattr(Stream, key)}
-        path = self.data / ("-".join(["stream", *(f"{key}{value}" for key, value in changed.items())]) + suffix)
+        name = "-".join(["stream", *(f"{key}{Path(str(value)).name}" for key, value in changed.items())])
+        path = self.data / (name + suffix)
         if not Path(f"{path}.npy").exists():
             options = [f"--{key}={value}" for key, value in changed.items()]
             subprocess.run([sys.executable, HERE / "generated.py", path, *options], check=True)
@@ -110,10 +113,10 @@ def _share(error: float) -> str:
     return "" if np.isnan(error) else f"{error:.3f}"
 
 
-def yardstick(bench: Bench) -> Iterator[Row]:
-    stream = bench.scaled(Stream())
+def yardstick(stream: Stream, bench: Bench) -> Iterator[Row]:
+    stream = bench.scaled(stream)
     text = bench.file(stream, ".vw")
-    options = ["-d", text, "--oaa", stream.classes, "--loss_function", "logistic", "--quiet"]
+    options = ["-d", text, "--oaa", np.load(f"{text}.npy").max() + 1, "--quiet"]
     runs = {
         "`replay`, JSON arrays": bench.replay(bench.file(stream)),
         "`replay`, base64 float32": bench.replay(bench.file(replace(stream, form="base64"))),
@@ -127,7 +130,7 @@ def yardstick(bench: Bench) -> Iterator[Row]:
 
 def _beside_river(name: str, stream: Stream, ours: float, river: float, error: float) -> Row:
     times = {"µs a record": _micros(ours, stream), "River's": _micros(river, stream)}
-    return {"input": name, **times, "speed ÷ River's": f"{river / ours:.1f}", "error": _share(error)}
+    return {"input": name, **times, "speed ÷ River's": f"{river / ours:.2f}", "error": _share(error)}
 
 
 def shape(name: str, stream: Stream, suffix: str, bench: Bench) -> Iterator[Row]:
@@ -167,10 +170,11 @@ def upkeep(name: str, stream: Stream, bench: Bench) -> Iterator[Row]:
     yield {"stream": name, "snapshot, MB": f"{inside['bytes'] / 1e6:.1f}", **times}
 
 
-def cases() -> dict[str, Callable[[Bench], Iterator[Row]]]:
-    """By name, which starts with that of the case's table."""
-    objects, texts = Stream(200_000, width=16, form="objects"), Stream(100_000, width=20, form="text")
-    base, few = Stream(100_000, form="base64"), Stream(20_000)
+def cases(arrays: str = "", objects: str = "", text: str = "") -> dict[str, Callable[[Bench], Iterator[Row]]]:
+    """By name, which starts with that of the case's table. The arguments are files of real records."""
+    mixed = Stream(300_000, width=8, labelled=0.05, form="objects", source=objects)
+    texts = Stream(150_000, width=20, labelled=0.05, form="text", source=text)
+    floats, base, few = Stream(100_000, source=arrays), Stream(100_000, form="base64"), replace(mixed, records=30_000)
     half = replace(base, records=50_000)
     columns, classes = replace(base, records=10_000, width=4096), replace(half, classes=1000, labelled=0.1)
     variants = {
@@ -195,16 +199,18 @@ def cases() -> dict[str, Callable[[Bench], Iterator[Row]]]:
         "state": ("`--state`", base, "--state", "state"),
     }
     return {
-        "yardstick": yardstick,
-        "shapes-objects": partial(shape, "two objects of 16 keys", objects, ".jsonl"),
-        "shapes-text": partial(shape, "two texts of 20 words", texts, ".jsonl"),
-        "shapes-csv-arrays": partial(shape, "CSV, 142 numbered columns", Stream(100_000), ".csv"),
-        "shapes-csv-mixed": partial(shape, "CSV, 32 mixed columns", objects, ".csv"),
-        "python-many-arrays": partial(calls, "batches of 1,000, as arrays", Stream(100_000), "many-arrays"),
-        "python-many-dicts": partial(calls, "batches of 1,000, as dicts", Stream(100_000), "many-dicts"),
-        "python-one-views": partial(calls, "single calls, dict of views", few, "one-views"),
-        "python-one-flat": partial(calls, "single calls, flat dict", few, "one-flat"),
-        "python-one-labelled": partial(calls, "the same, all labelled", replace(few, labelled=1.0), "one-flat"),
+        "yardstick": partial(yardstick, replace(floats, records=400_000)),
+        "shapes-objects": partial(shape, "`replay`, objects", mixed, ".jsonl"),
+        "shapes-text": partial(shape, "`replay`, text", texts, ".jsonl"),
+        "shapes-csv-arrays": partial(shape, "`replay`, arrays as CSV", floats, ".csv"),
+        "shapes-csv-objects": partial(shape, "`replay`, objects as CSV", mixed, ".csv"),
+        "python-many-arrays": partial(calls, "batches of 1,000, as arrays", floats, "many-arrays"),
+        "python-many-dicts": partial(calls, "batches of 1,000 objects", replace(mixed, records=100_000), "many-dicts"),
+        "python-one-objects": partial(calls, "single calls, objects", few, "one-views"),
+        "python-one-arrays": partial(calls, "single calls, arrays", replace(floats, records=20_000), "one-views"),
+        "python-one-labelled": partial(
+            calls, "single calls, flat, all labelled", replace(few, records=5_000, labelled=1.0), "one-flat"
+        ),
         "start": start,
         **{
             f"wide-{key}": partial(wide, name, stream, tuple(flags)) for key, (name, stream, *flags) in variants.items()
@@ -226,8 +232,11 @@ def main() -> None:
     parser.add_argument("--repeat", type=int, default=1, help="take the quickest of this many runs")
     parser.add_argument("--data", type=Path, help="keep the streams here, and use those that are here")
     parser.add_argument("--page", type=Path, help="rewrite the tables that follow `<!-- name -->` lines here")
+    for form in FORMS:
+        parser.add_argument(f"--{form}", default="", metavar="FILE", help=f"labelled records whose views are {form}")
     options = parser.parse_args()
-    chosen = {name: case for name, case in cases().items() if name.startswith(tuple(options.names) or "")}
+    every = cases(*(getattr(options, form) for form in FORMS))
+    chosen = {name: case for name, case in every.items() if name.startswith(tuple(options.names) or "")}
     if not chosen:
         parser.error("no case has such a name")
     tables, failures = defaultdict(list), []

@@ -19,6 +19,7 @@ import msgspec
 from generated import flat
 
 BATCH = 1_000
+NUMERIC = "-.0123456789"
 Record = tuple[dict[str, Any], int | None]  # views or features, and the label
 
 
@@ -37,7 +38,9 @@ def read(path: Path) -> Iterator[Record]:
             rows = csv.reader(file)
             names = next(rows)[2:]
             for _, label, *cells in rows:
-                numbers = map(float, cells) if "." not in names[0] else (c if c.isalpha() else float(c) for c in cells)
+                numbers = (
+                    map(float, cells) if "." not in names[0] else (c if c.strip(NUMERIC) else float(c) for c in cells)
+                )
                 yield dict(zip(names, numbers, strict=True)), int(label) if label else None
             return
         keys: list[str] = []
@@ -59,7 +62,8 @@ def river_pipeline(example: dict[str, Any]) -> Any:
         return bags | naive_bayes.MultinomialNB()
     features = preprocessing.StandardScaler()
     if words:
-        features = (compose.Discard(*words) | features) + (compose.Select(*words) | preprocessing.OneHotEncoder())
+        categories = compose.Select(*words) | preprocessing.OneHotEncoder(drop_zeros=True)
+        features = (compose.Discard(*words) | features) + categories
     return features | linear_model.SoftmaxRegression()
 
 

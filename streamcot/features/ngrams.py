@@ -73,7 +73,7 @@ def _pairs_and_pieces(openings: list[bytes], with_pieces: bool) -> tuple[Array, 
 class NgramMap(Struct, frozen=True, dict=True):
     """The slots that labelled records have filled, and how much each counts."""
 
-    slots: Array  # (terms − 1,) int32; term 0 stands for all others
+    slots: Array  # (terms − 1,) int32, commonest first; term 0 stands for all others
     gains: Array  # (terms,) float32; 0 for term 0
 
     @cached_property
@@ -105,17 +105,21 @@ class NgramModel(Struct, frozen=True, dict=True):
     weights: Array  # (weights,) float16
 
     @cached_property
-    def matrix(self) -> Any:
+    def parts(self) -> tuple[Array, Any]:
+        """The first rows of weights as an array, whose product is far quicker, and the other rows."""
         from scipy.sparse import csr_array
 
-        shape = len(self.map.gains), self.classes
+        shape, first = (len(self.map.gains), self.classes), DENSE_CELLS // self.classes
         matrix = csr_array((self.weights.astype(np.float32), self.columns.astype(np.int32), self.starts), shape)
-        return matrix.toarray() if shape[0] * shape[1] <= DENSE_CELLS else matrix
+        return matrix[:first].toarray(), matrix[first:]
 
     def __call__(self, rows: Sparse, pieces: bool = True) -> Array:
         """(n, classes) logits."""
-        terms, factors = self.map(ngrams(rows, pieces))
-        return (dense(terms @ self.matrix) * factors[:, None]).reshape(3, -1, self.classes).sum(0)
+        (terms, factors), (first, rest) = self.map(ngrams(rows, pieces)), self.parts
+        logits = (
+            terms[:, : len(first)] @ first + dense(terms[:, len(first) :] @ rest) if rest.shape[0] else terms @ first
+        )
+        return (logits * factors[:, None]).reshape(3, -1, self.classes).sum(0)
 
 
 def dense(matrix: Any) -> Array:

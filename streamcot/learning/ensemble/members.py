@@ -73,8 +73,8 @@ def fold(group: MemberGroup, weightings: Sequence[Mapping[str, float]], classes:
     weights = np.array([[weighting.get(m.name, 0) for m in group.members] for weighting in weightings], np.float32)
 
     def mixed(parts: list[Array], which: list[bool] | slice = slice(None)) -> Array:
-        mixtures = pad_classes(np.tensordot(weights[:, which], np.stack(parts), 1), classes)
-        return np.concatenate(list(mixtures), axis=-1)
+        mixtures = np.dot(weights[:, which], np.array(parts).reshape(len(parts), -1)).reshape(-1, *parts[0].shape)
+        return np.concatenate(pad_classes(mixtures, classes), axis=-1)
 
     heads = [member.head for member in group.members]
     terms = {

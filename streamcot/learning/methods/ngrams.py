@@ -46,7 +46,7 @@ def fit_map(grams: list[Ngrams], labels: Array) -> NgramMap:
     counts, alike = np.add.reduceat(in_class, firsts), np.add.reduceat(in_class * (in_class - 1), firsts)
     purity = (alike + 1) / (counts * (counts - 1) + 2)
     gains = (1 + np.log((n + 1) / (counts + 1))) ** RARITY * purity**PURITY
-    kept = np.sort(np.argsort(-counts, kind="stable")[:TERMS]) if len(counts) > TERMS else slice(None)
+    kept = np.argsort(-counts, kind="stable")[:TERMS]
     return NgramMap(slots[firsts][kept].astype(np.int32), np.r_[0, gains[kept]].astype(np.float32))
 
 

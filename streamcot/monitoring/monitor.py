@@ -20,6 +20,7 @@ from streamcot.monitoring.detectors.views import Views
 from streamcot.monitoring.status import MonitorStatus
 
 LONGEST_STRIDE = 4096  # records
+LONG = 32_768  # records, from which the stride grows with their square
 STRIDE_BYTES = 8 << 20  # of them, which are held until the next check
 LONGEST_WAIT = 60.0  # seconds of event time that a stride may span
 LABEL_STRIDES, LABEL_BATCH = 4, 256  # on a long stream, labels wait this long to be judged, or until there are so many
@@ -46,7 +47,7 @@ class Monitor(Struct):
 
     def stride(self, at: int) -> int:
         """How many records may pass before the next check: more on a stream that is long, quick and calm."""
-        records = min(self.longest_stride, at // 128, (at - self.unsettled_at) // 2)
+        records = min(self.longest_stride, at / 128 * max(at / LONG, 1), (at - self.unsettled_at) // 2)
         return max(1, int(records) // TILE) * TILE
 
     def tick(self, at: int, records: Records) -> Moment:

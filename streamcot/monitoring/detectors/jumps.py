@@ -28,7 +28,7 @@ class JumpDetector(Struct):
         return self.recent[: 1 - LAG]
 
     def see(self, means: Array, spreads: Array, floor: Array, excess: Array, now: Moment, harmful: bool) -> Array:
-        """(figures,) each one's score: the less of its step and its `excess` over the usual range."""
+        """(figures,) each one's score: the lesser of its step and its `excess` over the usual range."""
         self.baseline = self.baseline if self.baseline.armed else fixed(1, len(means))
         self.noise = self.noise + (spreads - self.noise) / min(len(self.recent) + 1, RECENT)
         steps = self._steps(means, floor) if len(self.earlier) >= LAG else np.zeros_like(means)

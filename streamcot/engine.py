@@ -136,7 +136,7 @@ class Engine:
         self.learner.configure(learning, output)
         self.behind = False  # the source has a backlog, so waiting for a refit delays no fresh record
         self._refit: Future[Refitted] | None = None
-        self._has_learned = False  # in this batch: it has made a check or an update, or adopted a refit
+        self._worked = False  # in this batch: it has made a check or an update, or adopted a refit
         if learning.frozen and not self.learner.model.classes:
             raise UserError("learning.frozen is set, but the state holds no model to serve; let one be learned first")
 
@@ -178,7 +178,7 @@ class Engine:
 
     def rest(self) -> None:
         """Use a pause in a live stream to catch up on learning."""
-        self.learner.schedule.idle, self._has_learned = True, False
+        self.learner.schedule.idle, self._worked = True, False
         self._learn(update=True)
 
     def accept(self, view: str | None) -> list[Alarm]:
@@ -199,7 +199,7 @@ class Engine:
 
     def _process(self, batch: _Pass, labels: Sequence[JoinedLabel]) -> Processed:
         refused, end = [], batch.start + len(batch.records)
-        self._has_learned = False
+        self._worked = False
         if self.worker:
             self._learn(update=self.learner.update_due(self.state.seen) or self.learner.may_wait() < 0)
         for label, following in zip_longest(labels, labels[1:]):
@@ -235,10 +235,10 @@ class Engine:
             batch.alarms += self._check(scored, outcomes, batch.names)
             unbiased = not self.learner.propensity.skewed and not self.learner.young.starts
             online.stacker.check(self.learner.model, batch.online and unbiased)
-            self._has_learned = True
+            self._worked = True
             self._learn(update=self.learner.update_due(state.seen))
             if not self.learning.frozen:
-                self.learner.cotrain(scored.records, self.learning)
+                self.learner.cotrain(scored.records, state.seen, self.learning)
             state.check_at += online.stride(state.monitor.stride(state.seen))
 
     def _check(self, scored: ScoredBatch, outcomes: Array, names: Mapping[int, str]) -> list[Alarm]:
@@ -281,8 +281,8 @@ class Engine:
 
     @property
     def _may_learn(self) -> bool:
-        """A live batch waits for one costly step, and leaves the next to the next batch, unless the model is young."""
-        return not (self.worker and self._has_learned and len(self.learner.labelled) >= FEW_LABELS)
+        """With a worker, a batch that has done such work leaves learning to the next, unless the model is young."""
+        return not (self.worker and self._worked and len(self.learner.labelled) >= FEW_LABELS)
 
     def _learn(self, update: bool) -> None:
         state, learner, frozen = self.state, self.learner, self.learning.frozen
@@ -293,7 +293,7 @@ class Engine:
         due = not frozen and self._refit is None and learner.refit_due(state.seen)
         if (update or due) and learner.waiting:
             learner.update(state.seen, frozen)
-            self._has_learned = True
+            self._worked = True
         if frozen or self._refit is not None or not learner.refit_due(state.seen):
             return
         job = learner.refit(state.seen, self.learning)
@@ -312,7 +312,7 @@ class Engine:
         outgrown = len(learner.labelled) < FEW_LABELS or (refit.running() and state.seen - learner.schedule.at > lead)
         if refit.done() or (self.behind and outgrown):
             learner.adopt(refit.result())
-            self._refit, self._has_learned = None, True
+            self._refit, self._worked = None, True
 
 
 def with_prediction(label: JoinedLabel, served: Array, first: int) -> JoinedLabel:

@@ -103,7 +103,8 @@ class History:
             self._learn(later, rows, labels[rows], weights[rows], at - len(later) + rows[0], at)
         if len(later) > WORTH_A_REFIT * len(order):
             learner.adopt(learner.refit(at, settings)())
-        learner.schedule.calm_since = at - len(order)  # or the stream would begin with a run of costly refits
+        # Or the stream would begin with a run of costly refits.
+        learner.schedule.calm_since, learner.schedule.labels = at - len(order), 0
         settled = slice(len(later) // 2, None)  # The first half met stack weights that were still far off.
         labels, served, weights = labels[settled], served[settled], weights[settled]
         names = ["" if name is None else canonical(name) for name in learner.classes.names]

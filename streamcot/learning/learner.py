@@ -66,6 +66,7 @@ class Learner(Struct):
     schedule: Schedule = field(default_factory=Schedule)
     data_version: int = 0  # raised by whatever outdates the ensemble: a command, or a new class
     fitted_version: int = 0  # the data version that the ensemble's refit began from
+    fitted_labels: int = 0  # how many labels had come by then
     updated_at: int = 0  # records read when labels last took effect
     diagnosis: Diagnosis = field(default_factory=Diagnosis)
     labels: int = 0
@@ -104,9 +105,11 @@ class Learner(Struct):
             shift = self.prior_shift.bias(self.stack.stacker.served.shift_coefficient, len(self.model.classes))
             self.model = structs.replace(self.model, shift=shift)
 
-    def cotrain(self, records: Records, settings: LearningSettings) -> None:
+    def cotrain(self, records: Records, at: int, settings: LearningSettings) -> None:
         """One step of incremental co-training, on the records that `see` has just been given."""
-        self._count_pseudo_labels(self.online.cotrain(self.model, records, self.pool.recent, self.schedule, settings))
+        paused = self.schedule.paused(at)
+        taught = self.online.cotrain(self.model, records, self.pool.recent, self.fitted_labels, paused, settings)
+        self._count_pseudo_labels(taught)
         if (head := self.online.discriminant) is not self.model.discriminant:
             self.model = structs.replace(self.model, version=self.model.version + 1, discriminant=head)
 
@@ -133,7 +136,7 @@ class Learner(Struct):
         return max(held // 64, (held - 400) // 16) - sum(map(len, self.waiting))
 
     def update_due(self, at: int) -> bool:
-        """Labels never wait while incremental co-training is served, since they may speak against it."""
+        """While incremental co-training is served, labels wait only for the next check, since they may refute it."""
         return self.online.discriminant is not None or at - self.updated_at >= max(256, at // 16)
 
     def update(self, at: int, frozen: bool) -> None:
@@ -188,7 +191,7 @@ class Learner(Struct):
         ensemble, self.diagnosis, self.fitted_version = refitted.ensemble, refitted.diagnosis, refitted.data_version
         if not self.up_to_date:  # A command came while it ran, and its trees could outlast the refit that follows.
             ensemble = structs.replace(ensemble, trees={})
-        self.refits += 1
+        self.refits, self.fitted_labels = self.refits + 1, refitted.received
         self._count_pseudo_labels(ensemble.pseudo_labels)
         self.failures = dict(Counter(ensemble.failed) + Counter(self.failures))
         self.stack.adopt(ensemble, self.labelled, self.known, self.propensity.only_mistakes)

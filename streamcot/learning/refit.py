@@ -28,6 +28,7 @@ class Refitted:
     ensemble: Ensemble
     diagnosis: Diagnosis
     data_version: int  # that it began from
+    received: int  # labels by then
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,8 @@ class RefitJob:
             log.warning("no features could be fitted, so the last refit's heads go on serving: %s", error)
             ensemble = replace(self.previous, pseudo_labels={}, failed=["features"])
         share = len(inputs.pool) / (len(inputs.pool) + len(inputs.labelled))
-        return Refitted(ensemble, diagnose(self.prequential, inputs.priors, share, inputs.settings), self.data_version)
+        diagnosis = diagnose(self.prequential, inputs.priors, share, inputs.settings)
+        return Refitted(ensemble, diagnosis, self.data_version, self.received)
 
 
 def fit_ensemble(training: TrainingSet, received: int = 0, kept: Mapping[str, TreeMember] | None = None) -> Ensemble:

@@ -9,7 +9,7 @@ from streamcot.events.batch import Array
 
 GROWTH = 0.25, 1.0  # the least and the most by which the labels grow between two refits
 PLENTY = 700, 100  # it reaches the most at so many labels: in all, or if that is more, for each class
-MANY = 600  # classes, at which a refit costs so much that it is always the most
+MANY = 600  # classes, at which a refit costs so much that it is the most, unless the stream is idle
 URGENT_GROWTH = 0.02  # where labels surprise or pause, or the stream leaves time to spare
 PAUSE = 16  # usual gaps between labels
 SURPRISE = 2.5  # standard deviations of the mistakes
@@ -27,14 +27,14 @@ class Schedule(Struct):
     mistakes: float = 0.0  # among those
     foreseen: float = 0.0  # as many as the served confidence led one to expect
     idle: bool = False
-    last_label: int = 0  # records read when it came
+    last_label_at: int = 0  # records read when the last label came
     turns: int = 0  # with a default label: cohorts begun since, of which a wait has 64
     early: float = 0.0  # real labels that came before half of their period's were due
     early_foreseen: float = 0.0  # as many as the served probabilities led one to expect
 
     def count(self, notes: Array, at: int) -> None:
         answered = notes[notes["served"] >= 0]
-        self.labels, self.last_label = self.labels + len(notes), at
+        self.labels, self.last_label_at = self.labels + len(notes), at
         self.mistakes += int((answered["served"] != answered["label"]).sum())
         self.foreseen += len(answered) - float(answered["confidence"].sum())
 
@@ -46,23 +46,22 @@ class Schedule(Struct):
 
     def paused(self, at: int) -> bool:
         """Whether labels have stopped coming, at least for now."""
-        return at - self.last_label > PAUSE * (1 + self.last_label / max(self.held + self.labels, 1))
+        return at - self.last_label_at > PAUSE * (1 + self.last_label_at / max(self.held + self.labels, 1))
 
     def due(self, at: int, classes: int) -> bool:
         growth = max(self.held / max(PLENTY[0], PLENTY[1] * classes), GROWTH[0])
-        if not self.turns and _surprising(self.mistakes, self.foreseen):
+        if not self.turns and (_surprising(self.mistakes, self.foreseen) or self.paused(at)):
             growth = max(self.held / (30 * PLENTY[0]), URGENT_GROWTH)
         if self.turns >= TURNS:
-            growth = (
-                URGENT_GROWTH if _surprising(self.early, self.early_foreseen) else max(self.held / CHEAP, URGENT_GROWTH)
-            )
-        growth = URGENT_GROWTH if self.idle or self.paused(at) else min(max(growth, classes / MANY), GROWTH[1])
+            surprising = _surprising(self.early, self.early_foreseen)
+            growth = URGENT_GROWTH if surprising else max(self.held / CHEAP, URGENT_GROWTH)
+        growth = URGENT_GROWTH if self.idle else min(max(growth, classes / MANY), GROWTH[1])
         calm = self.at - self.calm_since
-        records = min(max(calm * min(max(calm / CALM, 1 / 3), 1), RECORDS[0]), RECORDS[1])
+        records = min(max(calm / 3, calm * min(calm / CALM, 1), RECORDS[0]), RECORDS[1])
         return self.labels > growth * self.held or at - self.at >= records
 
     def after_refit(self, at: int, held: int, urgent: bool) -> "Schedule":
-        return Schedule(at, at if urgent else self.calm_since, held, last_label=self.last_label)
+        return Schedule(at, at if urgent else self.calm_since, held, last_label_at=self.last_label_at)
 
 
 def _surprising(count: float, foreseen: float) -> bool:

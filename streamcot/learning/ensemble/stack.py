@@ -52,10 +52,11 @@ class Stack(Struct):
             self.blender.add(labels.notes[rows], {name: own[rows] for name, own in logits.items()}, classes)
 
     def update(self, labelled: Window, classes: int) -> None:
-        """Fit the methods that follow the labels between refits. One with no weight waits for the next refit."""
-        self.updated = [group for group in self.updated if self._negligible(group)]
+        """Fit the methods that follow the labels between refits. A negligible one rests, unless a class is new."""
+        self.updated = [g for g in self.updated if self._negligible(g) and classes == len(self.ensemble.priors)]
+        resting = {group.members[0].method for group in self.updated}
         for name, state in self.ensemble.states.items():
-            update = METHODS[name].update if all(group.members[0].method != name for group in self.updated) else None
+            update = None if name in resting else METHODS[name].update
             if fitted := update and update(state, self.ensemble.maps, labelled, classes):
                 self.updated.append(MemberGroup(fitted[0], [Member(name, None, fitted[1])]))
 
@@ -89,6 +90,8 @@ class Stack(Struct):
         self.stacker.fit_ensemble(serving, self._window(audited), steps, memory(len(labelled), classes))
         self.blender.fit([name for name, own in ensemble.trees.items() if away.isdisjoint(own.trees.views)], audited)
         blends = [blend for blend in (self.blender.served, self.blender.twin) if blend]
+        # A gated record gets no trees, and so needs all the heads.
+        groups = [group for group in self.groups if model.gates or not self._negligible(group)]
         offsets, merged = pad_classes(ensemble.offsets, classes), [name is None for name in model.classes]
         return structs.replace(
             model,
@@ -96,7 +99,7 @@ class Stack(Struct):
             bias=np.where(merged, np.float32(MERGED), offsets + self.stacker.biases(classes)),
             novelty=novelty(labelled.notes),
             maps=ensemble.maps,
-            blocks=self.stacker.blocks([group for group in self.groups if not self._negligible(group)], classes),
+            blocks=self.stacker.blocks(groups, classes),
             trees={name: ensemble.trees[name].trees for blend in blends for name in blend.weights},
             blends=blends,
             core=ensemble.core,

@@ -36,7 +36,7 @@ ALIGNMENT = 0.9  # how far a batch's soft labels are moved toward the usual mix 
 TEMPERATURES = 2 ** np.arange(0, 5, 0.5)
 WINDOW = 256  # records that the signals are averaged over. Their usual levels are those of the first so many.
 MOVED = 4.0  # standard errors by which the misfit must rise; it has come back at half of that
-IDLE = 1.5  # Below this many, it rests while labels come, or once the stream is so calm that batches are long.
+IDLE = 1.5  # standard errors of misfit, below which it rests if labels come or the stream has long been calm
 MIX_CHANGE = 0.15  # total variation, beyond that of sampling
 JUMPS = 0.08  # Batches that miss by more, about 0.3 σ in every column, are no samples of a stream that drifts.
 LABEL_MEMORY, PRIOR_STRENGTH = 1000, 2.0  # records that a label's evidence lasts, and the weight of having none
@@ -69,13 +69,14 @@ class CoTraining(Struct):
     innovation: float = 0.0  # how far batches are from where they were expected: squared Mahalanobis, for each column
     evidence: Array = field(default_factory=lambda: np.zeros(2))  # Σ f·f and Σ f·e; see `test`
 
-    def step(self, model: Model, records: Records, settings: LearningSettings, labelled: bool) -> dict[str, int]:
-        """Learn from a batch, in a period that is `labelled` or not. Returns how many pseudo-labels each view took."""
+    def step(self, model: Model, records: Records, settings: LearningSettings, labels_coming: bool) -> dict[str, int]:
+        """Learn from a batch. Returns how many pseudo-labels each view took."""
         self.evidence = self.evidence * np.exp(-len(records) / LABEL_MEMORY)
         if not len(rows := complete_rows(self.maps, records)[-BATCH:]):
+            self.head = None
             return {}
         long, records, n = len(records) > BATCH, records.take(rows), len(rows)
-        if self._watch_inputs(records) < IDLE and (labelled or long):
+        if self._watch_inputs(records) < IDLE and (labels_coming or long):
             self.head = None
             return {}
         x, (weights, bias) = vectors_of(self.maps, records).astype(float), self.classes.discriminant()

@@ -9,7 +9,6 @@ from streamcot.events.batch import Records
 from streamcot.learning.commands import DropRows, RemapRows
 from streamcot.learning.online.cotraining import CoTraining, start_cotraining
 from streamcot.learning.online.stacking import OnlineStacker
-from streamcot.learning.schedule import Schedule
 from streamcot.learning.training_set import IMBALANCED
 from streamcot.learning.windows import Window, joined
 from streamcot.scoring.discriminant import Discriminant
@@ -39,21 +38,29 @@ class OnlineLearner(Struct):
         return min(usual, STRIDES[1]) if self.stacker.serving else usual
 
     def cotrain(
-        self, model: Model, records: Records, recent: Sequence[Window], schedule: Schedule, settings: LearningSettings
+        self,
+        model: Model,
+        records: Records,
+        recent: Sequence[Window],
+        labels: int,
+        paused: bool,
+        settings: LearningSettings,
     ) -> dict[str, int]:
-        """Take one step on the records since the last check. Returns how many pseudo-labels each view took."""
+        """Take one step on the records since the last check. Returns how many pseudo-labels each view took.
+
+        The ensemble has been fitted to so many `labels`, and they may have `paused` since.
+        """
         self.follow(model)
         position, cotraining = int(recent[-1].notes["position"][-1]), self.cotraining
         if cotraining and cotraining.diverged:
             cotraining, self.start_at = None, position + max(RECENT, position // 16)
-        paused = schedule.paused(position)
         if not settings.iterations or not model.blocks or np.exp(model.log_priors + model.bias[0]).max() > IMBALANCED:
             self.cotraining = None
-        elif cotraining and (self.discriminant or schedule.held <= GROWTH[paused] * cotraining.start.labels):
-            return cotraining.step(model, records, settings, labelled=not paused)
+        elif cotraining and (self.discriminant or labels <= GROWTH[paused] * cotraining.start.labels):
+            return cotraining.step(model, records, settings, labels_coming=not paused)
         elif position >= self.start_at:
             records = joined(recent).records.take(slice(-RECENT, None))
-            self.cotraining = start_cotraining(model, records, schedule.held)
+            self.cotraining = start_cotraining(model, records, labels)
             self.start_at = position + (position // 16 if self.cotraining is None else 0)
         else:
             self.cotraining = None

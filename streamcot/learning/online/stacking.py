@@ -49,8 +49,8 @@ class OnlineStacker(Struct):
         default_factory=lambda: np.zeros(3)
     )  # over p, on recent labels: the sums of gain⁰, gain, gain²
     serving: bool = False
-    idle: int = 0  # labels since it last served
-    tested: int = 0  # how many those were when it last learned from some
+    unserved: int = 0  # labels since it last served
+    unserved_at_test: int = 0  # how many those were when it was last tested
 
     def receive(self, labels: Window, arrivals: Array) -> None:
         """Take labels, each with how many records had been served when it came."""
@@ -60,7 +60,7 @@ class OnlineStacker(Struct):
             keys, classes = labels.records.keys[corrects].tolist(), labels.notes["label"][corrects].tolist()
             self.corrections = [*self.corrections, *zip(keys, classes, strict=True)][-MOST_LABELS:]
             labels, arrivals = labels.take(np.flatnonzero(~corrects)), arrivals[~corrects]
-        self.waiting, self.idle = [*self.waiting, (labels, arrivals)], self.idle + len(labels)
+        self.waiting, self.unserved = [*self.waiting, (labels, arrivals)], self.unserved + len(labels)
         if not (self.serving and self.room) and sum(len(at) for _, at in self.waiting) > 2 * WAITING:
             self.waiting = [self._waiting(slice(-WAITING, None))]
 
@@ -80,7 +80,8 @@ class OnlineStacker(Struct):
         """Decide whether to serve until the next check. Only labels that are a random sample can tell."""
         sampled = self.sampled_at is not None and self.history.end - self.sampled_at < RECORDS
         usable = unbiased and not sampled and bool(model.trusted and model.blocks)
-        if usable and not self.serving and self.idle - self.tested <= min(self.idle // 16, LONGEST_WAIT):
+        untested = self.unserved - self.unserved_at_test
+        if usable and not self.serving and untested <= min(self.unserved // 16, LONGEST_WAIT):
             self.history.trim()
             return
         if usable and self.waiting:
@@ -98,7 +99,7 @@ class OnlineStacker(Struct):
             and gain > (END if self.serving else BEGIN)
             and self._freshness(np.array([len(left)]), np.array([self.history.end]))[0]
         )
-        self.idle = self.tested = 0 if self.serving else self.idle
+        self.unserved = self.unserved_at_test = 0 if self.serving else self.unserved
 
     def edit(self, edit: Callable[[Records, Array], Records]) -> None:
         self.neighbours.labelled = self.neighbours.labelled.edited(edit)

@@ -32,3 +32,8 @@ def test_a_few_sure_mistakes_are_no_rise_while_accuracy_is_above_what_was_expect
     for _ in range(20):
         judged(errors, rng, np.arange(40) % 2, [0.0, 0.7])
     assert not judged(errors, rng, np.r_[np.zeros(20, int), np.ones(40, int)], [0.5, 0.0])
+
+
+def test_a_young_model_that_is_hardly_ever_right_has_nothing_to_lose():
+    rng, errors = np.random.default_rng(0), ErrorDetector()
+    assert not any(judged(errors, rng, rng.integers(300, size=20), [1.0] * 300) for _ in range(60))

@@ -108,7 +108,7 @@ class ErrorDetector(Struct):
         cases["telltale"] = doubt_variance / np.maximum(mean_doubt, 1e-3)
         # A class with few labels is taken to be like the rest, but for one more mistake.
         usual = ((errors + 1 + 2 * errors.sum() / max(labels.sum(), 1)) / (labels + 3))[cases["label"]]
-        cases["expected"] = np.maximum(usual + cases["doubt"], usual / 2).clip(0.005, 0.97)
+        cases["expected"] = np.maximum(usual + cases["doubt"], usual / 2).clip(0.005, 0.999)
         return cases
 
     def _accumulate(self, cases: Array) -> None:

@@ -309,10 +309,12 @@ class Engine:
             return
         # One that is not running yet is queued behind a snapshot, and only a young model is worth a wait for a disk.
         lead = max(512, state.seen // 16, 4 * len(learner.labelled))
-        outgrown = len(learner.labelled) < FEW_LABELS or (refit.running() and state.seen - learner.schedule.at > lead)
+        schedule = learner.schedule
+        overtaken = state.seen - schedule.at > lead or schedule.labels > schedule.held / 2
+        outgrown = len(learner.labelled) < FEW_LABELS or (refit.running() and overtaken)
         if refit.done() or (self.behind and outgrown):
             learner.adopt(refit.result())
-            self._refit, self._worked = None, True
+            self._refit, self._worked = None, self._worked or not self.behind
 
 
 def with_prediction(label: JoinedLabel, served: Array, first: int) -> JoinedLabel:

@@ -164,7 +164,8 @@ class Learner(Struct):
         return self.fitted_version == self.data_version
 
     def refit_due(self, at: int) -> bool:
-        return bool(len(self.labelled) or self.waiting) and (not self.up_to_date or self.schedule.due(at, self.known))
+        due = not self.up_to_date or self.schedule.due(at, self.known, bool(self.model.trees))
+        return due and bool(len(self.labelled) or self.waiting)
 
     def refit(self, at: int, settings: LearningSettings) -> RefitJob:
         """Begin a refit. Run the job on any thread, and `adopt` its result."""

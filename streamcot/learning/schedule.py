@@ -10,6 +10,7 @@ from streamcot.events.batch import Array
 GROWTH = 0.25, 1.0  # the least and the most by which the labels grow between two refits
 PLENTY = 700, 100  # it reaches the most at so many labels: in all, or if that is more, for each class
 MANY = 600  # classes, at which a refit costs so much that it is the most, unless the stream is idle
+TREES_GROWTH = 0.1  # the least while trees are served, since no update reaches them
 URGENT_GROWTH = 0.02  # where labels surprise or pause, or the stream leaves time to spare
 PAUSE = 16  # usual gaps between labels
 SURPRISE = 2.5  # standard deviations of the mistakes
@@ -48,8 +49,8 @@ class Schedule(Struct):
         """Whether labels have stopped coming, at least for now."""
         return at - self.last_label_at > PAUSE * (1 + self.last_label_at / max(self.held + self.labels, 1))
 
-    def due(self, at: int, classes: int) -> bool:
-        growth = max(self.held / max(PLENTY[0], PLENTY[1] * classes), GROWTH[0])
+    def due(self, at: int, classes: int, trees: bool = False) -> bool:
+        growth = max(self.held / max(PLENTY[0], PLENTY[1] * classes), TREES_GROWTH if trees else GROWTH[0])
         if not self.turns and (_surprising(self.mistakes, self.foreseen) or self.paused(at)):
             growth = max(self.held / (30 * PLENTY[0]), URGENT_GROWTH)
         if self.turns >= TURNS:

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
+from itertools import starmap
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -15,7 +16,18 @@ from streamcot.api import frames, inputs
 from streamcot.api.blas import one_thread
 from streamcot.engine import Engine, Status
 from streamcot.errors import UserError
-from streamcot.events.batch import PLACE, Array, Batch, JoinedLabel, Label, Records, concatenate, view_name
+from streamcot.events.batch import (
+    PLACE,
+    Array,
+    Batch,
+    JoinedLabel,
+    Label,
+    Records,
+    Rows,
+    Sparse,
+    concatenate,
+    view_name,
+)
 from streamcot.events.decoder import Decoder
 from streamcot.events.identity import canonical
 from streamcot.events.shapes import described
@@ -23,6 +35,7 @@ from streamcot.joins.labels import JoinState
 from streamcot.learning.classes import MAX_CLASSES
 from streamcot.monitoring.alarms import Alarm
 from streamcot.runtime.pipeline import State
+from streamcot.scoring.model import Model
 from streamcot.scoring.predictions import Predictions
 from streamcot.settings.changes import shaping
 from streamcot.settings.fields import MAX_VIEWS
@@ -214,6 +227,8 @@ class Classifier(base.Classifier):
 
     def _predict(self, X: Any, entity: Any, time: Any) -> list[Predictions]:
         records = self._decode_many(X, entity, time)
+        if frames.is_frame(X) or isinstance(X, np.ndarray):
+            _require_learned(records, self._engine.learner.model)
         with one_thread():
             return [self._engine.answer(records.take(chunk)) for chunk in _chunks(records)]
 
@@ -249,6 +264,22 @@ class Classifier(base.Classifier):
         self._shapes.admit(Batch([], places, records))
         with one_thread():
             self._alarms += self._engine.process(records, labels, self._shapes.names).alarms
+
+
+def _require_learned(records: Records, model: Model) -> None:
+    """Refuse a table that shares no column with those learned, since all its rows would get one answer."""
+
+    def is_read(view: str, rows: Rows) -> bool:
+        if (own := model.maps.get(view)) is None:
+            return False
+        if own.columns is None or not isinstance(rows, Sparse) or not np.isnan(own.columns.absent).any():
+            return True  # Words and tags may all be new.
+        return bool(np.isin(rows.columns, own.columns.hashes).any())
+
+    if model.maps and records.views and not any(starmap(is_read, records.views.items())):
+        raise ValueError(
+            "none of these columns has been learned; give the table the columns and names that it had then"
+        )
 
 
 def _labels(predictions: Predictions) -> list[Label | None]:

@@ -250,3 +250,12 @@ def test_a_record_with_none_of_the_mapped_fields_is_refused(record):
             call(record)
     empty = [{}, {"id": 1, "body": None}, {"seller": None}, {"seller": {"age": None}}]
     assert model.predict_many(empty) == ["footwear"] * 4
+
+
+def test_a_table_with_none_of_the_learned_columns_is_refused():
+    frame, model = pd.DataFrame(np.random.default_rng(0).normal(size=(8, 3)), columns=["a", "b", "c"]), Classifier()
+    model.learn_many(frame, (frame["a"] > 0).tolist())
+    for table in (frame.to_numpy(), frame.rename(columns=str.upper)):
+        with pytest.raises(ValueError, match="none of these columns has been learned"):
+            model.predict_many(table)
+    assert model.predict_proba_many(frame[["a"]]).nunique().min() > 1

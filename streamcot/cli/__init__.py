@@ -67,6 +67,7 @@ def demo(
 @app.command()
 def run(
     config: Config = None,
+    config_flag: ConfigFlag = None,
     brokers: Brokers = None,
     topic: Topic = None,
     labels_topic: LabelsTopic = None,
@@ -84,7 +85,8 @@ def run(
     from streamcot.settings.loading import load
 
     topics = {"topic": topic, "labels_topic": labels_topic, "predictions_topic": predictions_topic}
-    serve(load(config, os.environ, brokers=brokers, group=group, state=state, port=port, role=role, **topics))
+    flags = {"brokers": brokers, "group": group, "state": state, "port": port, "role": role}
+    serve(load(config or config_flag, os.environ, **flags, **topics))
 
 
 @app.command()
@@ -145,6 +147,7 @@ def train(
 @app.command()
 def check(
     config: Config = None,
+    config_flag: ConfigFlag = None,
     brokers: Brokers = None,
     topic: Topic = None,
     labels_topic: LabelsTopic = None,
@@ -160,7 +163,7 @@ def check(
     from streamcot.state.disk import state_directory
 
     topics = {"topic": topic, "labels_topic": labels_topic, "predictions_topic": predictions_topic}
-    settings = load(config, os.environ, brokers=brokers, group=group, role=role, **topics)
+    settings = load(config or config_flag, os.environ, brokers=brokers, group=group, role=role, **topics)
     settings = with_saved(settings, None if settings.role == "scorer" else state_directory(settings))
     raise typer.Exit(0 if kafka.check(settings) else 1)
 

@@ -109,7 +109,8 @@ class Daemon(Loop):
         self._keeper = Keeper(self._directory, index, worker or Inline())
         self._committed, self._written = state.marks, state.written
         if saved:
-            log.info("starting from the state in %s, after %d records", self._directory, state.engine.records)
+            counts = state.engine.records, state.engine.learner.labels
+            log.info("starting from the state in %s, after %d records and %d labels", self._directory, *counts)
             note_changes(saved.settings, self.settings)
 
     def _start(self) -> None:

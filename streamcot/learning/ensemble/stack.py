@@ -9,7 +9,7 @@ from streamcot.learning.ensemble.blending import GROWTH, SERVED, TWIN, Blender
 from streamcot.learning.ensemble.members import Ensemble, Member, MemberGroup, member_logits
 from streamcot.learning.ensemble.prequential import COMPANIONS, LABELS, PrequentialWindow
 from streamcot.learning.ensemble.stacker import Stacker
-from streamcot.learning.ensemble.weights import SPAN, memory
+from streamcot.learning.ensemble.weights import memory
 from streamcot.learning.methods import METHODS
 from streamcot.learning.priors import has_rare_class, novelty
 from streamcot.learning.windows import Window
@@ -43,7 +43,7 @@ class Stack(Struct):
         ensemble, features, classes = self.ensemble, featurise(self.ensemble.maps, labels.records), shifts.shape[1]
         others = others[:: max(1, len(others) // (COMPANIONS * len(labels)))]
         tested = PrequentialWindow(labels.notes, member_logits(self.groups, features, classes), shifts, served, others)
-        self.prequential = self.prequential.extended(tested, classes, max(LABELS, int(SPAN * memory(held, classes))))
+        self.prequential = self.prequential.extended(tested, classes, max(LABELS, int(3 * memory(held, classes))))
         if ensemble.trees and ensemble.core and features.keys() >= {*ensemble.core}:
             offsets, rows = pad_classes(ensemble.offsets, classes), having(features, ensemble.core)
             heads = zip((SERVED, TWIN), self.stacker.logits(tested), strict=True)

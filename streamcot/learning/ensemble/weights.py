@@ -20,7 +20,6 @@ from streamcot.learning.windows import class_weights
 from streamcot.scoring.model import pad_classes, softmax
 
 MEMORY = 66.0  # the fewest labels over which a label's say falls by e
-SPAN = 3  # memories; older labels have next to no say, and are not read
 MEMORY_SHARE = 0.2  # of the label window: the more the members have learned, the more slowly they change
 MEMORY_CELLS = 4096  # the most of those labels times classes
 LABEL_NOISE = 0.02  # the share of labels taken to be wrong, so that no single one sways the weights
@@ -53,7 +52,6 @@ def fit_weights(
     if not members:
         return StackWeights()
     names = [member.name for member in members]
-    prequential = prequential.take(slice(-int(SPAN * memory), None))
     prior, precision = _prior(tuple((member.method, member.view) for member in members))
     tested = [i for i, name in enumerate(names) if name in prequential.logits]
     if not tested:

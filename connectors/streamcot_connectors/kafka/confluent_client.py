@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -112,7 +112,7 @@ class ConfluentClient:
             self.trouble.note(error.str(), bool(refused), hung_up="in state AUTH" in error.str())
 
     def admin(self) -> "ConfluentAdmin":
-        return ConfluentAdmin(self._make(AdminClient, {}, {}))
+        return ConfluentAdmin(lambda: self._make(AdminClient, {}, {}))
 
     def reader(self, sparse: bool = False) -> "ConfluentReader":
         return ConfluentReader(self._make(rd.Consumer, CONSUMER | (SPARSE if sparse else {}), self._consumer))
@@ -137,8 +137,8 @@ class ConfluentClient:
 
 
 class ConfluentAdmin:
-    def __init__(self, admin: Any) -> None:
-        self._admin = admin
+    def __init__(self, connect: Callable[[], Any]) -> None:
+        self._connect, self._admin = connect, connect()
 
     def topics(self, names: Collection[str]) -> dict[str, client.Topic]:
         request = rd.TopicCollection(list(names))
@@ -166,7 +166,11 @@ class ConfluentAdmin:
 
     def members(self, group: str) -> set[str]:
         future = self._admin.describe_consumer_groups([group], request_timeout=TIMEOUT)[group]
-        found = self._result(future, group, unless=KafkaError.GROUP_ID_NOT_FOUND)
+        try:
+            found = self._result(future, group, unless=KafkaError.GROUP_ID_NOT_FOUND)
+        except ClientError:
+            self._admin = self._connect()  # It goes on asking a coordinator that has moved.
+            raise
         return {member.group_instance_id or member.member_id for member in found.members} if found else set()
 
     def _result(self, future: Any, name: str, unless: int | None = None, refusals: Collection[int] = ()) -> Any:

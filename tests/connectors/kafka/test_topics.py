@@ -79,7 +79,9 @@ def test_on_two_brokers(tmp_path):
                 wait_for(lambda: member.assignment(0.1), "partitions")
                 assert ours.members(topic) == theirs.members(topic) == {"me"}
                 move_the_coordinator(cluster)
-                assert eventually(ours.members, topic) == eventually(theirs.members, topic) == {"me"}
+                for _ in range(3):  # The old one still answers for a moment.
+                    member.assignment(0.5)
+                    assert eventually(ours.members, topic) == eventually(theirs.members, topic) == {"me"}
 
 
 def move_the_coordinator(cluster):

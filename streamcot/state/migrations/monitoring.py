@@ -10,10 +10,6 @@ def snapshot(tree: Json, arrays: Arrays) -> None:
     monitor = tree["engine"]["monitor"]
     monitor["alarms"], monitor["outcomes"] = monitor.pop("board"), outcomes(monitor.pop("verdicts"), arrays)
     monitor["accuracy"]["counted"] = monitor["accuracy"]["labels"]
-    estimate = monitor["estimate"]
-    confidences = [arrays[part["served"]]["confidence"] for part in estimate.pop("recent")]
-    estimate["confidences"] = arrays.add(np.concatenate([np.empty(0, np.float32), *confidences]))
-    del estimate["version"], estimate["looked_back_at"], estimate["regrets"]
     mix, old = monitor["mix"], monitor["views"]
     mix["refit"], mix["baseline"] = mix.pop("round"), _baseline(mix.pop("envelope"))
     for pair in old["agreement"]["pairs"]:

@@ -51,7 +51,7 @@ class Split:
         part = replace(training, features=features, bases=bases, typical=training.typical[rows])
         weights = cotrain(part, self.supervised, settings)[0]
         blocks = [Block(bases[view].space, bases[view].head(own), single=True) for view, own in weights.items()]
-        return [logits * present[:, None] for present, logits in (block(self.test) for block in blocks)]
+        return [block(self.test) * self.test[block.space.views[0]].present[:, None] for block in blocks]
 
     def errors(self, iterations: int | None = None, pool: int = POOL) -> list[float]:
         """That of the worst view, which the paper bounds, and that of the views' vote."""
